@@ -1,0 +1,20 @@
+// Writes the CRD from the schema. With --check, only says whether the written copies are current.
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { stringify } from "yaml";
+import { customResourceDefinition } from "../src/model/crd.ts";
+
+const COPIES = ["crds/noderesourcepolicies.yaml"];
+
+const yaml = stringify(customResourceDefinition(), { lineWidth: 0, aliasDuplicateObjects: false, version: "1.1" });
+const text = `# Generated from src/model by \`npm run crds\`. Do not edit.\n${yaml}`;
+
+for (const path of COPIES) {
+  if (!process.argv.includes("--check")) {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, text);
+  } else if (!existsSync(path) || readFileSync(path, "utf8") !== text) {
+    console.error(`${path} does not match the schema; run \`npm run crds\``);
+    process.exitCode = 1;
+  }
+}

@@ -1,0 +1,132 @@
+import { isDeepStrictEqual } from "node:util";
+import { interner, memoized, own, type Strings } from "./collections.ts";
+import { isNativeName } from "./names.ts";
+import { type Amounts, parseAmounts, type RawAmounts } from "./quantity.ts";
+import type { Taint } from "./taint.ts";
+
+export const RESOURCES_READY = "ExtendedResourcesReady";
+export const RESTART_SAFE = "KubeletRestartSafe";
+export const PAUSED = "restock.dev/paused";
+
+export interface Condition {
+  readonly type: string;
+  readonly status: string;
+  readonly reason?: string | undefined;
+  readonly message?: string | undefined;
+  readonly lastTransitionTime?: string | undefined;
+}
+
+interface ManagedFields {
+  manager?: string;
+  fieldsV1?: { "f:status"?: { "f:capacity"?: Record<string, unknown> } };
+}
+
+export interface RawNode {
+  metadata: {
+    name: string;
+    uid?: string;
+    resourceVersion?: string;
+    creationTimestamp?: string | null;
+    labels?: Strings;
+    annotations?: Strings;
+    managedFields?: ManagedFields[];
+  };
+  spec?: { taints?: Taint[] };
+  status?: {
+    capacity?: RawAmounts;
+    allocatable?: RawAmounts;
+    conditions?: Condition[];
+    nodeInfo?: { bootID?: string; machineID?: string; systemUUID?: string };
+  };
+}
+
+/** What decisions need of a Node. Images, addresses and heartbeats, which are most of its size, are dropped. */
+export interface Node {
+  readonly name: string;
+  readonly uid: string;
+  readonly resourceVersion: string;
+  readonly createdAt: number;
+  readonly labels: Strings;
+  readonly annotations: Strings;
+  readonly taints: readonly Taint[];
+  readonly capacity: Amounts;
+  readonly allocatable: Amounts;
+  /** `bootID/machineID/systemUUID`; any part may be empty. */
+  readonly boot: string;
+  readonly ready: string | undefined;
+  readonly readySince: string | undefined;
+  /** restock's own conditions only. */
+  readonly conditions: readonly Condition[];
+  /** The extended names whose capacity the kubelet last wrote; undefined where `managedFields` shows no kubelet. */
+  readonly kubeletWrote: readonly string[] | undefined;
+}
+
+const sharedAmounts = memoized((raw: RawAmounts) => JSON.stringify(raw), parseAmounts, 1000);
+const sharedNames = interner<string[]>();
+const NONE: readonly never[] = [];
+
+function kubeletWrote(entries: readonly ManagedFields[]): string[] | undefined {
+  const kubelet = entries.filter(({ manager }) => manager === "kubelet");
+  if (kubelet.length === 0) return undefined;
+  const fields = kubelet.flatMap(({ fieldsV1 }) => Object.keys(fieldsV1?.["f:status"]?.["f:capacity"] ?? {}));
+  return sharedNames(
+    fields
+      .map((field) => field.slice("f:".length))
+      .filter((name) => !isNativeName(name))
+      .sort(),
+  );
+}
+
+export function slimNode({ metadata, spec, status }: RawNode): Node {
+  const conditions = status?.conditions ?? [];
+  const ready = conditions.find(({ type }) => type === "Ready");
+  const { bootID = "", machineID = "", systemUUID = "" } = status?.nodeInfo ?? {};
+  return {
+    name: metadata.name,
+    uid: metadata.uid ?? "",
+    resourceVersion: metadata.resourceVersion ?? "",
+    createdAt: Date.parse(metadata.creationTimestamp ?? "") || 0,
+    labels: metadata.labels ?? {},
+    annotations: metadata.annotations ?? {},
+    taints: spec?.taints ?? NONE,
+    capacity: sharedAmounts(status?.capacity ?? {}),
+    allocatable: sharedAmounts(status?.allocatable ?? {}),
+    boot: [bootID, machineID, systemUUID].map((part) => part.replaceAll("/", "_")).join("/"),
+    ready: ready?.status,
+    readySince: ready?.lastTransitionTime,
+    conditions: conditions
+      .filter(({ type }) => type === RESOURCES_READY || type === RESTART_SAFE)
+      .map(({ type, status, reason, message, lastTransitionTime }) => ({
+        type,
+        status,
+        reason,
+        message,
+        lastTransitionTime,
+      })),
+    kubeletWrote: kubeletWrote(metadata.managedFields ?? []),
+  };
+}
+
+/** True for a heartbeat, or any other change that no decision could depend on. */
+export const isSameNode = (a: Node, b: Node): boolean =>
+  isDeepStrictEqual({ ...a, resourceVersion: b.resourceVersion }, b);
+
+export const isPaused = (node: Node): boolean => own(node.annotations, PAUSED) === "true";
+
+export const isOutOfService = (node: Node): boolean =>
+  node.taints.some(({ key }) => key === "node.kubernetes.io/out-of-service");
+
+export const isDown = (node: Node): boolean => node.ready === "Unknown" || isOutOfService(node);
+
+export const isYoung = (node: Node, now: number): boolean => now - node.createdAt < 600_000;
+
+export const conditionOf = (node: Node, type: string): Condition | undefined =>
+  node.conditions.find((condition) => condition.type === type);
+
+/** The resources that Node Feature Discovery owns. It leaves its default domain out of the list. */
+export function namesOwnedByNfd(node: Node): string[] {
+  const listed = own(node.annotations, "nfd.node.kubernetes.io/extended-resources");
+  return (listed?.split(",") ?? []).map((name) =>
+    name.includes("/") ? name.trim() : `feature.node.kubernetes.io/${name}`,
+  );
+}

@@ -1,0 +1,50 @@
+import * as z from "zod";
+import { field } from "./schema-rules.ts";
+
+export const MAX_PROBLEMS = 20;
+
+const count = (description: string) => field(z.int32(), description).optional();
+const text = (description: string) => field(z.string(), description);
+const generation = (description: string) => field(z.int(), description, [], { format: "int64" });
+
+const problem = z.object({
+  node: text("The node; empty for a problem of the policy itself."),
+  resource: text("The resource, driver or taint concerned, if any."),
+  reason: text("The kind of problem, in CamelCase."),
+  message: text("What is wrong."),
+});
+
+const condition = z.object({
+  type: text("Ready or Stalled."),
+  status: field(z.enum(["True", "False", "Unknown"]), "Whether the condition holds."),
+  reason: text("Why, in CamelCase."),
+  message: text("Why, for people."),
+  observedGeneration: generation("The generation of the policy that this was worked out for."),
+  lastTransitionTime: field(z.string(), "When status last changed.", [], { format: "date-time" }),
+});
+
+export const statusSchema = field(
+  z.object({
+    observedGeneration: generation(
+      "The generation that this status describes; -1 until restock has seen the policy.",
+    ).default(-1),
+    matchedNodes: count("Nodes that the selector matches."),
+    readyNodes: count("Matched nodes that have all that is declared."),
+    waitingNodes: count("Matched nodes that are up and lack something."),
+    downNodes: count("Matched nodes whose Ready is Unknown, or that are out-of-service."),
+    wouldChangeNodes: count("With dryRun, the nodes whose resources or taints would change."),
+    problems: field(
+      z.array(problem).max(MAX_PROBLEMS),
+      `Up to ${MAX_PROBLEMS} problems, the most serious first.`,
+    ).optional(),
+    conditions: field(z.array(condition).max(8), "Ready, and Stalled while a person must act.", [], {
+      "x-kubernetes-list-type": "map",
+      "x-kubernetes-list-map-keys": ["type"],
+    }).optional(),
+  }),
+  "What restock found on the selected nodes.",
+);
+
+export type PolicyStatus = z.output<typeof statusSchema>;
+export type StatusProblem = z.output<typeof problem>;
+export type StatusCondition = z.output<typeof condition>;
