@@ -1,0 +1,93 @@
+import { conditionOf, isDown, RESOURCES_READY, RESTART_SAFE } from "../model/node.ts";
+import { advertise } from "./advertise.ts";
+import { isNewBoot, nextBoot } from "./boot.ts";
+import { deviceless } from "./deviceless.ts";
+import { changedAnnotations, changedConditions, mergeChanges } from "./diff.ts";
+import { gate, isClosed } from "./gate.ts";
+import { resourceKinds } from "./kinds.ts";
+import { standingOf } from "./needs.ts";
+import { prune } from "./prune.ts";
+import { type NodeRecord, recordAnnotations, type Share } from "./record.ts";
+import { report } from "./report.ts";
+import { resolve } from "./resolve.ts";
+import { guardedNames, isNewBootFor, strip } from "./strip.ts";
+import type { Plan, PlanInput } from "./types.ts";
+import { withChanges } from "./values.ts";
+import { judge } from "./verdict.ts";
+import { NOT_WARNED, warn, withholdJudgement } from "./warn.ts";
+
+export function earliest(times: readonly (number | undefined)[], now: number): number | undefined {
+  const future = times.filter((at): at is number => at !== undefined && at > now);
+  return future.length > 0 ? Math.min(...future) : undefined;
+}
+
+/** What the live policies make of a node. Each step sees the values as the steps before it leave them. */
+export function decide(input: PlanInput, record: NodeRecord): Plan {
+  const { node, pods, devices, now } = input;
+  const ownership = resolve(input, record);
+  const { live, frozen } = ownership;
+  const selected = live.length > 0;
+  const rebooted = live.some(({ name }) => isNewBootFor(name, node, record));
+
+  const advertised = advertise(input, ownership, record);
+  const restored = withChanges(node, advertised.changes);
+  const strips = strip(restored, input, ownership, record);
+  const stripped = withChanges(restored, strips);
+  const pruned = prune(stripped, input, ownership, record, rebooted);
+  const after = withChanges(stripped, pruned.changes);
+  const changes = mergeChanges([...advertised.changes, ...strips, ...pruned.changes]);
+
+  const standings = live.map((policy) => standingOf(policy, after, ownership, devices));
+  const gated = gate(node, standings, frozen, record, now);
+  const lost = deviceless(after, input, ownership, record, { strips, rebooted });
+  const unsettled = isDown(node) || [...gated.records.values()].some(isClosed);
+  const warned =
+    !selected || typeof pods === "string"
+      ? NOT_WARNED
+      : unsettled
+        ? withholdJudgement(node)
+        : warn(after, pods, resourceKinds(after, ownership, record, devices.served));
+
+  const isOwnedBy = (policy: string) => (name: string) => ownership.advertised.get(name)?.policy.name === policy;
+  const shares = live.map(
+    ({ name }): Share => ({
+      name,
+      advertised: [...advertised.owned].filter(isOwnedBy(name)),
+      plugins: guardedNames(name, restored, after, ownership, record),
+      gate: gated.records.get(name),
+    }),
+  );
+  // When the node's boot record moves on, a frozen policy keeps the one it saw, and so still strips when it thaws.
+  const missesBoot = selected && isNewBoot(record.boot, node.boot);
+  const kept = frozen.map((share) => (missesBoot ? { ...share, boot: share.boot ?? record.boot } : share));
+  const bootedAt = rebooted ? now : record.bootedAt;
+  const annotations = selected
+    ? recordAnnotations(
+        { policies: [...shares, ...kept], bootedAt, awaited: lost.awaited, zeroSince: pruned.zeroSince },
+        nextBoot(record.boot, node.boot),
+      )
+    : recordAnnotations({ ...record, policies: kept }, record.boot);
+
+  const released = !selected && frozen.length === 0;
+  const unwanted = released ? [RESOURCES_READY, RESTART_SAFE] : selected && pods === "off" ? [RESTART_SAFE] : [];
+  const judged = standings.map((standing) => {
+    const { name } = standing.policy;
+    const shrinking = advertised.shrinking.filter(({ resource }) => isOwnedBy(name)(resource));
+    return judge(node, standing, { gate: gated.records.get(name), shrinking, bootedAt, now });
+  });
+
+  return {
+    changes,
+    annotations: changedAnnotations(node, annotations),
+    conditions: selected ? changedConditions(node, [report(standings, changes.length > 0), warned.condition], now) : [],
+    droppedConditions: unwanted.filter((type) => conditionOf(node, type)),
+    taintChanges: gated.taintChanges,
+    taints: gated.taints,
+    notices: [...gated.notices, ...warned.notices, ...lost.notices],
+    gateWaits: gated.waits,
+    verdicts: judged.map(({ verdict }) => verdict),
+    atRisk: warned.atRisk,
+    needsFreshSlices: gated.needsFreshSlices,
+    wakeAt: earliest([...pruned.wakes, ...lost.wakes, ...judged.flatMap(({ wakes }) => wakes)], now),
+  };
+}
