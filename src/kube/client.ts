@@ -1,0 +1,175 @@
+import { request as httpRequest, type IncomingMessage } from "node:http";
+import { request as httpsRequest } from "node:https";
+import { messageOf } from "../model/collections.ts";
+import { version } from "../model/version.ts";
+import { backoffMs, pause } from "./backoff.ts";
+import { type ConfigOptions, loadConfig } from "./config.ts";
+import { CredentialSource } from "./credentials.ts";
+import { ApiError, hasStatus, type Status } from "./errors.ts";
+import { pathOf, resourceName, type Target } from "./resources.ts";
+
+const METHODS = { get: "GET", list: "GET", watch: "GET", create: "POST", update: "PUT", patch: "PATCH" } as const;
+
+export const STRATEGIC_MERGE = "application/strategic-merge-patch+json";
+export const MERGE = "application/merge-patch+json";
+
+export interface Call extends Target {
+  readonly verb: keyof typeof METHODS;
+  readonly body?: object;
+  readonly contentType?: string;
+  /** For the whole exchange; for a watch, for each silence. */
+  readonly timeoutMs?: number;
+  readonly signal?: AbortSignal | undefined;
+  /** Called just before each attempt is sent. It stops a write by throwing. */
+  readonly fence?: (() => void) | undefined;
+}
+
+export interface ClientOptions extends ConfigOptions {
+  readonly onResponse?: (labels: { code: string; method: string; host: string }) => void;
+}
+
+const DEFAULT_TIMEOUT_MS = 10_000;
+const MAX_ATTEMPTS = 4;
+
+/** A pooled connection that the server had closed in the meantime. Every write here is safe to repeat. */
+class StaleConnection extends Error {}
+
+function statusOf(response: IncomingMessage, text: string): Status {
+  let status: Status = { message: text };
+  try {
+    status = { ...JSON.parse(text) };
+  } catch {
+    // A proxy's own error page: its text is the message.
+  }
+  const retryAfterSeconds = Number(response.headers["retry-after"]) || status.details?.retryAfterSeconds;
+  return { ...status, code: response.statusCode, details: { ...status.details, retryAfterSeconds } };
+}
+
+/** Talks to the API server over kept-alive connections. Every request has a deadline. */
+export class KubeClient {
+  readonly server: URL;
+  /** The context's namespace, or the pod's own. */
+  readonly namespace: string;
+  readonly #credentials: CredentialSource;
+  readonly #onResponse: ClientOptions["onResponse"];
+
+  constructor(options: ClientOptions) {
+    const config = loadConfig(options);
+    const server = config.getCurrentCluster()?.server ?? "";
+    if (!/^https?:\/\//.test(server) || !URL.canParse(server))
+      throw new Error(`the kubeconfig's server "${server}" is not an http or https URL`);
+    this.server = new URL(server);
+    const context = config.getCurrentContext();
+    this.namespace = config.getContextObject(context)?.namespace?.trim() || "default";
+    // The context is pinned, so that a later `kubectl config use-context` cannot send another cluster's token here.
+    const pinned = { ...options, context };
+    this.#credentials = new CredentialSource(config, () => loadConfig(pinned));
+    this.#onResponse = options.onResponse;
+  }
+
+  async json<T>(call: Call): Promise<T> {
+    let chunks: Buffer[] = [];
+    await this.stream(call, () => {
+      chunks = [];
+      return (chunk) => chunks.push(chunk);
+    });
+    return JSON.parse(Buffer.concat(chunks).toString());
+  }
+
+  /** Gives a successful response's body, as it arrives, to the function that `open` returns. */
+  async stream(call: Call, open: () => (chunk: Buffer) => void): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.#send(call, open);
+      } catch (error) {
+        if (attempt === MAX_ATTEMPTS) throw error;
+        if (hasStatus(error, 429)) await pause(backoffMs(attempt, 250, 2000, error), call.signal);
+        else if (hasStatus(error, 401) && attempt === 1) this.#credentials.reject();
+        else if (!(error instanceof StaleConnection)) throw error;
+      }
+    }
+  }
+
+  close(): void {
+    this.#credentials.close();
+  }
+
+  async #send(call: Call, open: () => (chunk: Buffer) => void): Promise<void> {
+    const { verb, signal, timeoutMs = DEFAULT_TIMEOUT_MS } = call;
+    const { agent, headers } = await this.#credentials.get();
+    signal?.throwIfAborted();
+    call.fence?.();
+    const { protocol, hostname, host, port, pathname, origin } = this.server;
+    const method = METHODS[verb];
+    const request = (protocol === "http:" ? httpRequest : httpsRequest)({
+      agent,
+      method,
+      hostname: hostname.replace(/^\[|\]$/g, ""),
+      port,
+      path: pathname.replace(/\/$/, "") + pathOf(call),
+      headers: {
+        ...headers,
+        "User-Agent": `restock/${version}`,
+        Accept: "application/json",
+        "Content-Type": call.contentType ?? "application/json",
+      },
+    });
+
+    return new Promise((resolve, reject) => {
+      let code: number | undefined;
+      let settled = false;
+      let ended = false;
+      const settle = (error?: unknown) => {
+        if (settled) return;
+        settled = true;
+        clearTimeout(deadline);
+        signal?.removeEventListener("abort", abort);
+        if (code === undefined) this.#onResponse?.({ code: "<error>", method, host });
+        if (error === undefined) return resolve();
+        if (!ended) request.destroy();
+        reject(error);
+      };
+      const fail = (cause: unknown, Kind: typeof StaleConnection = Error) =>
+        settle(
+          new Kind(
+            `cannot ${verb} ${resourceName(call)} at ${origin}: ${messageOf(cause) || (cause as NodeJS.ErrnoException).code}`,
+            { cause },
+          ),
+        );
+      const abort = () => settle(signal?.reason);
+      const deadline = setTimeout(() => {
+        this.#credentials.dropIdleConnections();
+        fail(`no answer for ${timeoutMs / 1000} s`);
+      }, timeoutMs);
+      signal?.addEventListener("abort", abort);
+
+      request.on("error", (error) => fail(error, request.reusedSocket && code === undefined ? StaleConnection : Error));
+      request.on("response", (response) => {
+        code = response.statusCode ?? 0;
+        this.#onResponse?.({ code: String(code), method, host });
+        const refusal: Buffer[] = [];
+        const accepted = code >= 200 && code < 300;
+        const consume = accepted ? open() : (chunk: Buffer) => refusal.push(chunk);
+        response.on("error", (error) => fail(error));
+        response.on("data", (chunk: Buffer) => {
+          if (settled) return;
+          if (verb === "watch") deadline.refresh();
+          try {
+            consume(chunk);
+          } catch (error) {
+            settle(error);
+          }
+        });
+        response.on("end", () => {
+          ended = true;
+          settle(
+            accepted
+              ? undefined
+              : new ApiError(verb, resourceName(call), statusOf(response, Buffer.concat(refusal).toString())),
+          );
+        });
+      });
+      request.end(call.body && JSON.stringify(call.body));
+    });
+  }
+}
