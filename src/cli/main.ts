@@ -1,0 +1,37 @@
+import { Command, CommanderError } from "commander";
+import { messageOf } from "../model/collections.ts";
+import { version } from "../model/version.ts";
+import { addRun } from "./run.ts";
+import { EXIT, note } from "./terminal.ts";
+
+const program = new Command("restock")
+  .description("Keeps the extended resources on Kubernetes nodes true.")
+  .version(version)
+  .option(
+    "--kubeconfig <file>",
+    "the kubeconfig to use (default: KUBECONFIG, ~/.kube/config, or the pod's service account)",
+  )
+  .option("--context <name>", "the kubeconfig context to use")
+  .configureHelp({ showGlobalOptions: true })
+  .addHelpText("after", "\nExit codes: 0 nothing found; 1 changes, stale values or pods at risk; 2 any error.")
+  .exitOverride();
+
+for (const add of [addRun]) add(program);
+
+// Node's own exit code for a crash is 1, which here would mean a finding.
+process.on("uncaughtException", (error) => {
+  console.error(error);
+  process.exit(EXIT.error);
+});
+// A reader that has seen enough, as `head` has, is no error.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") throw error;
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof CommanderError))
+    for (const each of error instanceof AggregateError ? error.errors : [error]) note(`error: ${messageOf(each)}`);
+  process.exit(error instanceof CommanderError && error.exitCode === 0 ? EXIT.nothing : EXIT.error);
+}

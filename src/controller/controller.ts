@@ -1,0 +1,189 @@
+import type { KubeClient } from "../kube/client.ts";
+import { errorFields } from "../kube/errors.ts";
+import { EventRecorder } from "../kube/events.ts";
+import { own } from "../model/collections.ts";
+import { isYoung, type Node } from "../model/node.ts";
+import { type Policy, selects } from "../model/policy.ts";
+import { hasRebooted } from "../plan/boot.ts";
+import { STATE } from "../plan/record.ts";
+import type { Log } from "../telemetry/log.ts";
+import type { Metrics } from "../telemetry/metrics.ts";
+import { Announcer } from "./announcer.ts";
+import { Caches } from "./caches.ts";
+import { Contests } from "./contests.ts";
+import { setGauges } from "./gauges.ts";
+import type { Outcome } from "./outcomes.ts";
+import { type Job, KeyedQueue, PRIORITY, type Priority } from "./queue.ts";
+import { Reconciler } from "./reconciler.ts";
+import { StatusWriter } from "./status-writer.ts";
+
+export interface ControllerOptions {
+  readonly identity: string;
+  readonly concurrency: number;
+  readonly watchPods: boolean;
+  isLeader(): boolean;
+}
+
+const QUEUE = { name: "nodes" };
+const FAILURES_BEFORE_REPORT = 3;
+
+/** Decides which nodes to reconcile and when, and holds what came of it. */
+export class Controller {
+  readonly #stop = new AbortController();
+  readonly #outcomes = new Map<string, Outcome>();
+  readonly #contests = new Contests();
+  readonly #caches: Caches;
+  readonly #queue: KeyedQueue;
+  readonly #events: EventRecorder;
+  readonly #announcer: Announcer;
+  readonly #reconciler: Reconciler;
+  readonly #status: StatusWriter;
+
+  constructor(
+    client: KubeClient,
+    private readonly log: Log,
+    private readonly metrics: Metrics,
+    private readonly options: ControllerOptions,
+  ) {
+    const fence = () => {
+      if (!options.isLeader()) throw new Error("this replica is not the leader");
+    };
+    const caches = new Caches(
+      client,
+      log,
+      options.watchPods,
+      {
+        onNode: (before, after) => this.#onNode(before, after),
+        onPolicy: (before, after) => this.#onPolicy(before, after),
+        onContents: (name) => this.#outcomes.has(name) && this.#isActive && this.#queue.add(name, PRIORITY.single),
+        onPolicyStatus: () => this.#status.touch(),
+        onCacheState: () => this.#enqueue(() => true),
+      },
+      this.#stop.signal,
+    );
+    this.#caches = caches;
+    this.#events = new EventRecorder(client, {
+      instance: options.identity,
+      fence,
+      onDropped(error) {
+        metrics.eventsDropped.inc();
+        if (error) log.warn(errorFields(error), "cannot record an Event");
+      },
+    });
+    this.#announcer = new Announcer(log, metrics, this.#events);
+    this.#reconciler = new Reconciler({
+      client,
+      caches,
+      contests: this.#contests,
+      announcer: this.#announcer,
+      metrics,
+      fence,
+    });
+    this.#queue = new KeyedQueue({
+      concurrency: options.concurrency,
+      work: (job) => this.#work(job),
+      onAdd: () => metrics.queueAdds.inc(QUEUE),
+      onRetry: (name, error, failures) => this.#onRetry(name, error, failures),
+    });
+    this.#status = new StatusWriter(client, log, {
+      caches,
+      outcomes: this.#outcomes,
+      isActive: () => this.#isActive,
+      isBusy: () => this.#queue.depth > options.concurrency || caches.isListingPods,
+      fence,
+    });
+    metrics.queueAdds.inc(QUEUE, 0);
+    metrics.queueRetries.inc(QUEUE, 0);
+  }
+
+  /** The kinds that have yet to be listed before it can work. */
+  get awaited(): string[] {
+    return this.#caches.awaited;
+  }
+
+  start(): void {
+    this.#caches.start();
+    void this.#status.run(this.#stop.signal);
+    setInterval(() => this.#contests.sweep(Date.now()), 15_000).unref();
+  }
+
+  /** Whatever was known as a leader is stale by the next time, so each term starts from nothing. */
+  onLeadership(): void {
+    this.#queue.clear();
+    this.#outcomes.clear();
+    this.#status.reset();
+    this.#enqueue(() => true);
+  }
+
+  /** Takes no more work, and resolves when what is under way has ended. */
+  async stop(): Promise<void> {
+    this.#stop.abort();
+    this.#queue.clear();
+    await this.#queue.idle();
+    await this.#events.flush();
+  }
+
+  refreshGauges(): void {
+    this.metrics.queueDepth.set(QUEUE, this.#queue.depth);
+    this.metrics.leader.set({ name: "restock" }, this.options.isLeader() ? 1 : 0);
+    setGauges(this.metrics, this.#caches, this.#isActive ? this.#outcomes : undefined);
+  }
+
+  get #isActive(): boolean {
+    return !this.#stop.signal.aborted && this.options.isLeader() && this.#caches.awaited.length === 0;
+  }
+
+  #enqueue(wanted: (node: Node) => boolean): void {
+    this.#status.touch();
+    if (!this.#isActive) return;
+    for (const node of this.#caches.nodes.items.values()) {
+      if (wanted(node)) this.#queue.add(node.name, hasRebooted(node) ? PRIORITY.urgent : PRIORITY.bulk);
+    }
+  }
+
+  #onNode(before: Node | undefined, after: Node | undefined): void {
+    if (!after) {
+      if (before) this.#record(before.name, undefined);
+    } else if (this.#isActive) {
+      // A recreated Node races the kubelet just as a new boot does.
+      const isNew = before?.uid !== after.uid && isYoung(after, Date.now());
+      const priority: Priority = isNew || hasRebooted(after) ? PRIORITY.urgent : PRIORITY.single;
+      this.#queue.add(after.name, priority);
+    }
+  }
+
+  #onPolicy(before: Policy | undefined, after: Policy | undefined): void {
+    const versions = [before, after].filter((policy) => policy !== undefined);
+    if (after?.kind === "broken")
+      this.log.error({ policy: after.name, err: after.error }, "the policy is broken; what it owns stays as it is");
+    this.#announcer.declare(this.#caches.policies.all);
+    const mention = JSON.stringify(versions[0]?.name);
+    this.#enqueue(
+      (node) =>
+        versions.some((policy) => selects(policy, node)) ||
+        node.taints.length > 0 ||
+        (own(node.annotations, STATE)?.includes(mention) ?? false),
+    );
+  }
+
+  async #work(job: Job): Promise<void> {
+    if (!this.#isActive) return;
+    const { outcome, wakeAt } = await this.#reconciler.reconcile(job);
+    this.#record(job.key, outcome);
+    if (wakeAt !== undefined) this.#queue.addAfter(job.key, wakeAt - Date.now());
+  }
+
+  #onRetry(name: string, error: unknown, failures: number): void {
+    if (!this.#isActive) return;
+    this.metrics.queueRetries.inc(QUEUE);
+    this.log.warn({ node: name, failures, ...errorFields(error) }, "cannot reconcile the node; it will be tried again");
+    if (failures >= FAILURES_BEFORE_REPORT) this.#record(name, this.#reconciler.failed(name, error));
+  }
+
+  #record(name: string, outcome: Outcome | undefined): void {
+    const matters = outcome && (outcome.verdicts.length > 0 || outcome.orphaned) && this.#caches.nodes.items.has(name);
+    if (matters) this.#outcomes.set(name, outcome);
+    else if (!this.#outcomes.delete(name)) return;
+    this.#status.touch();
+  }
+}
