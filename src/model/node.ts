@@ -18,6 +18,7 @@ export interface Condition {
 
 interface ManagedFields {
   manager?: string;
+  subresource?: string;
   fieldsV1?: { "f:status"?: { "f:capacity"?: Record<string, unknown> } };
 }
 
@@ -65,15 +66,16 @@ const sharedAmounts = memoized((raw: RawAmounts) => JSON.stringify(raw), parseAm
 const sharedNames = interner<string[]>();
 const NONE: readonly never[] = [];
 
-function kubeletWrote(entries: readonly ManagedFields[]): string[] | undefined {
+function kubeletWrote(entries: readonly ManagedFields[], capacity: Amounts): string[] | undefined {
   const kubelet = entries.filter(({ manager }) => manager === "kubelet");
   if (kubelet.length === 0) return undefined;
-  const fields = kubelet.flatMap(({ fieldsV1 }) => Object.keys(fieldsV1?.["f:status"]?.["f:capacity"] ?? {}));
+  const owns = (name: string) => (entry: ManagedFields) => entry.fieldsV1?.["f:status"]?.["f:capacity"]?.[`f:${name}`];
+  // The status that a Node is created with gets no manager. Only its registration gives the kubelet such an entry.
+  const registered = kubelet.some(({ subresource }) => !subresource);
   return sharedNames(
-    fields
-      .map((field) => field.slice("f:".length))
-      .filter((name) => !isNativeName(name))
-      .sort(),
+    [...capacity.keys()].filter(
+      (name) => !isNativeName(name) && (kubelet.some(owns(name)) || (registered && !entries.some(owns(name)))),
+    ),
   );
 }
 
@@ -81,6 +83,7 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
   const conditions = status?.conditions ?? [];
   const ready = conditions.find(({ type }) => type === "Ready");
   const { bootID = "", machineID = "", systemUUID = "" } = status?.nodeInfo ?? {};
+  const capacity = sharedAmounts(status?.capacity ?? {});
   return {
     name: metadata.name,
     uid: metadata.uid ?? "",
@@ -89,7 +92,7 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
     labels: metadata.labels ?? {},
     annotations: metadata.annotations ?? {},
     taints: spec?.taints ?? NONE,
-    capacity: sharedAmounts(status?.capacity ?? {}),
+    capacity,
     allocatable: sharedAmounts(status?.allocatable ?? {}),
     boot: [bootID, machineID, systemUUID].map((part) => part.replaceAll("/", "_")).join("/"),
     ready: ready?.status,
@@ -103,7 +106,7 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
         message,
         lastTransitionTime,
       })),
-    kubeletWrote: kubeletWrote(metadata.managedFields ?? []),
+    kubeletWrote: kubeletWrote(metadata.managedFields ?? [], capacity),
   };
 }
 

@@ -40,13 +40,6 @@ export function decide(input: PlanInput, record: NodeRecord): Plan {
   const standings = live.map((policy) => standingOf(policy, after, ownership, devices));
   const gated = gate(node, standings, frozen, record, now);
   const lost = deviceless(after, input, ownership, record, { strips, rebooted });
-  const unsettled = isDown(node) || [...gated.records.values()].some(isClosed);
-  const warned =
-    !selected || typeof pods === "string"
-      ? NOT_WARNED
-      : unsettled
-        ? withholdJudgement(node)
-        : warn(after, pods, resourceKinds(after, ownership, record, devices.served));
 
   const isOwnedBy = (policy: string) => (name: string) => ownership.advertised.get(name)?.policy.name === policy;
   const shares = live.map(
@@ -67,6 +60,22 @@ export function decide(input: PlanInput, record: NodeRecord): Plan {
         nextBoot(record.boot, node.boot),
       )
     : recordAnnotations({ ...record, policies: kept }, record.boot);
+
+  // By the records that this plan leaves, or the next plan would judge otherwise.
+  const listed = (list: "advertised" | "plugins") => [...shares, ...kept].flatMap((share) => share[list]);
+  const kindOf = resourceKinds(
+    after,
+    ownership,
+    { advertised: listed("advertised"), plugins: listed("plugins") },
+    devices.served,
+  );
+  const unsettled = isDown(node) || [...gated.records.values()].some(isClosed);
+  const warned =
+    !selected || typeof pods === "string"
+      ? NOT_WARNED
+      : unsettled
+        ? withholdJudgement(node)
+        : warn(after, pods, kindOf);
 
   const released = !selected && frozen.length === 0;
   const unwanted = released ? [RESOURCES_READY, RESTART_SAFE] : selected && pods === "off" ? [RESTART_SAFE] : [];

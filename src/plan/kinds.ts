@@ -8,7 +8,7 @@ import type { Ownership } from "./resolve.ts";
 export function resourceKinds(
   node: Node,
   ownership: Ownership,
-  record: NodeRecord,
+  record: Pick<NodeRecord, "advertised" | "plugins">,
   served: ReadonlySet<string>,
 ): (name: string) => ResourceKind {
   return (name) => {

@@ -23,7 +23,7 @@ export interface Ownership {
   /** The names that Strip and Prune may act on, each with the entries that cover it, exact ones first. */
   readonly plugins: ReadonlyMap<string, readonly PluginClaim[]>;
   readonly waitedFor: ReadonlySet<string>;
-  /** The names on the node that count towards a pattern. */
+  /** The names that count towards a pattern. */
   matches(pattern: string): string[];
   /** Who has a name, for the policy that does not. */
   holderOf(name: string): string | undefined;
@@ -45,8 +45,10 @@ export function resolve({ node, policies, devices }: PlanInput, record: NodeReco
   for (const name of devices.served) holders.set(name, "a DeviceClass serves it");
   for (const name of namesOwnedByNfd(node)) holders.set(name, "Node Feature Discovery owns it");
 
+  // Exact names count even while absent, so that writing one does not change which entries cover it.
+  const known = new Set([...namesOn(node), ...claims.map(({ entry }) => entry.name)]);
   const matches = (pattern: string) =>
-    namesOn(node).filter((name) => matchesPattern(pattern, name) && !declared.has(name) && !waitedFor.has(name));
+    [...known].filter((name) => matchesPattern(pattern, name) && !declared.has(name) && !waitedFor.has(name));
 
   const plugins = new Map<string, PluginClaim[]>();
   const cover = (name: string, claim: PluginClaim) => {

@@ -68,9 +68,8 @@ export function guardedNames(
   record: NodeRecord,
 ): string[] {
   return [...plugins]
-    .filter(([name, all]) => {
-      const claims = all.filter((claim) => claim.policy.name === policy);
-      if (claims.length === 0) return false;
+    .filter(([name, claims]) => {
+      if (claims.every((claim) => claim.policy.name !== policy)) return false;
       if (isStrippable(after, name, claims)) return true;
       return (
         isExactly(valueOn(after, name), 0) && (record.plugins.includes(name) || isStrippable(before, name, claims))
