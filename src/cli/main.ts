@@ -1,7 +1,13 @@
 import { Command, CommanderError } from "commander";
 import { messageOf } from "../model/collections.ts";
 import { version } from "../model/version.ts";
+import { addCheck } from "./check.ts";
+import { addCleanup } from "./cleanup.ts";
+import { addPlan } from "./plan.ts";
+import { addPreflight } from "./preflight.ts";
+import { addProbe } from "./probe.ts";
 import { addRun } from "./run.ts";
+import { addStatus } from "./status.ts";
 import { EXIT, note } from "./terminal.ts";
 
 const program = new Command("restock")
@@ -16,7 +22,7 @@ const program = new Command("restock")
   .addHelpText("after", "\nExit codes: 0 nothing found; 1 changes, stale values or pods at risk; 2 any error.")
   .exitOverride();
 
-for (const add of [addRun]) add(program);
+for (const add of [addRun, addStatus, addPlan, addPreflight, addProbe, addCheck, addCleanup]) add(program);
 
 // Node's own exit code for a crash is 1, which here would mean a finding.
 process.on("uncaughtException", (error) => {
@@ -29,9 +35,12 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
 });
 
 try {
-  await program.parseAsync();
+  // kubectl takes `-o=json`, where commander would read "=json".
+  await program.parseAsync(process.argv.map((arg) => arg.replace(/^(-[flno])=(?=.)/, "$1")));
 } catch (error) {
   if (!(error instanceof CommanderError))
     for (const each of error instanceof AggregateError ? error.errors : [error]) note(`error: ${messageOf(each)}`);
-  process.exit(error instanceof CommanderError && error.exitCode === 0 ? EXIT.nothing : EXIT.error);
+  const code = error instanceof CommanderError && error.exitCode === 0 ? EXIT.nothing : EXIT.error;
+  // Other requests may still be under way, so the process is ended, but only once its output has gone.
+  process.stderr.write("", () => process.stdout.write("", () => process.exit(code)));
 }

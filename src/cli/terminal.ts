@@ -1,7 +1,7 @@
 // All that the commands print goes through here: data on stdout, all else on stderr, and never a raw control character.
 import { createInterface } from "node:readline/promises";
 import { styleText } from "node:util";
-import { stringify } from "yaml";
+import yaml from "js-yaml";
 
 export const EXIT = { nothing: 0, found: 1, error: 2 } as const;
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
@@ -64,12 +64,7 @@ export function printStructured(output: Output, data: object): boolean {
   const text =
     output === "json"
       ? json
-      : stringify(JSON.parse(json), {
-          defaultStringType: "QUOTE_DOUBLE",
-          defaultKeyType: "PLAIN",
-          doubleQuotedAsJSON: true,
-          lineWidth: 0,
-        }).trimEnd();
+      : yaml.dump(JSON.parse(json), { forceQuotes: true, quotingType: '"', lineWidth: -1 }).trimEnd();
   for (const line of text.split("\n")) print(line);
   return true;
 }

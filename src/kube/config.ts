@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
-import { parse } from "yaml";
+import yaml from "js-yaml";
 import { messageOf } from "../model/collections.ts";
 
 export interface ConfigOptions {
@@ -17,7 +17,7 @@ function loadFile(path: string): KubeConfig {
   try {
     config.loadFromFile(path);
     // The library overlooks kubectl's `tokenFile`, which is how a rotating token is given outside a pod.
-    const raw: { users?: { name: string; user?: { tokenFile?: string } }[] } = parse(readFileSync(path, "utf8"));
+    const raw = yaml.load(readFileSync(path, "utf8")) as { users?: { name: string; user?: { tokenFile?: string } }[] };
     config.users = config.users.map((user) => {
       const file = raw.users?.find(({ name }) => name === user.name)?.user?.tokenFile;
       return file

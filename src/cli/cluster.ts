@@ -1,0 +1,110 @@
+// What the commands read from a cluster.
+import { getNode, POLICIES } from "../controller/api.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { hasStatus, tolerate } from "../kube/errors.ts";
+import { list } from "../kube/list.ts";
+import { ACTIVE_PODS, DAEMON_SETS, DEVICE_CLASSES, NODES, onNode, PODS, SLICES } from "../kube/resources.ts";
+import { byName, groupBy } from "../model/collections.ts";
+import { servedNames, slimDeviceClass, slimSlice } from "../model/dra.ts";
+import { type Node, slimNode } from "../model/node.ts";
+import { type Pod, slimPod } from "../model/pod.ts";
+import { isValid, type Policy, readPolicy } from "../model/policy.ts";
+import { type DaemonSet, slimDaemonSet } from "../model/workload.ts";
+import type { PlanInput } from "../plan/types.ts";
+import { note, progress } from "./terminal.ts";
+
+const PAGE_SIZE = 500;
+
+function counting<Raw, T>(what: string, slim: (raw: Raw) => T): (raw: Raw) => T {
+  let count = 0;
+  return (raw) => {
+    if (++count % 250 === 0) progress(() => `read ${count} ${what}`);
+    return slim(raw);
+  };
+}
+
+/** The named nodes, else those that match the selector, else all. */
+export async function readNodes(client: KubeClient, names: readonly string[], selector?: string): Promise<Node[]> {
+  if (names.length > 0 && selector !== undefined) throw new Error("give node names or --selector, not both");
+  if (names.length === 0) {
+    const options = { resource: NODES, pageSize: PAGE_SIZE, query: { labelSelector: selector } };
+    return (await list(client, options, counting("nodes", slimNode))).items.sort(byName);
+  }
+  const nodes: Node[] = [];
+  for (const name of new Set(names)) {
+    const raw = await getNode(client, name).catch(tolerate(404));
+    if (!raw) throw new Error(`there is no node named "${name}"`);
+    nodes.push(slimNode(raw));
+  }
+  return nodes;
+}
+
+/** An empty answer must never pass for a good one. */
+export function requireNodes(nodes: readonly Node[], selector: string | undefined): void {
+  if (nodes.length === 0)
+    throw new Error(selector === undefined ? "there are no nodes" : `no node matches "${selector}"`);
+}
+
+/** The pods of the named nodes, or of all, by node. */
+export async function readPods(
+  client: KubeClient,
+  names: readonly string[],
+  { finished = false } = {},
+): Promise<Map<string, Pod[]>> {
+  const slim = counting("pods", slimPod);
+  const fieldSelectors = names.length > 0 ? [...new Set(names)].map(onNode) : [finished ? undefined : ACTIVE_PODS];
+  const lists: Pod[][] = [];
+  for (const fieldSelector of fieldSelectors)
+    lists.push((await list(client, { resource: PODS, pageSize: PAGE_SIZE, query: { fieldSelector } }, slim)).items);
+  return groupBy(lists.flat(), ({ nodeName }) => nodeName);
+}
+
+/** Nodes and their pods, read side by side. */
+export async function readNodesAndPods(
+  client: KubeClient,
+  names: readonly string[],
+  selector: string | undefined,
+  options = {},
+) {
+  const [nodes, pods] = await Promise.all([readNodes(client, names, selector), readPods(client, names, options)]);
+  requireNodes(nodes, selector);
+  return { nodes, pods };
+}
+
+export const listPolicies = async (client: KubeClient): Promise<Policy[]> =>
+  (await list(client, { resource: POLICIES }, readPolicy)).items;
+
+export async function requirePolicies(client: KubeClient): Promise<Policy[]> {
+  const policies = await listPolicies(client).catch(tolerate(404));
+  if (!policies)
+    throw new Error("the cluster has no NodeResourcePolicy CRD; install the chart, or run kubectl apply -f crds/");
+  return policies;
+}
+
+export async function readServed(client: KubeClient): Promise<Set<string>> {
+  const classes = await list(client, { resource: DEVICE_CLASSES }, slimDeviceClass).catch(tolerate(403, 404));
+  return servedNames(classes?.items ?? []);
+}
+
+/** Gives the `devices` input of any node's plan. */
+export async function readDevices(
+  client: KubeClient,
+  policies: readonly Policy[],
+): Promise<(node: Node) => PlanInput["devices"]> {
+  const served = await readServed(client);
+  const isNeeded = policies.some((policy) => isValid(policy) && policy.spec.draDrivers?.length);
+  const slices = isNeeded ? await list(client, { resource: SLICES }, slimSlice).catch(tolerate(404)) : undefined;
+  const byNode = slices && groupBy(slices.items, ({ nodeName }) => nodeName);
+  return (node) => ({ served, slices: byNode ? (byNode.get(node.name) ?? []) : "unavailable" });
+}
+
+export const listDaemonSets = async (client: KubeClient): Promise<DaemonSet[]> =>
+  (await list(client, { resource: DAEMON_SETS }, slimDaemonSet)).items;
+
+/** For the commands in which DaemonSets are only a hint. */
+export const readDaemonSets = (client: KubeClient): Promise<DaemonSet[]> =>
+  listDaemonSets(client).catch((error) => {
+    if (!hasStatus(error, 403)) throw error;
+    note("warning: you may not list DaemonSets, so those that a gate keeps off are not shown");
+    return [];
+  });

@@ -1,0 +1,85 @@
+import { plural } from "../../model/collections.ts";
+import { fieldPath } from "../../model/policy.ts";
+import { note } from "../terminal.ts";
+import { locate, type Path } from "./locate.ts";
+import { parseDocuments } from "./parse.ts";
+import { readSources, type Source } from "./sources.ts";
+
+type Fields = Record<string, unknown>;
+
+/** One Kubernetes object from a file. */
+export interface Manifest {
+  readonly file: string;
+  readonly kind: string;
+  readonly body: Fields;
+  /** An error that names the file, the line and the field. */
+  fault(path: Path, message: string): Error;
+}
+
+export const isObject = (value: unknown): value is Fields =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** The API server drops a field that is null, as one that Helm left blank is. */
+export function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (!isObject(value)) return value;
+  return Object.fromEntries(
+    Object.entries(value).flatMap(([key, child]) => (child === null ? [] : [[key, withoutNulls(child)]])),
+  );
+}
+
+function* objectsIn(
+  source: Source,
+  document: number,
+  value: unknown,
+  at: Path,
+  implied: Fields = {},
+): Generator<Manifest> {
+  const fault = (path: Path, message: string) => {
+    const field = fieldPath([...at, ...path]);
+    return new Error(`${locate(source, document, [...at, ...path])} ${field ? `${field}: ` : ""}${message}`);
+  };
+  if (value === null || value === undefined) return;
+  if (Array.isArray(value)) {
+    for (const [index, item] of value.entries()) yield* objectsIn(source, document, item, [...at, index], implied);
+    return;
+  }
+  if (!isObject(value)) throw fault([], "this is not a Kubernetes object, with apiVersion and kind");
+  const body = { ...implied, ...value };
+  const { kind, apiVersion, items } = body;
+  if (typeof kind !== "string") {
+    const near = Object.keys(body).find((key) => key.toLowerCase() === "kind" && key !== "kind");
+    throw near
+      ? fault([near], 'unknown field; did you mean "kind"?')
+      : fault(["kind"], "is missing, so this is not a Kubernetes object");
+  }
+  if (!kind.endsWith("List") || !("items" in body)) yield { file: source.name, kind, body, fault };
+  // The API server's own lists, such as a NodeList, leave the kind out of their items.
+  else
+    yield* objectsIn(
+      source,
+      document,
+      items,
+      [...at, "items"],
+      kind === "List" ? {} : { apiVersion, kind: kind.slice(0, -"List".length) },
+    );
+}
+
+/** The objects that `isWanted` accepts. It says which others it skips. */
+export async function readManifests(
+  paths: readonly string[],
+  isWanted: (manifest: Manifest) => boolean,
+): Promise<Manifest[]> {
+  const wanted: Manifest[] = [];
+  for (const source of await readSources(paths)) {
+    const skipped = new Map<string, number>();
+    for (const [index, document] of parseDocuments(source).entries()) {
+      for (const manifest of objectsIn(source, index, document, [])) {
+        if (isWanted(manifest)) wanted.push(manifest);
+        else skipped.set(manifest.kind, (skipped.get(manifest.kind) ?? 0) + 1);
+      }
+    }
+    for (const [kind, count] of skipped) note(`skipping ${plural(count, "object")} of kind ${kind} in ${source.name}`);
+  }
+  return wanted;
+}

@@ -1,0 +1,70 @@
+// js-yaml reads the data because it copes with a dump of a whole cluster; `yaml`, which keeps positions, only finds errors.
+import yaml from "js-yaml";
+import { messageOf } from "../../model/collections.ts";
+import type { Source } from "./sources.ts";
+
+const scalar = (tag: string, form: RegExp, construct: (text: string) => unknown) =>
+  new yaml.Type(`tag:yaml.org,2002:${tag}`, { kind: "scalar", resolve: (text) => form.test(text ?? ""), construct });
+
+function integer(text: string): number {
+  const digits = text.replace(/^[+-]|_/g, "").replace(/^0(?=[0-7]+$)/, "0o");
+  return text.startsWith("-") ? -Number(digits) : Number(digits);
+}
+
+/** Scalars as kubectl reads them, which is YAML 1.1: `yes` is true, `010` is 8, and a date stays text. */
+const KUBECTL_SCHEMA = yaml.FAILSAFE_SCHEMA.extend({
+  implicit: [
+    scalar("null", /^(|~|null|Null|NULL)$/, () => null),
+    scalar("bool", /^([yYnN]|[Yy]es|YES|[Nn]o|NO|[Tt]rue|TRUE|[Ff]alse|FALSE|[Oo]n|ON|[Oo]ff|OFF)$/, (text) =>
+      /^(y|t|on)/i.test(text),
+    ),
+    scalar("int", /^[+-]?(0x[\da-fA-F_]+|0o[0-7_]+|0b[01_]+|\d[\d_]*)$/, integer),
+    scalar("float", /^[+-]?(\.\d+|\d[\d_]*(\.\d*)?)([eE][+-]?\d{1,2})?$/, (text) => Number(text.replaceAll("_", ""))),
+    scalar("merge", /^<<$/, String),
+  ],
+});
+
+/** JSON values one after another, as `jq` prints them, become YAML documents on the same lines. */
+export const asDocuments = (text: string): string =>
+  /^\s*\{/.test(text) ? text.replace(/\}(\s*\n)\{/g, "}$1--- {") : text;
+
+/** How many values there would be with every alias written out, counted without doing so. */
+function expandedSize(value: unknown, sizes: Map<object, number>): number {
+  if (typeof value !== "object" || value === null) return 1;
+  const known = sizes.get(value);
+  if (known !== undefined) return known;
+  // An alias inside its own anchor meets this.
+  sizes.set(value, Infinity);
+  const size = Object.values(value).reduce<number>((sum, child) => sum + expandedSize(child, sizes), 1);
+  sizes.set(value, size);
+  return size;
+}
+
+function parseJson(text: string): unknown[] | undefined {
+  try {
+    return /^\s*[{[]/.test(text) ? [JSON.parse(text)] : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The documents of a YAML or JSON text, empty ones included. */
+export function parseDocuments({ name, text }: Source): unknown[] {
+  try {
+    const json = parseJson(text);
+    if (json) return json;
+    const documents = yaml.loadAll(asDocuments(text), undefined, { schema: KUBECTL_SCHEMA });
+    const mayHaveAliases = /&\S/.test(text);
+    if (mayHaveAliases && expandedSize(documents, new Map()) > 100_000 + text.length)
+      throw new Error("its aliases expand without bound, or to far more than the file itself");
+    return documents;
+  } catch (error) {
+    if (error instanceof yaml.YAMLException) {
+      const place = error.mark ? `:${error.mark.line + 1}:${error.mark.column + 1}` : "";
+      throw new Error(`${name}${place} is not valid YAML or JSON: ${error.reason}`);
+    }
+    throw new Error(
+      `cannot read ${name}: ${error instanceof RangeError ? "it is nested too deeply" : messageOf(error)}`,
+    );
+  }
+}

@@ -1,0 +1,76 @@
+// Turns `-f` arguments into text, however the files were saved.
+import { isUtf8 } from "node:buffer";
+import { createReadStream, readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../../model/collections.ts";
+import { note } from "../terminal.ts";
+
+export interface Source {
+  readonly name: string;
+  readonly text: string;
+}
+
+/** 5,000 nodes as indented JSON come to about 100 MiB, and twice that in UTF-16. */
+const MAX_MIB = 256;
+const MAX_BYTES = MAX_MIB * 2 ** 20;
+
+const tooLarge = () => new Error(`it is larger than the limit of ${MAX_MIB} MiB`);
+
+/** PowerShell's `>` writes UTF-16. A manifest begins with ASCII, so a zero byte gives it away even with no BOM. */
+function decode(bytes: Buffer): string {
+  const mark = bytes.length >= 2 ? bytes.readUInt16BE(0) : 0x2020;
+  const isLittle = mark === 0xfffe || (mark & 0xff) === 0;
+  if (isLittle || mark === 0xfeff || mark >> 8 === 0) {
+    if (bytes.length % 2 !== 0) throw new Error("it looks like UTF-16, but ends in half a character");
+    return (isLittle ? bytes : bytes.swap16()).toString("utf16le");
+  }
+  const text = bytes.toString();
+  if (isUtf8(bytes)) return text;
+  const line = text.slice(0, text.indexOf("\ufffd")).split("\n").length;
+  throw new Error(`line ${line} is neither UTF-8 nor UTF-16; save the file as UTF-8`);
+}
+
+async function readAll(stream: AsyncIterable<Buffer>): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    size += chunk.length;
+    if (size > MAX_BYTES) throw tooLarge();
+    chunks.push(chunk);
+  }
+  // Files that were joined with `cat` have a BOM at the start of each.
+  return decode(Buffer.concat(chunks))
+    .replace(/^\ufeff+/gm, "")
+    .replace(/\r\n?/g, "\n");
+}
+
+function filesAt(path: string): string[] {
+  if (path === "-") return [path];
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats) throw new Error(`cannot read ${path}: there is no such file or folder`);
+  if (!stats.isDirectory()) return [path];
+  return readdirSync(path)
+    .sort()
+    .filter((name) => !name.startsWith("."))
+    .map((name) => join(path, name))
+    .filter((file) => {
+      const isManifest = /\.(ya?ml|json)$/i.test(file) && !statSync(file).isDirectory();
+      if (!isManifest) note(`skipping ${file}: not a .yaml, .yml or .json file`);
+      return isManifest;
+    });
+}
+
+/** Files, the manifests directly inside folders, and `-` for standard input. */
+export async function readSources(paths: readonly string[]): Promise<Source[]> {
+  const sources: Source[] = [];
+  for (const path of new Set(paths.flatMap(filesAt))) {
+    const name = path === "-" ? "<stdin>" : path;
+    try {
+      if (path !== "-" && statSync(path).size > MAX_BYTES) throw tooLarge();
+      sources.push({ name, text: await readAll(path === "-" ? process.stdin : createReadStream(path)) });
+    } catch (error) {
+      throw new Error(`cannot read ${name}: ${messageOf(error)}`, { cause: error });
+    }
+  }
+  return sources;
+}

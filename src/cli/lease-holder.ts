@@ -1,0 +1,17 @@
+import { pause } from "../kube/backoff.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { LEASE_SECONDS, readLease } from "../kube/lease.ts";
+import { progress } from "./terminal.ts";
+
+/** Who holds the lease and is renewing it. Clocks may differ, so this watches for a renewal instead of reading its time. */
+export async function liveLeaseHolder(client: KubeClient, namespace: string): Promise<string | undefined> {
+  const first = (await readLease(client, namespace))?.spec;
+  const deadline = performance.now() + Math.min(first?.leaseDurationSeconds ?? LEASE_SECONDS, 60) * 1000;
+  for (let spec = first; spec?.holderIdentity; spec = (await readLease(client, namespace))?.spec) {
+    if (spec.renewTime !== first?.renewTime) return spec.holderIdentity;
+    if (performance.now() > deadline) break;
+    progress(() => `waiting to see whether ${first?.holderIdentity} renews the lease`);
+    await pause(250);
+  }
+  return undefined;
+}

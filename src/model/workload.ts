@@ -1,0 +1,17 @@
+import type { Strings } from "./collections.ts";
+import { type Placement, placementOf, type RawPodSpec } from "./pod.ts";
+
+export interface RawWorkload {
+  metadata: { name: string; namespace?: string; annotations?: Strings };
+  spec?: { template?: { spec?: RawPodSpec } };
+}
+
+export interface DaemonSet extends Placement {
+  /** `namespace/name`. */
+  readonly id: string;
+}
+
+export const slimDaemonSet = ({ metadata, spec }: RawWorkload): DaemonSet => ({
+  id: `${metadata.namespace ?? "default"}/${metadata.name}`,
+  ...placementOf(spec?.template?.spec ?? {}),
+});
