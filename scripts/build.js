@@ -1,25 +1,8 @@
 // Bundles the program into dist/restock.js, beside the licences of what went into it.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { build } from "esbuild";
+import { bundle } from "./bundle.js";
 
-const { metafile } = await build({
-  entryPoints: ["src/cli/main.ts"],
-  outfile: "dist/restock.js",
-  bundle: true,
-  platform: "node",
-  target: "node20",
-  format: "esm",
-  // V8 keeps the source in memory. Names stay, so that a stack trace can be read.
-  minifyWhitespace: true,
-  minifySyntax: true,
-  lineLimit: 200,
-  legalComments: "none",
-  metafile: true,
-  logLevel: "warning",
-  banner: {
-    js: '#!/usr/bin/env node\nimport { createRequire as bundleRequire } from "node:module"; const require = bundleRequire(import.meta.url);',
-  },
-});
+const { metafile } = await bundle("dist/restock.js");
 
 const bundled = Object.keys(metafile.outputs["dist/restock.js"].inputs);
 const packages = new Set(bundled.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []));

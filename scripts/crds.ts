@@ -4,7 +4,8 @@ import { dirname } from "node:path";
 import { stringify } from "yaml";
 import { customResourceDefinition } from "../src/model/crd.ts";
 
-const COPIES = ["crds/noderesourcepolicies.yaml"];
+// A chart can read only files inside itself.
+const COPIES = ["crds/noderesourcepolicies.yaml", "charts/restock/files/crd.yaml"];
 
 const yaml = stringify(customResourceDefinition(), { lineWidth: 0, aliasDuplicateObjects: false, version: "1.1" });
 const text = `# Generated from src/model by \`npm run crds\`. Do not edit.\n${yaml}`;

@@ -1,0 +1,61 @@
+# The chart replaces RELEASE by the labels that its ServiceMonitor gives to this release's series.
+groups:
+  - name: restock
+    rules:
+      - alert: RestockNoLeader
+        expr: absent(leader_election_master_status{name="restock", RELEASE} == 1)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No restock replica is leading, so no node is being repaired.
+          runbook: docs/operations.md#restocknoleader
+      - alert: RestockWatchStale
+        expr: time() - min by (kind) (restock_watch_last_sync_timestamp_seconds{RELEASE}) > 120
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A restock replica has lost sight of {{ $labels.kind }} objects.
+          runbook: docs/operations.md#restockwatchstale
+      - alert: RestockNodeWaitingTooLong
+        expr: max by (policy) (restock_overdue_nodes{RELEASE}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Nodes that lack what the policy {{ $labels.policy }} declares: {{ $value }}."
+          runbook: docs/operations.md#restocknodewaitingtoolong
+      - alert: RestockNodeWaitingTooLong
+        expr: max(restock_gated_nodes{policy="", RELEASE}) > 0
+        for: 15m
+        labels:
+          severity: warning
+          policy: none
+        annotations:
+          summary: "Nodes with a gate's taint that no policy will lift: {{ $value }}."
+          runbook: docs/operations.md#restocknodewaitingtoolong
+      - alert: RestockGateTimedOut
+        expr: max by (policy) (restock_problems{reason="GateTimedOut", RELEASE}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Nodes on which the gate of the policy {{ $labels.policy }} timed out: {{ $value }}."
+          runbook: docs/operations.md#restockgatetimedout
+      - alert: RestockValueContested
+        expr: max by (policy) (restock_problems{reason="Contested", RELEASE}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Another writer keeps undoing what the policy {{ $labels.policy }} declares.
+          runbook: docs/operations.md#restockvaluecontested
+      - alert: RestockPodsAtRisk
+        expr: max by (reason) (restock_pods_at_risk{RELEASE}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Running pods that a kubelet restart would kill with {{ $labels.reason }}: {{ $value }}."
+          runbook: docs/operations.md#restockpodsatrisk

@@ -1,0 +1,417 @@
+# Generated from src/model by `npm run crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: noderesourcepolicies.restock.dev
+spec:
+  group: restock.dev
+  scope: Cluster
+  names:
+    kind: NodeResourcePolicy
+    listKind: NodeResourcePolicyList
+    plural: noderesourcepolicies
+    singular: noderesourcepolicy
+    shortNames:
+      - nrp
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Matched
+          type: integer
+          jsonPath: .status.matchedNodes
+          priority: 0
+        - name: Ready
+          type: integer
+          jsonPath: .status.readyNodes
+          priority: 0
+        - name: Waiting
+          type: integer
+          jsonPath: .status.waitingNodes
+          priority: 0
+        - name: Down
+          type: integer
+          jsonPath: .status.downNodes
+          priority: 0
+        - name: Status
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          priority: 0
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          priority: 0
+        - name: Would-Change
+          type: integer
+          jsonPath: .status.wouldChangeNodes
+          priority: 1
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          priority: 1
+      schema:
+        openAPIV3Schema:
+          description: Declares the extended resources of a set of nodes, for restock to restore, strip and wait for.
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              properties:
+                nodeSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                        maxLength: 63
+                        description: A label's value.
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                            message: "must be a label value: letters, digits, '-', '_' or '.', beginning and ending with a letter or digit"
+                      description: Labels that a node must have, with these values.
+                      x-kubernetes-validations:
+                        - rule: size(self) <= 32
+                          message: may hold at most 32 labels
+                        - rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                          message: each key must be a label key, such as pool or example.com/pool
+                      maxProperties: 32
+                    matchExpressions:
+                      maxItems: 16
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            maxLength: 317
+                            description: The label's key.
+                            x-kubernetes-validations:
+                              - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                                message: "must be a label key: an optional domain and /, then up to 63 letters, digits, '-', '_' or '.'"
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            description: How the label is compared with values.
+                          values:
+                            maxItems: 256
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 63
+                              description: A label's value.
+                              x-kubernetes-validations:
+                                - rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                                  message: "must be a label value: letters, digits, '-', '_' or '.', beginning and ending with a letter or digit"
+                            description: The values for In and NotIn.
+                        required:
+                          - key
+                          - operator
+                        description: One requirement on a node's labels.
+                        x-kubernetes-validations:
+                          - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                            message: In and NotIn need values; Exists and DoesNotExist take none
+                      description: Requirements that a node's labels must all meet.
+                  description: The nodes this policy applies to. It may not be empty.
+                  x-kubernetes-validations:
+                    - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                      message: must not be empty; to select every node, match on the label kubernetes.io/os
+                priority:
+                  default: 0
+                  type: integer
+                  minimum: -2147483648
+                  maximum: 2147483647
+                  description: The higher wins a name that two policies advertise on one node.
+                dryRun:
+                  default: false
+                  type: boolean
+                  description: Only report, in status, what would change. What the policy wrote before stays as it is.
+                advertise:
+                  maxItems: 30
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 317
+                        description: The extended resource, such as example.com/dongle.
+                        x-kubernetes-validations:
+                          - rule: "!self.contains('kubernetes.io/') && !self.startsWith('requests.') && self.indexOf('/') <= 244 && self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')"
+                            message: "must be an extended resource's name, such as example.com/dongle: a domain outside kubernetes.io that does not begin with 'requests.', a /, and up to 63 letters, digits, '-', '_' or '.'"
+                      quantity:
+                        description: "The same value on every node: a whole number from 1."
+                        x-kubernetes-validations:
+                          - rule: "type(self) in [int] ? self >= 1 && self <= 9007199254740992 : [quantity(self)].all(q, q.compareTo(quantity('1')) >= 0 && q.compareTo(quantity('8Pi')) <= 0 && (q.isInteger() || q.sub(int(q.asApproximateFloat() + 0.5)).compareTo(quantity('0')) == 0))"
+                            message: must be a whole number of at least 1 and at most 8Pi, such as 4, 10k or 1.5Gi
+                        x-kubernetes-int-or-string: true
+                        maxLength: 64
+                        pattern: ^([+-]?)([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      fromLabel:
+                        type: string
+                        maxLength: 317
+                        description: A node label that holds the value. At 0 the resource is deleted.
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                            message: "must be a label key: an optional domain and /, then up to 63 letters, digits, '-', '_' or '.'"
+                      expression:
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        description: CEL over node.name, node.labels, node.annotations, and the native entries of node.capacity and node.allocatable, in whole cores or bytes. No comprehensions. At 0 the resource is deleted.
+                    required:
+                      - name
+                    description: A resource and the one source of its value.
+                    x-kubernetes-validations:
+                      - rule: "(has(self.quantity) ? 1 : 0) + (has(self.fromLabel) ? 1 : 0) + (has(self.expression) ? 1 : 0) == 1"
+                        message: needs exactly one of quantity, fromLabel and expression
+                  description: Resources that restock writes to capacity and allocatable, and keeps there.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - name
+                devicePlugins:
+                  maxItems: 30
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 317
+                        description: "The plugin's resource, such as nvidia.com/gpu, or a pattern that ends in *, such as akri.sh/*. Never name a hand-patched resource here: once zeroed, nothing would bring it back."
+                        x-kubernetes-validations:
+                          - rule: self.contains('*') || (!self.contains('kubernetes.io/') && !self.startsWith('requests.') && self.indexOf('/') <= 244 && self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                            message: "must be an extended resource's name, such as example.com/dongle: a domain outside kubernetes.io that does not begin with 'requests.', a /, and up to 63 letters, digits, '-', '_' or '.'"
+                          - rule: "!self.contains('*') || (!self.contains('kubernetes.io/') && !self.startsWith('requests.') && self.indexOf('/') <= 244 && self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[*]$'))"
+                            message: a pattern needs a whole domain outside kubernetes.io and one * at its end, such as akri.sh/* or nvidia.com/mig-*
+                      minimum:
+                        description: How many must be allocatable; for a pattern, in sum. 1 unless given.
+                        x-kubernetes-validations:
+                          - rule: "type(self) in [int] ? self >= 0 && self <= 9007199254740992 : [quantity(self)].all(q, q.compareTo(quantity('0')) >= 0 && q.compareTo(quantity('8Pi')) <= 0 && (q.isInteger() || q.sub(int(q.asApproximateFloat() + 0.5)).compareTo(quantity('0')) == 0))"
+                            message: must be a whole number of at least 0 and at most 8Pi, such as 4, 10k or 1.5Gi
+                        x-kubernetes-int-or-string: true
+                        maxLength: 64
+                        pattern: ^([+-]?)([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      minimumFromLabel:
+                        type: string
+                        maxLength: 317
+                        description: A node label that holds the minimum. A node without the label waits.
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                            message: "must be a label key: an optional domain and /, then up to 63 letters, digits, '-', '_' or '.'"
+                      pruneAfterSeconds:
+                        type: integer
+                        minimum: 600
+                        maximum: 2147483647
+                        description: Delete the resource once it has been 0/0 this long on a Ready node where no pod requests it. At least 600; never unless given.
+                    required:
+                      - name
+                    description: A resource that a device plugin reports.
+                    x-kubernetes-validations:
+                      - rule: "!(has(self.minimum) && has(self.minimumFromLabel))"
+                        message: takes minimum or minimumFromLabel, not both
+                  description: Resources that a device plugin writes. restock only zeroes or prunes them.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - name
+                waitFor:
+                  maxItems: 30
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 317
+                        description: Any resource, native or extended, such as ephemeral-storage.
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                            message: "must be a resource's name: an optional domain and /, then up to 63 letters, digits, '-', '_' or '.'"
+                      minimum:
+                        description: How much must be allocatable. 1 unless given.
+                        x-kubernetes-validations:
+                          - rule: "type(self) in [int] ? self >= 0 : quantity(self).compareTo(quantity('0')) >= 0"
+                            message: must be an integer or a quantity that is not negative, such as 2, 500m or 1Gi
+                        x-kubernetes-int-or-string: true
+                        maxLength: 64
+                        pattern: ^([+-]?)([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                    required:
+                      - name
+                    description: A resource that someone else writes.
+                  description: Resources that someone else writes. restock only waits for them.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - name
+                draDrivers:
+                  maxItems: 30
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 63
+                        description: The driver's name, as in its ResourceSlices.
+                        x-kubernetes-validations:
+                          - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                            message: must be a driver's name, such as gpu.example.com
+                      minimum:
+                        default: 1
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        description: How many devices the node's slices must hold.
+                    required:
+                      - name
+                    description: A DRA driver.
+                  description: DRA drivers whose devices must be in the node's ResourceSlices.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - name
+                gate:
+                  type: object
+                  properties:
+                    taintKey:
+                      default: restock.dev/not-ready
+                      type: string
+                      maxLength: 317
+                      description: The key of the NoSchedule taint.
+                      x-kubernetes-validations:
+                        - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                          message: "must be a taint key: an optional domain and /, then up to 63 letters, digits, '-', '_' or '.'"
+                        - rule: self.startsWith('restock.dev/') || self.startsWith('startup-taint.cluster-autoscaler.kubernetes.io/')
+                          message: must begin with restock.dev/ or startup-taint.cluster-autoscaler.kubernetes.io/, so that no policy can lift a fleet's own taints
+                    timeoutSeconds:
+                      default: 900
+                      type: integer
+                      minimum: 1
+                      maximum: 2147483647
+                      description: How long a starting node may wait. Time spent down does not count.
+                    onTimeout:
+                      default: Open
+                      type: string
+                      enum:
+                        - Open
+                        - Hold
+                      description: Open lifts the taint anyway. Hold keeps it and sets Stalled.
+                  description: Keeps a taint on a starting node until all that this policy declares is there. No gate unless given.
+              required:
+                - nodeSelector
+              description: What the selected nodes must have.
+              x-kubernetes-validations:
+                - rule: "!has(self.advertise) || !has(self.devicePlugins) || self.advertise.all(a, self.devicePlugins.all(b, a.name != b.name))"
+                  message: a name is listed twice, under advertise and devicePlugins; it may have only one writer
+                - rule: "!has(self.advertise) || !has(self.waitFor) || self.advertise.all(a, self.waitFor.all(b, a.name != b.name))"
+                  message: a name is listed twice, under advertise and waitFor; it may have only one writer
+                - rule: "!has(self.devicePlugins) || !has(self.waitFor) || self.devicePlugins.all(a, self.waitFor.all(b, a.name != b.name))"
+                  message: a name is listed twice, under devicePlugins and waitFor; it may have only one writer
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  default: -1
+                  type: integer
+                  description: The generation that this status describes; -1 until restock has seen the policy.
+                  format: int64
+                matchedNodes:
+                  type: integer
+                  minimum: -2147483648
+                  maximum: 2147483647
+                  description: Nodes that the selector matches.
+                readyNodes:
+                  type: integer
+                  minimum: -2147483648
+                  maximum: 2147483647
+                  description: Matched nodes that have all that is declared.
+                waitingNodes:
+                  type: integer
+                  minimum: -2147483648
+                  maximum: 2147483647
+                  description: Matched nodes that are up and lack something.
+                downNodes:
+                  type: integer
+                  minimum: -2147483648
+                  maximum: 2147483647
+                  description: Matched nodes whose Ready is Unknown, or that are out-of-service.
+                wouldChangeNodes:
+                  type: integer
+                  minimum: -2147483648
+                  maximum: 2147483647
+                  description: With dryRun, the nodes whose resources or taints would change.
+                problems:
+                  maxItems: 20
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      node:
+                        type: string
+                        description: The node; empty for a problem of the policy itself.
+                      resource:
+                        type: string
+                        description: The resource, driver or taint concerned, if any.
+                      reason:
+                        type: string
+                        description: The kind of problem, in CamelCase.
+                      message:
+                        type: string
+                        description: What is wrong.
+                    required:
+                      - node
+                      - resource
+                      - reason
+                      - message
+                  description: Up to 20 problems, the most serious first.
+                conditions:
+                  maxItems: 8
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                        description: Ready or Stalled.
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        description: Whether the condition holds.
+                      reason:
+                        type: string
+                        description: Why, in CamelCase.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      observedGeneration:
+                        type: integer
+                        description: The generation of the policy that this was worked out for.
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        description: When status last changed.
+                        format: date-time
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - observedGeneration
+                      - lastTransitionTime
+                  description: Ready, and Stalled while a person must act.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+              description: What restock found on the selected nodes.
+              default:
+                observedGeneration: -1

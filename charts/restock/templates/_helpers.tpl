@@ -1,0 +1,80 @@
+{{- define "restock.name" -}}
+{{- default .Chart.Name .Values.nameOverride | trunc 63 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "restock.fullname" -}}
+{{- $name := include "restock.name" . -}}
+{{- $joined := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) -}}
+{{- default $joined .Values.fullnameOverride | trunc 63 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "restock.selectorLabels" -}}
+app.kubernetes.io/name: {{ include "restock.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- /* `restock check` finds the install by part-of. */ -}}
+{{- define "restock.labels" -}}
+{{ include "restock.selectorLabels" . }}
+app.kubernetes.io/part-of: restock
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- end -}}
+
+{{- /* Takes the root context and a map of further labels. */ -}}
+{{- define "restock.metadata" -}}
+{{- $root := index . 0 -}}
+name: {{ include "restock.fullname" $root | quote }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- merge (include "restock.labels" $root | fromYaml) (index . 1) | toYaml | nindent 2 }}
+{{- end -}}
+
+{{- define "restock.serviceAccountName" -}}
+{{- if .Values.serviceAccount.create -}}
+{{- default (include "restock.fullname" .) .Values.serviceAccount.name -}}
+{{- else -}}
+{{- required "serviceAccount.name is needed when serviceAccount.create is false: the role must not go to the default account" .Values.serviceAccount.name -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "restock.image" -}}
+{{- with .Values.image -}}
+{{- if .digest -}}
+{{ .repository }}@{{ .digest }}
+{{- else -}}
+{{ .repository }}:{{ kindIs "float64" .tag | ternary (int64 .tag) .tag | default $.Chart.AppVersion }}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- /* The heap limit in MiB for a memory limit. Node itself, its young generation and its buffers need the rest. */ -}}
+{{- define "restock.heapMiB" -}}
+{{- $text := kindIs "string" . | ternary . (int64 . | toString) -}}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- $mib := divf (mulf (regexFind "^[0-9.]+" $text) (get $units (regexFind "[A-Za-z]*$" $text))) 1048576 -}}
+{{- if lt $mib 128.0 -}}
+{{- fail (printf "resources.limits.memory is %s; restock needs at least 128Mi" $text) -}}
+{{- end -}}
+{{- mulf (subf $mib 64) 0.75 | int -}}
+{{- end -}}
+
+{{- /* The apiVersion of the guard, or nothing where it is off. */ -}}
+{{- define "restock.guardApiVersion" -}}
+{{- $mode := toString .Values.guard.enabled -}}
+{{- $apis := .Capabilities.APIVersions -}}
+{{- $group := "admissionregistration.k8s.io" -}}
+{{- if eq $mode "false" -}}
+{{- else if $apis.Has (printf "%s/v1/MutatingAdmissionPolicy" $group) -}}
+{{ $group }}/v1
+{{- else if $apis.Has (printf "%s/v1beta1/MutatingAdmissionPolicy" $group) -}}
+{{ $group }}/v1beta1
+{{- else if eq $mode "true" -}}
+{{- if $apis.Has "v1/Node" -}}
+{{- fail "guard.enabled is true, but the cluster does not serve MutatingAdmissionPolicy; turn that API on, or use auto or false" -}}
+{{- end -}}
+{{- /* Rendered with no cluster to ask. */ -}}
+{{ $group }}/{{ semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version | ternary "v1" "v1beta1" }}
+{{- end -}}
+{{- end -}}
