@@ -1,0 +1,17 @@
+# A counter with no device behind it: each node may run four copies of the solver, and one worker for every two cores.
+# A pod takes a slot with `resources: {limits: {example.com/solver-licence: 1}}`.
+apiVersion: restock.dev/v1alpha1
+kind: NodeResourcePolicy
+metadata:
+  name: licence-slots
+spec:
+  nodeSelector:
+    matchExpressions:
+      - key: pool
+        operator: In
+        values: [gpu, solver]
+  advertise:
+    - name: example.com/solver-licence
+      quantity: 4
+    - name: example.com/solver-workers
+      expression: node.capacity['cpu'] / 2

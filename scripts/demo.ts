@@ -1,0 +1,107 @@
+// npm run demo [-- --keep]
+import { readFileSync } from "node:fs";
+import { parseArgs } from "node:util";
+import { parse } from "yaml";
+import { NODES, POLICIES } from "../test/support/api.ts";
+import { startControlPlane } from "../test/support/control-plane.ts";
+import { fleetOf } from "../test/support/fleet.ts";
+import { conditionIn, GATE, isGated, valueIn } from "../test/support/objects.ts";
+import { restock, startOperator } from "../test/support/operator.ts";
+import { stopAll } from "../test/support/processes.ts";
+import { kubernetes } from "../test/support/tools.ts";
+import { eventually } from "../test/support/wait.ts";
+
+const GPU = "nvidia.com/gpu";
+const LICENCE = "example.com/solver-licence";
+const EXAMPLES = ["examples/licence-slots.yaml", "examples/nvidia-gpus.yaml"];
+const labels = { pool: "gpu", "nvidia.com/gpu.count": "2", hpc: "true" };
+
+const say = (text = "") => console.log(text);
+const indented = (text) => say(text.trimEnd().replace(/^(?=.)/gm, "   "));
+
+/** Makes a change, and prints the node as the change left it and as restock left it, with the time in between. */
+async function showRepair(api, name, change, describe, isRepaired) {
+  const seen = [];
+  const stopWatching = await api.watch(
+    NODES,
+    ({ object }) => object.metadata.name === name && seen.push({ node: object, at: performance.now() }),
+  );
+  const startedAt = performance.now();
+  const changed = await change();
+  const isLater = ({ metadata }) => Number(metadata.resourceVersion) > Number(changed.metadata.resourceVersion);
+  const repair = await eventually(() => seen.find(({ node }) => isLater(node) && isRepaired(node)) ?? false);
+  stopWatching();
+  indented(
+    `before  ${describe(changed)}\nafter   ${describe(repair.node)}   (${Math.round(repair.at - startedAt)} ms)`,
+  );
+}
+
+async function demo({ keep }) {
+  await import("./build.js");
+  say("Starting a private etcd and kube-apiserver. They and restock are real; the nodes are simulated:");
+  say("this script writes to them what a kubelet would. Values are capacity/allocatable.");
+  const cluster = await startControlPlane({ audit: false });
+  const { api } = cluster;
+  const fleet = fleetOf(cluster);
+  for (const name of ["gpu-1", "gpu-2"]) await fleet.addNode(name, { labels, resources: { [GPU]: 2 } });
+  for (const name of ["gpu-1", "gpu-2"]) await fleet.untaint(name, "node.kubernetes.io/not-ready");
+  await fleet.addPod("week-old-job", "gpu-1", { nodeSelector: { hpc: "true" } });
+  await startOperator(cluster);
+
+  say(`\n1. Apply ${EXAMPLES.join(" and ")}.`);
+  for (const file of EXAMPLES)
+    await fleet.statusOf((await api.create(POLICIES, parse(readFileSync(file, "utf8")))).metadata.name);
+  indented((await restock(cluster.kubeconfig, ["status"])).stdout);
+
+  say("\n2. gpu-1 is recreated, and forgets its licence slots. restock restores them.");
+  await fleet.deleteNode("gpu-1");
+  const licences = (node) => `${LICENCE} ${valueIn(node, LICENCE)}`;
+  await showRepair(
+    api,
+    "gpu-1",
+    () => fleet.addNode("gpu-1", { labels, resources: { [GPU]: 2 } }),
+    licences,
+    (node) => valueIn(node, LICENCE) === "4/4",
+  );
+  await fleet.untaint("gpu-1", "node.kubernetes.io/not-ready");
+
+  say(
+    "\n3. gpu-2 reboots, and still shows GPUs whose plugin has not come back. restock strips them and gates the node.",
+  );
+  const gpus = (node) => `${GPU} ${valueIn(node, GPU)}, ${isGated(node) ? `tainted ${GATE}` : "no taint"}`;
+  await showRepair(api, "gpu-2", () => fleet.reboot("gpu-2"), gpus, isGated);
+
+  say("\n4. The plugin reports again. restock opens the gate.");
+  await showRepair(
+    api,
+    "gpu-2",
+    () => fleet.pluginReports("gpu-2", { [GPU]: 2 }),
+    gpus,
+    (node) => !isGated(node),
+  );
+
+  say("\n5. Someone removes the label hpc from gpu-1, which a running job selects. restock warns.");
+  const safety = (node) => conditionIn(node, "KubeletRestartSafe");
+  const warning = (node) => `KubeletRestartSafe ${safety(node).status}: ${safety(node).message}`;
+  await showRepair(
+    api,
+    "gpu-1",
+    () => fleet.label("gpu-1", { hpc: null }),
+    warning,
+    (node) => safety(node).status === "False",
+  );
+  say();
+  indented(`$ restock preflight gpu-1\n${(await restock(cluster.kubeconfig, ["preflight", "gpu-1"])).stdout}`);
+
+  if (!keep) return stopAll().then(() => process.exit(0));
+  say("\nThe cluster and restock stay up until Ctrl-C. In another terminal:\n");
+  indented(`export KUBECONFIG=${cluster.kubeconfig}\n${kubernetes("kubectl")} get nrp\nnode dist/restock.js status`);
+}
+
+try {
+  await demo(parseArgs({ options: { keep: { type: "boolean" } } }).values);
+} catch (error) {
+  console.error(`error: ${error.message}`);
+  await stopAll();
+  process.exit(1);
+}

@@ -1,0 +1,163 @@
+// A whole one-node cluster: the control plane, a scheduler, a controller manager, containerd and a kubelet.
+import assert from "node:assert/strict";
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { join } from "node:path";
+import { ignore, NODES, PODS, POLICIES } from "../api.ts";
+import { startControlPlane } from "../control-plane.ts";
+import { fleetOf } from "../fleet.ts";
+import { conditionIn, podObject } from "../objects.ts";
+import { start, stop, stopAll } from "../processes.ts";
+import { kubernetes } from "../tools.ts";
+import { becomes, eventually } from "../wait.ts";
+import { PLUGIN_FOLDER } from "./device-plugin.ts";
+import { isolate, NODE_IP, NODE_NAME, SERVICE_IP } from "./isolation.ts";
+import { startRuntime } from "./runtime.ts";
+
+const KUBELET_CONFIG = {
+  apiVersion: "kubelet.config.k8s.io/v1beta1",
+  kind: "KubeletConfiguration",
+  // The cgroups are read-only here.
+  cgroupsPerQOS: false,
+  enforceNodeAllocatable: [],
+  oomScoreAdj: 0,
+  failSwapOn: false,
+  makeIPTablesUtilChains: false,
+  resolvConf: "",
+  imageGCHighThresholdPercent: 100,
+  evictionHard: { "memory.available": "1Mi" },
+  // A tenth of the usual periods or so, to keep the tests short. The race at boot does not depend on them.
+  nodeStatusUpdateFrequency: "1s",
+  nodeStatusReportFrequency: "5m",
+  nodeLeaseDurationSeconds: 8,
+};
+
+/** What kube-proxy would do for the `kubernetes` Service. */
+function forwardServiceAddress(port) {
+  const server = createServer((client) => {
+    const upstream = connect(port, "127.0.0.1");
+    for (const socket of [client, upstream])
+      socket.unref().on("error", () => [client, upstream].map((each) => each.destroy()));
+    client.pipe(upstream).pipe(client);
+  });
+  server.listen(443, SERVICE_IP).unref();
+}
+
+/** `graceSeconds` is how long a silent node stays Ready. */
+export async function startMachine({ graceSeconds = 600, controllers = "*", ...options } = {}) {
+  const { folder, newBootId } = isolate();
+  const cluster = await startControlPlane({ ...options, folder });
+  const { api } = cluster;
+  const fleet = fleetOf(cluster);
+  const component = (name, ...flags) =>
+    start(
+      kubernetes(name),
+      [`--kubeconfig=${cluster.kubeconfig}`, "--leader-elect=false", "--secure-port=0", ...flags],
+      { log: join(folder, `${name}.log`) },
+    );
+  component("kube-scheduler");
+  component(
+    "kube-controller-manager",
+    `--controllers=${controllers}`,
+    `--root-ca-file=${cluster.caFile}`,
+    `--service-account-private-key-file=${cluster.signingKey}`,
+    `--node-monitor-grace-period=${graceSeconds}s`,
+    "--node-monitor-period=1s",
+  );
+  forwardServiceAddress(cluster.port);
+  const runtime = await startRuntime(folder);
+  const kubeconfig = cluster.kubeconfigFor(`system:node:${NODE_NAME}`);
+  const kubelets = [];
+
+  const machine = {
+    cluster,
+    api,
+    fleet,
+    runtime,
+    kubeletLog: join(folder, "kubelet.log"),
+
+    /** Returns once this kubelet has registered and been handed its pods. */
+    async startKubelet({ flags = [], config = {} } = {}) {
+      writeFileSync(join(folder, "kubelet.json"), JSON.stringify({ ...KUBELET_CONFIG, ...config }));
+      writeFileSync(machine.kubeletLog, "");
+      const args = [
+        `--config=${join(folder, "kubelet.json")}`,
+        `--kubeconfig=${kubeconfig}`,
+        `--node-ip=${NODE_IP}`,
+        "--v=2",
+        ...flags,
+      ];
+      kubelets.push(start(kubernetes("kubelet"), args, { env: runtime.env, log: machine.kubeletLog }));
+      await eventually(() => /"SyncLoop ADD" source="api"/.test(readFileSync(machine.kubeletLog, "utf8")), {
+        timeoutMs: 60_000,
+        everyMs: 100,
+      });
+      await eventually(async () => conditionIn(await fleet.node(NODE_NAME), "Ready").status === "True");
+    },
+    stopKubelet: () => Promise.all(kubelets.splice(0).map((kubelet) => stop(kubelet, "SIGTERM"))),
+
+    /** Also waits until the new kubelet has admitted every older pod, which it shows by running a newer one. */
+    async restartKubelet(settings = {}) {
+      await machine.stopKubelet();
+      await machine.startKubelet(settings);
+      await machine.runPod("canary", { tolerations: [{ operator: "Exists" }] });
+      await fleet.deletePod("canary");
+    },
+
+    /** Everything stops, and the next start is a new boot. With `wipe`, the kubelet's record of devices is lost too. */
+    async powerOff({ wipe = false } = {}) {
+      await machine.stopKubelet();
+      await runtime.killContainers();
+      if (wipe) rmSync(PLUGIN_FOLDER, { recursive: true, force: true });
+      newBootId();
+    },
+    async reimage() {
+      await machine.powerOff({ wipe: true });
+      await machine.startKubelet();
+    },
+
+    /** Starts over with no pod, no policy and a new Node. */
+    async reset(settings = {}) {
+      await api.delete(`${PODS}?gracePeriodSeconds=0`);
+      await api.delete(POLICIES).catch(ignore(404));
+      await machine.powerOff({ wipe: true });
+      await api.delete(`${NODES}/${NODE_NAME}`).catch(ignore(404));
+      await machine.startKubelet({ ...settings, flags: ["--node-labels=pool=gpu", ...(settings.flags ?? [])] });
+    },
+
+    addPod: (name, spec = {}) => api.create(PODS, podObject(name, { hostNetwork: true, ...spec })),
+    async runPod(name, spec = {}) {
+      await machine.addPod(name, { nodeName: NODE_NAME, ...spec });
+      await machine.fateBecomes(name, "Running");
+    },
+
+    /** The pod's phase or, once it has failed, the reason. */
+    async fate(name) {
+      const { phase, reason } = (await fleet.pod(name)).status;
+      return phase === "Failed" ? reason : phase;
+    },
+    fateBecomes: (name, expected) => becomes(() => machine.fate(name), expected, { timeoutMs: 90_000, everyMs: 100 }),
+
+    /** For each start of the pod's container, whether it had a device. */
+    async starts(name) {
+      const logs = `/var/log/pods/default_${name}_${(await fleet.pod(name)).metadata.uid}/main`;
+      const outputs = (existsSync(logs) ? readdirSync(logs) : [])
+        .sort()
+        .map((file) => readFileSync(join(logs, file), "utf8"));
+      return outputs.filter((text) => text.includes("device=")).map((text) => text.includes("device=yes"));
+    },
+
+    /** Fails unless the running kubelet has refused no pod, and this one is in its first run. */
+    async assertUnharmed(name) {
+      assert.doesNotMatch(readFileSync(machine.kubeletLog, "utf8"), /Pod admission denied/);
+      const { phase, containerStatuses } = (await fleet.pod(name)).status;
+      assert.deepEqual([phase, containerStatuses[0].restartCount], ["Running", 0]);
+    },
+
+    async stop() {
+      await cluster.stop();
+      await stopAll();
+    },
+  };
+  return machine;
+}

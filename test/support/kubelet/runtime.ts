@@ -1,0 +1,82 @@
+import { createHash } from "node:crypto";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { IMAGE } from "../objects.ts";
+import { must, run, start } from "../processes.ts";
+import { containerRuntime, debianEnv } from "../tools.ts";
+import { eventually } from "../wait.ts";
+
+/** An image archive of a static busybox. It is the sandbox image too, so nothing is ever pulled. */
+async function busyboxArchive(root, folder) {
+  const at = (...parts) => join(folder, "busybox", ...parts);
+  mkdirSync(at("rootfs/bin"), { recursive: true });
+  copyFileSync(["bin", "usr/bin"].map((bin) => join(root, bin, "busybox")).find(existsSync), at("rootfs/bin/busybox"));
+  await must("tar", ["-cf", at("layer.tar"), "-C", at("rootfs"), "bin"]);
+  const digest = createHash("sha256")
+    .update(readFileSync(at("layer.tar")))
+    .digest("hex");
+  const documents = {
+    "image.json": {
+      os: "linux",
+      architecture: process.arch === "x64" ? "amd64" : process.arch,
+      config: { Entrypoint: ["/bin/busybox", "sleep", "1000000"] },
+      rootfs: { type: "layers", diff_ids: [`sha256:${digest}`] },
+    },
+    "manifest.json": [{ RepoTags: [IMAGE], Config: "image.json", Layers: ["layer.tar"] }],
+  };
+  for (const [name, content] of Object.entries(documents)) writeFileSync(at(name), JSON.stringify(content));
+  await must("tar", ["-cf", at("image.tar"), "-C", at(), "layer.tar", ...Object.keys(documents)]);
+  return at("image.tar");
+}
+
+/** Starts containerd, set up to need neither cgroups nor overlayfs. */
+export async function startRuntime(folder) {
+  const root = containerRuntime();
+  const env = debianEnv(root);
+  const ctr = (...args) => must("ctr", ["--namespace", "k8s.io", ...args], { env });
+
+  const runc = join(folder, "runc-rootless");
+  writeFileSync(runc, '#!/bin/sh\nexec runc --rootless=true "$@"\n', { mode: 0o755 });
+  mkdirSync(join(folder, "cni"));
+  const ipam = { type: "host-local", ranges: [[{ subnet: "203.0.113.0/24" }]], routes: [{ dst: "0.0.0.0/0" }] };
+  writeFileSync(
+    join(folder, "cni/test.conflist"),
+    JSON.stringify({ name: "test", cniVersion: "0.4.0", plugins: [{ type: "ptp", ipam }] }),
+  );
+  const cri = 'plugins."io.containerd.grpc.v1.cri"';
+  const config = [
+    "version = 2",
+    'disabled_plugins = ["io.containerd.internal.v1.opt"]',
+    `[${cri}]`,
+    `sandbox_image = "${IMAGE}"`,
+    ...["disable_cgroup", "disable_apparmor", "restrict_oom_score_adj"].map((setting) => `${setting} = true`),
+    `[${cri}.cni]`,
+    `bin_dir = "${join(root, "usr/lib/cni")}"`,
+    `conf_dir = "${join(folder, "cni")}"`,
+    `[${cri}.containerd]`,
+    'snapshotter = "native"',
+    `[${cri}.containerd.runtimes.runc]`,
+    'runtime_type = "io.containerd.runc.v2"',
+    `options.BinaryName = "${runc}"`,
+  ];
+  writeFileSync(join(folder, "containerd.toml"), config.join("\n"));
+  start("containerd", ["--config", join(folder, "containerd.toml")], { env, log: join(folder, "containerd.log") });
+  await eventually(() => existsSync("/run/containerd/containerd.sock") && ctr("version"));
+
+  const importImage = (archive) => ctr("images", "import", "--snapshotter", "native", archive);
+  await importImage(await busyboxArchive(root, folder));
+  return {
+    env,
+    importImage,
+    killContainers: () =>
+      eventually(async () => {
+        const tasks = (await ctr("tasks", "list", "--quiet")).split("\n").filter(Boolean);
+        await Promise.all(
+          tasks.map((task) =>
+            run("ctr", ["--namespace", "k8s.io", "tasks", "kill", "--signal", "KILL", task], { env }),
+          ),
+        );
+        return tasks.length === 0;
+      }),
+  };
+}

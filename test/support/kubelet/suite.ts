@@ -1,0 +1,14 @@
+import { after, test } from "node:test";
+import { lacksRoot } from "./isolation.ts";
+import { startMachine } from "./machine.ts";
+
+/** Starts a machine for one test file and hands it to `define`. Without root the file is skipped, but never in CI. */
+export async function withMachine(options, define) {
+  if (lacksRoot()) {
+    if (process.env.CI) throw new Error("the kubelet tests need root, and CI may not skip them");
+    return test(process.argv[1], { skip: "the kubelet tests need root" }, () => {});
+  }
+  const machine = await startMachine(options);
+  after(() => machine.stop());
+  return define(machine);
+}

@@ -1,0 +1,84 @@
+// Runs the planner on plain objects, and applies its patches as the API server would.
+import { slimNode } from "../../src/model/node.ts";
+import { slimPod } from "../../src/model/pod.ts";
+import { readPolicy } from "../../src/model/policy.ts";
+import { statusPatch, taintPatch } from "../../src/plan/diff.ts";
+import { planNode } from "../../src/plan/plan-node.ts";
+import { nodeObject, podObject } from "./objects.ts";
+
+export const NOW = Date.parse("2026-06-01T12:00:00Z");
+export const SECOND = 1000;
+
+const stamp = (at) => new Date(at).toISOString();
+
+/** A node that is a day old, on which the kubelet wrote every resource but those in `byHand`. */
+export function rawNode({ ageSeconds = 86_400, byHand = [], ...options } = {}) {
+  const node = nodeObject("n", { bootID: "first", ...options });
+  const fields = Object.keys(node.status.capacity)
+    .filter((name) => !byHand.includes(name))
+    .map((name) => [`f:${name}`, {}]);
+  const managedFields = [
+    {
+      manager: "kubelet",
+      subresource: "status",
+      fieldsV1: { "f:status": { "f:capacity": Object.fromEntries(fields) } },
+    },
+  ];
+  return {
+    ...node,
+    metadata: { ...node.metadata, creationTimestamp: stamp(NOW - ageSeconds * SECOND), managedFields },
+  };
+}
+
+export function pod(name, { second = 0, status = { phase: "Running" }, metadata = {}, ...spec } = {}) {
+  return slimPod({
+    ...podObject(name, {
+      nodeName: "n",
+      metadata: { uid: name, creationTimestamp: stamp(NOW + second * SECOND), ...metadata },
+      ...spec,
+    }),
+    status,
+  });
+}
+
+export const policy = (name, spec = {}) =>
+  readPolicy({ metadata: { name }, spec: { nodeSelector: { matchLabels: { pool: "n" } }, ...spec } });
+
+export const inputFor = (raw, policies, { pods = [], slices = [], served = [], now = NOW } = {}) => ({
+  node: slimNode(raw),
+  pods,
+  devices: { served: new Set(served), slices },
+  policies,
+  now,
+});
+
+function merge(target, patch) {
+  const merged = { ...target };
+  for (const [key, value] of Object.entries(patch)) {
+    if (value === null) delete merged[key];
+    else if (key === "conditions")
+      merged[key] = [
+        ...(target[key] ?? []).filter(({ type }) => value.every((each) => each.type !== type)),
+        ...value.filter((each) => !each.$patch),
+      ];
+    else merged[key] = typeof value === "object" && !Array.isArray(value) ? merge(target?.[key], value) : value;
+  }
+  return merged;
+}
+
+/** The node after a patch by anyone but the kubelet, who loses the capacity fields that it changes. */
+export function patched(raw, patch) {
+  if (!patch) return raw;
+  const next = structuredClone(merge(raw, JSON.parse(JSON.stringify(patch))));
+  for (const name of Object.keys(patch.status?.capacity ?? {}))
+    delete next.metadata.managedFields[0].fieldsV1["f:status"]["f:capacity"][`f:${name}`];
+  return next;
+}
+
+/** Plans once, and gives the plan and the node after both of its patches. */
+export function reconcile(raw, policies, options = {}) {
+  const input = inputFor(raw, policies, options);
+  const plan = planNode(input);
+  const patches = [statusPatch(input.node, plan), taintPatch(input.node, plan)];
+  return { plan, patches, node: patches.reduce(patched, raw) };
+}

@@ -1,0 +1,110 @@
+// Fetches the programs that the tests, the demo and the benchmark run, once per user, and installs nothing system-wide.
+import { execFileSync, spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+
+const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "restock");
+const KUBERNETES = process.env.RESTOCK_TEST_KUBERNETES ?? "1.34.3";
+const CONTROL_PLANE = [`kubernetes-server=${KUBERNETES}`, `kubernetes-client=${KUBERNETES}`, "etcd"];
+
+const quietly = { stdio: ["ignore", "ignore", "inherit"] };
+const isInstalled = (program) => !spawnSync(program, ["--version"]).error;
+
+function cached(packages, install) {
+  const name = `${packages[0].replace(/\W+/g, "-")}-${createHash("sha256").update(packages.join()).digest("hex").slice(0, 8)}`;
+  const folder = join(CACHE, name);
+  const marker = join(folder, ".complete");
+  if (!existsSync(marker)) {
+    rmSync(folder, { recursive: true, force: true });
+    mkdirSync(CACHE, { recursive: true });
+    install(folder, () => console.error(`Fetching ${packages.join(", ")} into ${folder}`));
+    writeFileSync(marker, "");
+  }
+  return folder;
+}
+
+/** The `bin` folder of an environment that holds these conda-forge packages. */
+export function conda(packages, otherwise = "") {
+  const folder = cached(packages, (prefix, announce) => {
+    if (!isInstalled("micromamba")) {
+      throw new Error(
+        `${packages.join(", ")} must be fetched from conda-forge. Install micromamba (https://mamba.readthedocs.io)${otherwise}.`,
+      );
+    }
+    announce();
+    execFileSync(
+      "micromamba",
+      [
+        "create",
+        "--quiet",
+        "--yes",
+        "--prefix",
+        prefix,
+        "--override-channels",
+        "--channel",
+        "conda-forge",
+        ...packages,
+      ],
+      quietly,
+    );
+  });
+  return join(folder, "bin");
+}
+
+/** A folder with these Debian packages unpacked, and whichever of their dependencies this machine lacks. */
+export function debian(packages) {
+  return cached(packages, (root, announce) => {
+    if (!isInstalled("apt-get"))
+      throw new Error(`${packages.join(", ")} come from Debian's packages, and this machine has no apt-get.`);
+    announce();
+    const state = join(root, "apt");
+    for (const folder of ["lists/partial", "archives/partial"]) mkdirSync(join(state, folder), { recursive: true });
+    const settings = [
+      `Dir::State::Lists=${state}/lists`,
+      `Dir::Cache=${state}`,
+      "Debug::NoLocking=1",
+      "APT::Sandbox::User=root",
+    ];
+    const apt = (...args) =>
+      execFileSync("apt-get", ["-qq", ...settings.flatMap((setting) => ["-o", setting]), ...args], quietly);
+    apt("update");
+    apt("install", "--download-only", "--reinstall", "--no-install-recommends", ...packages);
+    for (const file of readdirSync(join(state, "archives")).filter((name) => name.endsWith(".deb"))) {
+      execFileSync("dpkg-deb", ["--extract", join(state, "archives", file), root]);
+    }
+    rmSync(state, { recursive: true });
+  });
+}
+
+/** The environment in which an unpacked package's programs run. */
+export function debianEnv(root) {
+  const multiarch = `${process.arch === "arm64" ? "aarch64" : "x86_64"}-linux-gnu`;
+  return {
+    ...process.env,
+    PATH: [
+      ...["usr/bin", "usr/sbin", "bin", "sbin"].map((folder) => join(root, folder)),
+      process.env.PATH,
+      "/usr/sbin",
+      "/sbin",
+    ].join(":"),
+    LD_LIBRARY_PATH: [join(root, "usr/lib", multiarch), join(root, "lib", multiarch)].join(":"),
+  };
+}
+
+/** A Kubernetes program or etcd, from KUBEBUILDER_ASSETS if it is there. */
+export function kubernetes(program) {
+  const given = process.env.KUBEBUILDER_ASSETS && join(process.env.KUBEBUILDER_ASSETS, program);
+  if (given && existsSync(given)) return given;
+  return join(conda(CONTROL_PLANE, `, or set KUBEBUILDER_ASSETS to a folder that holds ${program}`), program);
+}
+
+export const helm = () => join(conda(["kubernetes-helm"]), "helm");
+export const node24 = () => join(conda(["nodejs=24"]), "node");
+export const containerRuntime = () =>
+  debian(["containerd", "runc", "busybox-static", "containernetworking-plugins", "iproute2"]);
+export const buildah = () => debian(["buildah"]);
+
+/** Debian's Prometheus: conda-forge's has no promtool. Newer releases keep promtool in a package that this one depends on. */
+export const prometheus = (program) => join(debian(["prometheus"]), "usr/bin", program);
