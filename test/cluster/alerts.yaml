@@ -1,0 +1,127 @@
+# promtool's unit tests for the chart's alerts.
+rule_files: [rules.json]
+
+tests:
+  - name: a handover is quiet, and two standbys are not
+    interval: 1m
+    input_series:
+      - series: 'leader_election_master_status{name="restock", pod="a", job="restock", namespace="restock"}'
+        values: 1x10 0x40
+      - series: 'leader_election_master_status{name="restock", pod="b", job="restock", namespace="restock"}'
+        values: 0x12 1x10 0x30
+    alert_rule_test:
+      - { alertname: RestockNoLeader, eval_time: 5m, exp_alerts: [] }
+      - { alertname: RestockNoLeader, eval_time: 12m, exp_alerts: [] }
+      - { alertname: RestockNoLeader, eval_time: 20m, exp_alerts: [] }
+      - alertname: RestockNoLeader
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: "No restock replica is leading, so no node is being repaired."
+              runbook: docs/operations.md#restocknoleader
+
+  - name: a watch that stops advancing
+    interval: 1m
+    input_series:
+      - series: 'restock_watch_last_sync_timestamp_seconds{kind="Node", job="restock", namespace="restock"}'
+        values: 0+60x10 600x20
+      - series: 'restock_watch_last_sync_timestamp_seconds{kind="Pod", job="restock", namespace="restock"}'
+        values: 0+60x30
+    alert_rule_test:
+      - { alertname: RestockWatchStale, eval_time: 10m, exp_alerts: [] }
+      - { alertname: RestockWatchStale, eval_time: 14m, exp_alerts: [] }
+      - alertname: RestockWatchStale
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, kind: Node }
+            exp_annotations:
+              summary: "A restock replica has lost sight of Node objects."
+              runbook: docs/operations.md#restockwatchstale
+
+  - name: nodes that keep arriving are quiet, and an overdue one is not
+    interval: 1m
+    input_series:
+      - series: 'restock_nodes{policy="gpu", state="waiting", job="restock", namespace="restock"}'
+        values: 3x40
+      - series: 'restock_overdue_nodes{policy="gpu", job="restock", namespace="restock"}'
+        values: 0x20 2x20
+    alert_rule_test:
+      - { alertname: RestockNodeWaitingTooLong, eval_time: 20m, exp_alerts: [] }
+      - { alertname: RestockNodeWaitingTooLong, eval_time: 25m, exp_alerts: [] }
+      - alertname: RestockNodeWaitingTooLong
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: gpu }
+            exp_annotations:
+              summary: "Nodes that lack what the policy gpu declares: 2."
+              runbook: docs/operations.md#restocknodewaitingtoolong
+
+  - name: a tainted node that no policy selects
+    interval: 1m
+    input_series:
+      - series: 'restock_gated_nodes{policy="gpu", job="restock", namespace="restock"}'
+        values: 5x40
+      - series: 'restock_gated_nodes{pod="a", job="restock", namespace="restock"}'
+        values: 0x20 1x20
+    alert_rule_test:
+      - { alertname: RestockNodeWaitingTooLong, eval_time: 20m, exp_alerts: [] }
+      - { alertname: RestockNodeWaitingTooLong, eval_time: 30m, exp_alerts: [] }
+      - alertname: RestockNodeWaitingTooLong
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: none }
+            exp_annotations:
+              summary: "Nodes with a gate's taint that no policy will lift: 1."
+              runbook: docs/operations.md#restocknodewaitingtoolong
+
+  - name: a gate that times out
+    interval: 1m
+    input_series:
+      - series: 'restock_problems{policy="gpu", reason="GateTimedOut", job="restock", namespace="restock"}'
+        values: 0x5 1x10
+      - series: 'restock_problems{policy="gpu", reason="ResourceMissing", job="restock", namespace="restock"}'
+        values: 4x15
+    alert_rule_test:
+      - { alertname: RestockGateTimedOut, eval_time: 5m, exp_alerts: [] }
+      - alertname: RestockGateTimedOut
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: gpu }
+            exp_annotations:
+              summary: "Nodes on which the gate of the policy gpu timed out: 1."
+              runbook: docs/operations.md#restockgatetimedout
+
+  - name: a short fight is quiet, and a lasting one is not
+    interval: 1m
+    input_series:
+      - series: 'restock_problems{policy="gpu", reason="Contested", job="restock", namespace="restock"}'
+        values: 1x2 0x5 1x10
+    alert_rule_test:
+      - { alertname: RestockValueContested, eval_time: 2m, exp_alerts: [] }
+      - { alertname: RestockValueContested, eval_time: 8m, exp_alerts: [] }
+      - alertname: RestockValueContested
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: gpu }
+            exp_annotations:
+              summary: "Another writer keeps undoing what the policy gpu declares."
+              runbook: docs/operations.md#restockvaluecontested
+
+  - name: a label that stays removed
+    interval: 1m
+    input_series:
+      - series: 'restock_pods_at_risk{reason="NodeAffinity", job="restock", namespace="restock"}'
+        values: 0x5 3x30
+      - series: 'restock_pods_at_risk{reason="NodePorts", job="restock", namespace="restock"}'
+        values: 0x35
+    alert_rule_test:
+      - { alertname: RestockPodsAtRisk, eval_time: 5m, exp_alerts: [] }
+      - { alertname: RestockPodsAtRisk, eval_time: 15m, exp_alerts: [] }
+      - alertname: RestockPodsAtRisk
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, reason: NodeAffinity }
+            exp_annotations:
+              summary: "Running pods that a kubelet restart would kill with NodeAffinity: 3."
+              runbook: docs/operations.md#restockpodsatrisk

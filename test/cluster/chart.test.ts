@@ -1,0 +1,210 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { parse } from "yaml";
+import { CRDS, DAEMON_SETS, NODES } from "../support/api.ts";
+import { testCluster } from "../support/cluster.ts";
+import { CONTROLLER_RULES, LEASE_RULES, readCrd } from "../support/control-plane.ts";
+import { setGuard } from "../support/guard.ts";
+import { CHART, GUARD_FLAGS, mustHelm, render, set, tryHelm } from "../support/helm.ts";
+import { DONGLE, daemonSetObject, GATE, GPU, valueIn, values } from "../support/objects.ts";
+import { restock } from "../support/operator.ts";
+import { eventually } from "../support/wait.ts";
+
+const { cluster, api, fleet } = await testCluster({ flags: GUARD_FLAGS });
+const AUTOSCALER_KEY = "startup-taint.cluster-autoscaler.kubernetes.io/restock";
+const CRD = `${CRDS}/${readCrd().metadata.name}`;
+const podOf = async (overrides) => (await render(overrides)).the("Deployment").spec.template.spec;
+
+test("the chart grants the controller's role and no more, and has the package's version", async () => {
+  const { the } = await render();
+  assert.deepEqual(the("ClusterRole").rules, CONTROLLER_RULES);
+  assert.deepEqual(the("Role").rules, LEASE_RULES);
+  assert.doesNotMatch(JSON.stringify((await render({ watchPods: false })).the("ClusterRole")), /pods/);
+  const { version } = JSON.parse(readFileSync("package.json", "utf8"));
+  const chart = parse(readFileSync(`${CHART}/Chart.yaml`, "utf8"));
+  assert.deepEqual([chart.version, chart.appVersion], [version, version]);
+});
+
+test("two replicas are spread, budgeted and probed, and tolerate the gates and nothing else", async () => {
+  const { the } = await render({ gateTaintKeys: [AUTOSCALER_KEY] });
+  const { replicas, template } = the("Deployment").spec;
+  assert.equal(replicas, 2);
+  assert.equal(template.spec.topologySpreadConstraints[0].topologyKey, "kubernetes.io/hostname");
+  assert.equal(the("PodDisruptionBudget").spec.maxUnavailable, 1);
+  assert.deepEqual(
+    template.spec.tolerations,
+    [GATE, AUTOSCALER_KEY].map((key) => ({ key, operator: "Exists", effect: "NoSchedule" })),
+  );
+  const [{ livenessProbe, readinessProbe, securityContext }] = template.spec.containers;
+  assert.deepEqual(
+    [livenessProbe.httpGet.path, readinessProbe.httpGet.path, securityContext.readOnlyRootFilesystem],
+    ["/healthz", "/readyz", true],
+  );
+});
+
+for (const [memory, heap] of [
+  ["256Mi", 144],
+  ["1Gi", 720],
+  ["1.5Gi", 1104],
+  ["500M", 309],
+  [536870912, 336],
+]) {
+  test(`a memory limit of ${memory} gives a heap limit of ${heap} MiB`, async () => {
+    assert.deepEqual((await podOf({ "resources.limits.memory": memory })).containers[0].env, [
+      { name: "NODE_OPTIONS", value: `--max-old-space-size=${heap}` },
+    ]);
+  });
+}
+
+test("an image is named by tag, by a tag of digits, or by digest", async () => {
+  const digest = `sha256:${"a".repeat(64)}`;
+  for (const [image, expected] of [
+    [{ tag: "v2" }, "r:v2"],
+    [{ tag: 20261225 }, "r:20261225"],
+    [{ tag: "v2", digest }, `r@${digest}`],
+  ]) {
+    assert.equal((await podOf({ image: { repository: "r", ...image } })).containers[0].image, expected);
+  }
+});
+
+for (const [bad, cause] of [
+  [{ replicaCont: 3 }, /replicaCont/],
+  [{ "guard.enabled": "maybe" }, /guard\/enabled|guard\.enabled/],
+  [{ gateTaintKeys: ["node.kubernetes.io/unschedulable"] }, /gateTaintKeys/],
+  [{ tolerations: [{ operator: "Exists" }] }, /would tolerate a cordon/],
+  [{ "resources.limits.memory": "64Mi" }, /at least 128Mi/],
+  [{ "serviceAccount.create": false }, /serviceAccount.name is needed/],
+]) {
+  test(`the chart refuses ${JSON.stringify(bad)}`, () =>
+    assert.rejects(render(bad), (error) => cause.test(error.message.split("\n").slice(1).join())));
+}
+
+test("the guard takes the API version that the cluster serves", async () => {
+  const served = (version) => `--api-versions=admissionregistration.k8s.io/${version}/MutatingAdmissionPolicy`;
+  const versionOf = async (enabled, ...flags) =>
+    (await render({ "guard.enabled": enabled }, ...flags)).the("MutatingAdmissionPolicy")?.apiVersion.split("/")[1];
+  assert.equal(await versionOf("auto"), undefined);
+  assert.equal(await versionOf("auto", served("v1beta1")), "v1beta1");
+  assert.equal(await versionOf("auto", served("v1beta1"), served("v1")), "v1");
+  assert.equal(await versionOf(false, served("v1")), undefined);
+  assert.equal(await versionOf(true, "--kube-version=1.36.0"), "v1");
+  await assert.rejects(versionOf(true, "--api-versions=v1/Node"), /the cluster does not serve MutatingAdmissionPolicy/);
+});
+
+test("a CRD applied from crds/ is taken over with its policies, upgrades with the chart, and stays at uninstall", async () => {
+  await cluster.mustKubectl(["apply", "-f", "crds"]);
+  const older = readCrd().spec;
+  older.names.shortNames = ["older"];
+  await cluster.mustKubectl(["apply", "-f", "-"], { input: JSON.stringify({ ...readCrd(), spec: older }) });
+  const { metadata } = await fleet.addPolicy("early", { advertise: [{ name: DONGLE, quantity: 4 }] });
+  const install = ["install", "restock", CHART, ...set({ replicaCount: 0 })];
+  assert.match((await tryHelm(cluster, install)).stderr, /cannot be imported/);
+
+  const [, ...step] = /helm install .*(--take-ownership) (--force-conflicts)/.exec(
+    readFileSync("docs/operations.md", "utf8").replace(/\\\n\s*/g, ""),
+  );
+  await mustHelm(cluster, [...install, ...step]);
+  assert.deepEqual((await api.get(CRD)).spec.names.shortNames, ["nrp"]);
+  await mustHelm(cluster, ["upgrade", "restock", CHART, ...set({ replicaCount: 0 })]);
+  await mustHelm(cluster, ["uninstall", "restock"]);
+  assert.equal((await fleet.policy("early")).metadata.uid, metadata.uid);
+});
+
+test("the guard changes nothing else, touches no other user's write, and never blocks the kubelet", async () => {
+  await setGuard(cluster, true);
+  const asKubelet = { as: cluster.tokens["system:node:node-1"] };
+  const harmful = { ...values({ [DONGLE]: 0, "other.io/x": 0, cpu: 0 }), nodeInfo: { bootID: "second" } };
+  const records = { "restock.dev/advertised": DONGLE, "restock.dev/plugins": GPU };
+  async function stored(
+    annotations,
+    status,
+    options = asKubelet,
+    resources = { [DONGLE]: 4, [GPU]: 2, "other.io/x": 1 },
+  ) {
+    await fleet.addNode("node-1", { annotations, resources });
+    const node = await api
+      .strategicPatch(`${NODES}/node-1/status`, { status }, options)
+      .finally(() => fleet.deleteNode("node-1"));
+    return [DONGLE, GPU, "other.io/x", "cpu", "memory"].map((name) => valueIn(node, name)).join(" ");
+  }
+  const UNGUARDED = "0/0 2/2 0/0 0/0 32Gi/32Gi";
+  assert.equal(await stored(records, harmful), "4/4 0/0 0/0 0/0 32Gi/32Gi");
+  assert.equal(await stored(records, harmful, asKubelet, {}), "absent 0/0 0/0 0/0 32Gi/32Gi");
+  assert.equal(await stored(records, values({ [DONGLE]: 3, [GPU]: 1 })), "3/3 1/1 1/1 8/8 32Gi/32Gi");
+  assert.equal(await stored(records, { nodeInfo: { bootID: "" } }), "4/4 2/2 1/1 8/8 32Gi/32Gi");
+  assert.equal(
+    await stored(records, { capacity: null, allocatable: null, nodeInfo: { bootID: "second" } }),
+    "absent absent absent absent absent",
+  );
+  assert.equal(await stored(records, harmful, {}), UNGUARDED);
+  assert.equal(await stored({ ...records, "restock.dev/paused": "true" }, harmful), UNGUARDED);
+  assert.equal(await stored({}, harmful), UNGUARDED);
+  for (const odd of [
+    "",
+    ",,,",
+    "cpu,memory",
+    "kubernetes.io/x",
+    "a/b/c,~0,../x",
+    '"],{',
+    "\u0000é",
+    "a.io/b,a.io/b",
+    ",".repeat(100_000),
+    Array.from({ length: 9000 }, (_, index) => `a.io/n${index}`).join(),
+  ]) {
+    assert.equal(
+      await stored({ "restock.dev/advertised": odd, "restock.dev/plugins": odd }, harmful),
+      UNGUARDED,
+      odd.slice(0, 20),
+    );
+  }
+});
+
+test("check finds each fault of an install, and gives its cure", async () => {
+  await fleet.addNode("gated");
+  await fleet.addNode("orphan", { taints: [{ key: GATE, effect: "NoSchedule" }] });
+  await fleet.addPolicy("gated", {
+    gate: { taintKey: AUTOSCALER_KEY },
+    advertise: [{ name: DONGLE, expression: "1 +" }],
+  });
+  await api.create(DAEMON_SETS, daemonSetObject("plugin"));
+  await api.create(DAEMON_SETS, daemonSetObject("logs"));
+  await api.create(DAEMON_SETS, daemonSetObject("tolerant", { tolerations: [{ operator: "Exists" }] }));
+  await api.create(DAEMON_SETS, daemonSetObject("elsewhere", { nodeSelector: { pool: "other" } }));
+  await api.patch("/apis/rbac.authorization.k8s.io/v1/clusterroles/restock", {
+    rules: CONTROLLER_RULES.filter(({ resources }) => !resources.includes("nodes/status")),
+  });
+  await api.delete("/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicybindings/restock-strip-on-boot");
+  await api.patch(
+    CRD,
+    [{ op: "remove", path: "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/priority" }],
+    { type: "application/json-patch+json" },
+  );
+
+  const expected = {
+    crd: /another release's schema.*helm upgrade/,
+    controller: /0 of 0 replicas.*kubectl -n default describe/,
+    permissions: /may not patch nodes\/status .*rbac.create=true/,
+    lease: /nobody is renewing.*kubectl -n default logs/,
+    guard: /strip-on-boot is missing or not bound.*helm upgrade/,
+    tolerations: /could lock it out.*gateTaintKeys/,
+    policies: /gated is broken.*kubectl edit nrp gated/,
+    daemonsets: /default\/plugin off.*operator: Exists/,
+    nodes: /open the gate on orphan.*kubectl taint node orphan/,
+  };
+  await eventually(async () => {
+    const { code, stdout } = await restock(cluster.kubeconfig, [
+      "check",
+      "-o",
+      "json",
+      "--ignore-daemonset=default/logs",
+    ]);
+    const { checks } = JSON.parse(stdout);
+    assert.deepEqual(
+      checks.map(({ name, ok }) => [name, ok]),
+      Object.keys(expected).map((name) => [name, false]),
+    );
+    for (const { name, message, cure } of checks) assert.match(`${message} ${cure}`, expected[name]);
+    assert.equal(code, 1);
+  });
+});

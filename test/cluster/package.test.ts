@@ -1,0 +1,52 @@
+import assert from "node:assert/strict";
+import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { testCluster } from "../support/cluster.ts";
+import { DONGLE } from "../support/objects.ts";
+import { operatorFor } from "../support/operator.ts";
+import { must, scratchFolder } from "../support/processes.ts";
+
+const { cluster, fleet } = await testCluster();
+const { version } = JSON.parse(readFileSync("package.json", "utf8"));
+const folder = scratchFolder();
+
+// A repository of the working tree as it is, with nothing installed or built.
+const repository = join(folder, "repository");
+for (const file of (await must("git", ["ls-files", "--cached", "--others", "--exclude-standard"]))
+  .split("\n")
+  .filter(existsSync)) {
+  cpSync(file, join(repository, file));
+}
+const git = (...args) =>
+  must("git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args], { cwd: repository });
+await git("init", "--quiet");
+await git("add", ".");
+await git("commit", "--quiet", "--message=test");
+
+const SOURCES = {
+  git: async () => `git+file://${repository}`,
+  async pack() {
+    await must("npm", ["ci", "--prefer-offline", "--ignore-scripts"], { cwd: repository });
+    await must("npm", ["pack", "--pack-destination", folder], { cwd: repository });
+    return join(folder, `restock-${version}.tgz`);
+  },
+};
+
+for (const [name, source] of Object.entries(SOURCES)) {
+  test(`installed from ${name} outside the checkout, restock run does its job`, async (t) => {
+    const cwd = join(folder, name);
+    mkdirSync(cwd);
+    writeFileSync(join(cwd, "package.json"), "{}");
+    await must("npm", ["install", "--prefer-offline", await source()], { cwd });
+    const program = join(cwd, "node_modules/.bin/restock");
+    assert.equal(await must(program, ["--version"]), `${version}\n`);
+    assert.match(await must(join(cwd, "node_modules/.bin/kubectl-restock"), ["--help"]), /preflight/);
+    assert.ok(existsSync(join(cwd, "node_modules/restock/crds/noderesourcepolicies.yaml")));
+
+    await operatorFor(t, cluster, { program });
+    await fleet.addNode(name);
+    await fleet.addPolicy(name, { advertise: [{ name: DONGLE, quantity: 4 }] });
+    await fleet.valueBecomes(name, DONGLE, "4/4");
+  });
+}

@@ -1,0 +1,61 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { bundle } from "../../scripts/bundle.js";
+import { scratchFolder, stopAll } from "../support/processes.ts";
+import { soak } from "../support/soak/soak.ts";
+
+after(stopAll);
+
+test("through every fault, each node ends right, nothing of the other writer's is lost, and no declared value is dropped", async () => {
+  const { faults, counts } = await soak({ seed: 1, steps: 700 });
+  assert.deepEqual(faults, []);
+  const injected = [
+    409,
+    410,
+    429,
+    500,
+    "reset",
+    "half-line",
+    "lost-reply",
+    "silence",
+    "silent watch",
+    "API server restart",
+    "etcd compaction",
+    "token rotation",
+    "SIGKILL between two writes",
+  ];
+  assert.deepEqual(
+    injected.filter((fault) => !counts[fault]),
+    [],
+  );
+});
+
+/** The bundle, with some of its source replaced. */
+async function withBugs(bugs) {
+  const program = join(scratchFolder(), "restock.mjs");
+  const plant = (build) => {
+    for (const [file, right, wrong] of bugs) {
+      build.onLoad({ filter: new RegExp(`/src/${file}$`) }, ({ path }) => {
+        const source = readFileSync(path, "utf8");
+        assert.ok(source.includes(right), `${file} no longer holds the text to replace`);
+        return { contents: source.replace(right, wrong), loader: "ts" };
+      });
+    }
+  };
+  await bundle(program, [{ name: "plant", setup: plant }]);
+  return program;
+}
+
+test("the oracle catches planted bugs: a missed boot, a blind taint write, and a declared value that is dropped", async () => {
+  const program = await withBugs([
+    ["plan/boot.ts", "if (recorded === undefined ||", "if (true ||"],
+    ["plan/diff.ts", "metadata: { resourceVersion: node.resourceVersion }, spec", "metadata: {}, spec"],
+    ["plan/advertise.ts", "value.count === 0", "value.count === 0 || node.capacity.get(name) === 77"],
+  ]);
+  const faults = (await soak({ seed: 2, steps: 400, calm: true, program, settleMs: 3000 })).faults.join("\n");
+  assert.match(faults, /example.com\/gpu is 2\/2, not 0\/0/);
+  assert.match(faults, /the other writer's taints are/);
+  assert.match(faults, /restock dropped soak.io\/\w+ while it was declared/);
+});

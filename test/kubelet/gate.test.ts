@@ -1,0 +1,92 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { DEVICE_CLASSES, PODS, SLICES } from "../support/api.ts";
+import { startDevicePlugin } from "../support/kubelet/device-plugin.ts";
+import { NODE_NAME as NODE } from "../support/kubelet/isolation.ts";
+import { withMachine } from "../support/kubelet/suite.ts";
+import { conditionIn, GATE, GPU, sliceObject } from "../support/objects.ts";
+import { operatorFor } from "../support/operator.ts";
+import { becomes, eventually } from "../support/wait.ts";
+
+const DRIVER = "gpu.example.com";
+const CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
+const OUT_OF_SERVICE = "node.kubernetes.io/out-of-service";
+const registered = { flags: [`--register-with-taints=${GATE}:NoSchedule`] };
+
+await withMachine({ graceSeconds: 12 }, (machine) => {
+  const { cluster, api, fleet } = machine;
+  const gateBecomes = (closed) => becomes(() => fleet.gated(NODE), closed);
+  const keptOff = (name) =>
+    eventually(async () =>
+      assert.match(conditionIn(await fleet.pod(name), "PodScheduled").message, /untolerated taint/),
+    );
+
+  test("pods stay Pending until the plugin registers, then run with their device, and a reimage closes the gate again", async (t) => {
+    await machine.reset(registered);
+    await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU, minimum: 2 }], gate: {} });
+    await operatorFor(t, cluster);
+    await fleet.statusOf("gpu", ({ waitingNodes }) => waitingNodes === 1);
+    await machine.addPod("train", { requests: { [GPU]: 1 } });
+    await machine.addPod("plain");
+    await keptOff("train");
+    await keptOff("plain");
+
+    await startDevicePlugin(GPU, 2);
+    await becomes(() => machine.starts("train"), [true]);
+    await machine.fateBecomes("plain", "Running");
+
+    await machine.reimage();
+    await gateBecomes(true);
+    await machine.addPod("next", { requests: { [GPU]: 1 } });
+    await keptOff("next");
+    await startDevicePlugin(GPU, 2);
+    await becomes(() => machine.starts("next"), [true]);
+  });
+
+  test("a node that dies releases its pods and claims, and its gate holds until plugin and slices are back", async (t) => {
+    await machine.reset(registered);
+    await fleet.addPolicy("gpu", {
+      devicePlugins: [{ name: GPU }],
+      draDrivers: [{ name: DRIVER, minimum: 2 }],
+      gate: {},
+    });
+    await operatorFor(t, cluster);
+    await startDevicePlugin(GPU, 2);
+    await api.create(SLICES, sliceObject(NODE, DRIVER, 2));
+    await gateBecomes(false);
+
+    await api.create(DEVICE_CLASSES, { metadata: { name: "gpu" }, spec: {} });
+    await api.create(CLAIMS, {
+      metadata: { name: "gpu" },
+      spec: { devices: { requests: [{ name: "gpu", exactly: { deviceClassName: "gpu" } }] } },
+    });
+    await machine.addPod("claimant", {
+      resourceClaims: [{ name: "gpu", resourceClaimName: "gpu" }],
+      terminationGracePeriodSeconds: 30,
+    });
+    await machine.runPod("train", { requests: { [GPU]: 1 }, terminationGracePeriodSeconds: 30 });
+    const allocation = async () => (await api.get(`${CLAIMS}/gpu`)).status?.allocation;
+    await eventually(
+      async () => (await allocation()) !== undefined && (await fleet.pod("claimant")).spec.nodeName === NODE,
+    );
+
+    await machine.powerOff({ wipe: true });
+    await fleet.conditionBecomes(NODE, "Ready", "Unknown");
+    await fleet.taint(NODE, { key: OUT_OF_SERVICE, value: "nodeshutdown", effect: "NoExecute" });
+    await becomes(() => api.list(PODS), [], { timeoutMs: 90_000 });
+    await becomes(allocation, undefined);
+    await fleet.statusOf("gpu", ({ downNodes, ready }) => downNodes === 1 && ready.status === "True");
+    assert.equal(await fleet.gated(NODE), true);
+
+    await machine.startKubelet();
+    await fleet.settle();
+    assert.equal(await fleet.gated(NODE, OUT_OF_SERVICE), true);
+    await fleet.untaint(NODE, OUT_OF_SERVICE);
+    await startDevicePlugin(GPU, 2);
+    await becomes(async () => (await fleet.condition(NODE)).message, `${DRIVER}: 0 of 2 devices in ResourceSlices`);
+    await fleet.settle();
+    assert.equal(await fleet.gated(NODE), true);
+    await api.create(SLICES, sliceObject(NODE, DRIVER, 2));
+    await gateBecomes(false);
+  });
+});

@@ -1,0 +1,69 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { NODES } from "../support/api.ts";
+import { setGuard } from "../support/guard.ts";
+import { GUARD_FLAGS } from "../support/helm.ts";
+import { startDevicePlugin } from "../support/kubelet/device-plugin.ts";
+import { NODE_NAME as NODE } from "../support/kubelet/isolation.ts";
+import { withMachine } from "../support/kubelet/suite.ts";
+import { DONGLE, GPU, valueIn, values } from "../support/objects.ts";
+import { startOperator } from "../support/operator.ts";
+import { becomes } from "../support/wait.ts";
+
+await withMachine({ flags: GUARD_FLAGS }, (machine) => {
+  const { cluster, api, fleet } = machine;
+
+  /** restock records the node and is then stopped, which leaves only the guard. */
+  async function unattendedPod(guarded, resource) {
+    await setGuard(cluster, guarded);
+    await machine.reset();
+    await startDevicePlugin(GPU, 2);
+    await fleet.valueBecomes(NODE, GPU, "2/2");
+    await fleet.addPolicy("gpu", { advertise: [{ name: DONGLE, quantity: 4 }], devicePlugins: [{ name: GPU }] });
+    const operator = await startOperator(cluster);
+    await fleet.valueBecomes(NODE, DONGLE, "4/4");
+    await operator.stop();
+    await machine.runPod("job", { requests: { [resource]: 1 } });
+  }
+
+  /** The request of a kubelet that zeroes extended resources as it registers. Gives what was stored. */
+  const zeroAsKubelet = async () =>
+    valueIn(
+      await api.strategicPatch(
+        `${NODES}/${NODE}/status`,
+        { status: values({ [DONGLE]: 0 }) },
+        { as: cluster.tokens[`system:node:${NODE}`] },
+      ),
+      DONGLE,
+    );
+
+  test("with the guard, a zero for an advertised name is never stored and the pod survives a restart", async () => {
+    await unattendedPod(true, DONGLE);
+    assert.equal(await zeroAsKubelet(), "4/4");
+    await machine.restartKubelet();
+    await machine.assertUnharmed("job");
+  });
+
+  test("with the guard, a pod on a reimaged node is refused, and the value returns with the plugin", async () => {
+    await unattendedPod(true, GPU);
+    await machine.reimage();
+    await machine.fateBecomes("job", `OutOf${GPU}`);
+    assert.ok(!(await machine.starts("job")).includes(false));
+    await startDevicePlugin(GPU, 2);
+    await fleet.valueBecomes(NODE, GPU, "2/2");
+  });
+
+  test("without the guard, the zero is stored and the restart kills the pod", async () => {
+    await unattendedPod(false, DONGLE);
+    assert.equal(await zeroAsKubelet(), "0/0");
+    await machine.restartKubelet();
+    await machine.fateBecomes("job", `OutOf${DONGLE}`);
+  });
+
+  test("without the guard, the pod on a reimaged node starts without its device", async () => {
+    await unattendedPod(false, GPU);
+    await becomes(() => machine.starts("job"), [true]);
+    await machine.reimage();
+    await becomes(() => machine.starts("job"), [true, false], { timeoutMs: 60_000 });
+  });
+});

@@ -1,0 +1,163 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { startDevicePlugin } from "../support/kubelet/device-plugin.ts";
+import { NODE_NAME as NODE } from "../support/kubelet/isolation.ts";
+import { withMachine } from "../support/kubelet/suite.ts";
+import { nextSecond, predictAndRestart, shrinkNode, TRIAL_MACHINE } from "../support/kubelet/trial.ts";
+import { container, DONGLE, GPU, requiring, values } from "../support/objects.ts";
+import { restock } from "../support/operator.ts";
+
+const MAINTENANCE = { key: "maintenance", value: "soon", effect: "NoExecute" };
+const tolerations = [{ key: "maintenance", operator: "Exists" }];
+const term = (key, operator, ...values) => ({
+  matchExpressions: [{ key, operator, ...(values.length > 0 && { values }) }],
+});
+const affinity = (...terms) => ({ affinity: requiring(...terms) });
+const nodeNamed = (operator, name) => ({ matchFields: [{ key: "metadata.name", operator, values: [name] }] });
+const port = (hostPort, more = {}) => ({
+  containers: [container("main", {}, { ports: [{ containerPort: hostPort, hostPort, ...more }] })],
+});
+const sidecar = (requests, more = {}) => container("sidecar", requests, { restartPolicy: "Always", ...more });
+const init = (requests) => container("init", requests, { command: ["/bin/busybox", "true"] });
+
+const LABELS_BEFORE = { region: "r0", hpc: "true", tier: "5", zone: "a" };
+const LABELS_AFTER = { region: "rx", hpc: null, tier: "2", spot: "true" };
+
+/** Name, spec, and the reason it is refused for, if it is. Each inner list is created in a later second. */
+const RUNNING = [
+  [
+    ["plain", {}],
+    ["selects-changed", { nodeSelector: { region: "r0" }, requests: { cpu: "400m" } }, "NodeAffinity"],
+    ["selects-kept", { nodeSelector: { zone: "a" } }],
+    ["in-removed", affinity(term("hpc", "In", "true")), "NodeAffinity"],
+    ["in-either", affinity(term("region", "In", "r0", "rx"))],
+    ["not-in", affinity(term("region", "NotIn", "rx")), "NodeAffinity"],
+    ["not-in-absent", affinity(term("hpc", "NotIn", "false"))],
+    ["exists", affinity(term("hpc", "Exists")), "NodeAffinity"],
+    ["does-not-exist", affinity(term("spot", "DoesNotExist")), "NodeAffinity"],
+    ["greater", affinity(term("tier", "Gt", "2")), "NodeAffinity"],
+    ["less", affinity(term("tier", "Lt", "6"))],
+    ["second-term", affinity(term("hpc", "Exists"), term("zone", "In", "a"))],
+    ["own-name", affinity(nodeNamed("In", NODE))],
+    [
+      "only-prefers",
+      {
+        affinity: {
+          nodeAffinity: {
+            preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 1, preference: term("hpc", "Exists") }],
+          },
+        },
+      },
+    ],
+    ["intolerant", { tolerations: [] }, "TaintToleration"],
+    ["wrong-value", { tolerations: [{ key: "maintenance", value: "later" }] }, "TaintToleration"],
+    ["tolerates-all", { tolerations: [{ operator: "Exists" }] }],
+    ["port-holder", port(9000)],
+    ["holds-gpu", { requests: { [GPU]: 1 } }],
+    ["holds-deleted", { requests: { "example.com/deleted": 1 } }],
+    ["old-dongle", { requests: { [DONGLE]: 2 } }],
+    ["old-memory", { requests: { memory: "400Mi" } }],
+  ],
+  [
+    ["takes-freed-cpu", { requests: { cpu: "400m" } }],
+    ["new-dongle", { requests: { [DONGLE]: 2 } }, `OutOf${DONGLE}`],
+    [
+      "big-init",
+      { requests: { memory: "50Mi" }, initContainers: [sidecar({ memory: "100Mi" }), init({ memory: "150Mi" })] },
+      "OutOfmemory",
+    ],
+    ["storage", { requests: { "ephemeral-storage": "200Mi" } }, "OutOfephemeral-storage"],
+  ],
+  [
+    ["last-dongle", { requests: { [DONGLE]: 1 } }],
+    ["cpu-with-sidecar", { requests: { cpu: "60m" }, initContainers: [sidecar({ cpu: "60m" })] }, "OutOfcpu"],
+    ["small-init", { requests: { memory: "150Mi" }, initContainers: [init({ memory: "150Mi" })] }],
+  ],
+];
+
+/** These could never have started, so they are bound while the kubelet is away. */
+const BOUND = [
+  [
+    ["port-taken", port(9000), "NodePorts"],
+    ["port-on-one-address", port(9000, { hostIP: "127.0.0.1" }), "NodePorts"],
+    [
+      "port-in-sidecar",
+      { initContainers: [sidecar({}, { ports: [{ containerPort: 9000, hostPort: 9000 }] })] },
+      "NodePorts",
+    ],
+    ["port-udp", port(9000, { protocol: "UDP" })],
+    ["other-name", affinity(nodeNamed("NotIn", NODE)), "NodeAffinity"],
+    ["not-a-number", affinity(term("zone", "Gt", "0")), "NodeAffinity"],
+    ["huge-pages", { requests: { "hugepages-2Mi": "64Gi", memory: "1Mi" } }, "OutOfhugepages-2Mi"],
+    ["overhead", { runtimeClassName: "heavy" }, "OutOfcpu"],
+    ["pod-level", { resources: { requests: { cpu: "200m" } }, containers: [container("main")] }, "OutOfcpu"],
+  ],
+  [["takes-last-place", {}]],
+  [["one-too-many", {}, "OutOfpods"]],
+];
+
+await withMachine(TRIAL_MACHINE, (machine) => {
+  const { cluster, api, fleet } = machine;
+
+  async function addAll(seconds) {
+    for (const pods of seconds) {
+      await nextSecond();
+      await Promise.all(pods.map(([name, spec]) => machine.addPod(name, { nodeName: NODE, tolerations, ...spec })));
+    }
+  }
+
+  test("preflight names exactly the pods that a restarted kubelet refuses, with the kubelet's own reasons", async () => {
+    await machine.reset();
+    await api.create("/apis/node.k8s.io/v1/runtimeclasses", {
+      metadata: { name: "heavy" },
+      handler: "runc",
+      overhead: { podFixed: { cpu: "200m" } },
+    });
+    await fleet.label(NODE, LABELS_BEFORE);
+    await fleet.someoneWrites(NODE, values({ [DONGLE]: 5, "example.com/deleted": 1 }));
+    await startDevicePlugin(GPU, 1);
+    await fleet.valueBecomes(NODE, GPU, "1/1");
+    await machine.addPod("finished", {
+      nodeName: NODE,
+      restartPolicy: "Never",
+      containers: [init({ cpu: "450m" })],
+      nodeSelector: { hpc: "true" },
+    });
+    await machine.fateBecomes("finished", "Succeeded");
+    await addAll(RUNNING);
+    for (const [name] of RUNNING.flat()) await machine.fateBecomes(name, "Running");
+    assert.equal((await restock(cluster.kubeconfig, ["preflight", NODE, "--strict"])).code, 0);
+
+    await machine.stopKubelet();
+    await addAll(BOUND);
+    await fleet.label(NODE, LABELS_AFTER);
+    await fleet.taint(NODE, MAINTENANCE);
+    await fleet.someoneWrites(NODE, values({ "example.com/deleted": null }));
+    const all = [...RUNNING, ...BOUND].flat();
+    const doomed = new Map(all.filter(([, , reason]) => reason).map(([name, , reason]) => [name, reason]));
+    const settings = await shrinkNode(machine, {
+      cpuMilli: 500,
+      memoryMi: 600,
+      storageMi: 100,
+      pods: all.length - doomed.size,
+      dongles: 3,
+    });
+
+    const { code, predicted, refused } = await predictAndRestart(machine, settings);
+    assert.deepEqual(refused, doomed);
+    assert.deepEqual(new Map([...predicted].map(([name, { reason }]) => [name, reason])), refused);
+    assert.deepEqual([...new Set([...predicted.values()].map(({ certainty }) => certainty))], ["certain"]);
+    assert.equal(code, 1);
+  });
+
+  test("a pod that holds a plugin's device is lost in a reboot, for the reason that preflight gives", async () => {
+    await machine.reset();
+    await startDevicePlugin(GPU, 1);
+    await fleet.valueBecomes(NODE, GPU, "1/1");
+    await machine.runPod("holder", { requests: { [GPU]: 1 } });
+    const { stdout } = await restock(cluster.kubeconfig, ["preflight", NODE, "--event=reboot", "-o=json"]);
+    await machine.powerOff();
+    await machine.startKubelet();
+    await machine.fateBecomes("holder", JSON.parse(stdout).nodes[0].pods[0].reason);
+  });
+});

@@ -1,0 +1,140 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { startDevicePlugin } from "../support/kubelet/device-plugin.ts";
+import { NODE_NAME as NODE } from "../support/kubelet/isolation.ts";
+import { withMachine } from "../support/kubelet/suite.ts";
+import { DONGLE, GPU } from "../support/objects.ts";
+import { operatorFor, restock } from "../support/operator.ts";
+import { becomes, eventually } from "../support/wait.ts";
+
+await withMachine({ graceSeconds: 12 }, (machine) => {
+  const { cluster, fleet } = machine;
+
+  /** A node with a live plugin, a policy for it, a pod that has its device, and restock at work. */
+  async function trainingJob(t) {
+    await machine.reset();
+    await startDevicePlugin(GPU, 2);
+    await fleet.valueBecomes(NODE, GPU, "2/2");
+    await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU }], advertise: [{ name: DONGLE, quantity: 4 }] });
+    const operator = await operatorFor(t, cluster);
+    await fleet.valueBecomes(NODE, DONGLE, "4/4");
+    await machine.runPod("train", { requests: { [GPU]: 1, [DONGLE]: 1 } });
+    await becomes(() => machine.starts("train"), [true]);
+    return operator;
+  }
+
+  test("a pod bound to a reimaged node is refused instead of starting without its GPU", async (t) => {
+    await trainingJob(t);
+    await machine.reimage();
+    await machine.fateBecomes("train", `OutOf${GPU}`);
+    assert.equal(await fleet.value(NODE, GPU), "0/0");
+    assert.ok(!(await machine.starts("train")).includes(false));
+
+    await startDevicePlugin(GPU, 2);
+    await fleet.valueBecomes(NODE, GPU, "2/2");
+    await machine.addPod("next", { requests: { [GPU]: 1 } });
+    await becomes(() => machine.starts("next"), [true]);
+  });
+
+  test("without restock the same pod starts without its GPU, and restock says so when it returns", async (t) => {
+    await (await trainingJob(t)).stop();
+    await machine.reimage();
+    await becomes(() => machine.starts("train"), [true, false], { timeoutMs: 60_000 });
+    assert.equal(await fleet.value(NODE, GPU), "2/2");
+
+    await operatorFor(t, cluster);
+    const event = await eventually(async () => (await fleet.events("train", "StartedWithoutDevice"))[0] ?? false, {
+      timeoutMs: 60_000,
+    });
+    assert.match(event.message, /example.com\/gpu has not reported/);
+  });
+
+  test("a pod that has its device gets no warning, though restock missed the boot", async (t) => {
+    await (await trainingJob(t)).stop();
+    await fleet.deletePod("train");
+    await machine.reimage();
+    await startDevicePlugin(GPU, 2);
+    await eventually(async () => {
+      await fleet.deletePod("late").catch(() => {});
+      await machine.addPod("late", { nodeName: NODE, requests: { [GPU]: 1 } });
+      await becomes(() => machine.starts("late"), [true], { timeoutMs: 10_000 });
+    });
+
+    const operator = await operatorFor(t, cluster);
+    await operator.logged(/stripped a resource/);
+    await fleet.valueBecomes(NODE, GPU, "2/2");
+    await fleet.conditionBecomes(NODE, "ExtendedResourcesReady", "True");
+    await operator.stop();
+    await operatorFor(t, cluster, { clockShiftSeconds: 60 });
+    await fleet.settle();
+    assert.deepEqual(await fleet.events("late", "StartedWithoutDevice"), []);
+    await machine.assertUnharmed("late");
+  });
+
+  test("the pod is also refused when the Node object was deleted in between", async (t) => {
+    await trainingJob(t);
+    await machine.powerOff({ wipe: true });
+    await fleet.deleteNode(NODE);
+    await machine.startKubelet({ flags: ["--node-labels=pool=gpu"] });
+    await machine.fateBecomes("train", `OutOf${GPU}`);
+    assert.equal(await fleet.value(NODE, GPU), "0/0");
+    assert.equal(await fleet.value(NODE, DONGLE), "4/4");
+  });
+
+  test("a plain kubelet restart kills no pod, and causes no write of KubeletRestartSafe", async (t) => {
+    await trainingJob(t);
+    await fleet.conditionBecomes(NODE, "KubeletRestartSafe", "True");
+    const writes = cluster.writesTo(NODE).length;
+    await machine.restartKubelet();
+    await fleet.valueBecomes(NODE, GPU, "0/0");
+    await startDevicePlugin(GPU, 2);
+    await fleet.valueBecomes(NODE, GPU, "2/2");
+    await fleet.settle();
+    await machine.assertUnharmed("train");
+    assert.doesNotMatch(JSON.stringify(cluster.writesTo(NODE).slice(writes)), /KubeletRestartSafe|capacity/);
+  });
+
+  test("a node that goes Unknown is stripped, and loses no pod when it comes back", async (t) => {
+    await trainingJob(t);
+    await machine.stopKubelet();
+    await fleet.conditionBecomes(NODE, "Ready", "Unknown");
+    await fleet.valueBecomes(NODE, GPU, "0/0");
+    assert.equal(await fleet.value(NODE, DONGLE), "4/4");
+    await machine.restartKubelet();
+    await startDevicePlugin(GPU, 2);
+    await fleet.valueBecomes(NODE, GPU, "2/2");
+    await machine.assertUnharmed("train");
+  });
+
+  test("lowering a value below what pods hold, then restarting the kubelet, kills nothing", async (t) => {
+    await trainingJob(t);
+    await machine.runPod("second", { requests: { [DONGLE]: 2 } });
+    await fleet.editPolicy("gpu", { advertise: [{ name: DONGLE, quantity: 1 }] });
+    await fleet.valueBecomes(NODE, DONGLE, "3/3");
+    await machine.restartKubelet();
+    await machine.assertUnharmed("train");
+    await machine.assertUnharmed("second");
+    await fleet.deletePod("second");
+    await fleet.valueBecomes(NODE, DONGLE, "1/1");
+  });
+
+  test("probe tells a live plugin from a value that was stale before restock came", async () => {
+    const STALE = "example.com/fpga";
+    await machine.reset();
+    await startDevicePlugin(STALE, 3);
+    await fleet.valueBecomes(NODE, STALE, "3/3");
+    await machine.reimage();
+    await startDevicePlugin(GPU, 2);
+    await fleet.valueBecomes(NODE, GPU, "2/2");
+    await machine.runPod("train", { requests: { [GPU]: 1 } });
+    await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU }, { name: STALE }] });
+
+    const { code, stdout } = await restock(cluster.kubeconfig, ["probe", NODE, "--yes", "--timeout=5", "-o", "json"]);
+    assert.deepEqual(JSON.parse(stdout).nodes[0].resources, [
+      { name: STALE, before: "3/3", after: "0/0", result: "stale" },
+      { name: GPU, before: "2/2", after: "2/2", result: "live" },
+    ]);
+    assert.equal(code, 1);
+    await machine.assertUnharmed("train");
+  });
+});

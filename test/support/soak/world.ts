@@ -1,0 +1,107 @@
+// The nodes and policies of a soak, the things that happen to them, and notes of what was done.
+import { NODES } from "../api.ts";
+import { GPU, valueIn, values } from "../objects.ts";
+import { ADVERTISED, declaredFor, faultsOf, faultsOfPatch, lostFrom, POOLS } from "./oracle.ts";
+
+export async function createWorld(api, fleet, { pick, between, chance }, size) {
+  const quantities = { fleet: 1, red: 2, blue: 3, fickle: 4 };
+  const notes = new Map(Array.from({ length: size }, (_, index) => [`soak-${index}`, { poolHistory: [] }]));
+  const faults = [];
+  let fickleUndeclaredAt = Number.NEGATIVE_INFINITY;
+  let marks = 0;
+
+  const advertise = (pool) =>
+    Object.entries(declaredFor(pool, quantities)).map(([name, quantity]) => ({ name, quantity }));
+  const notePool = (name, pool, { metadata }) => {
+    notes.get(name).pool = pool;
+    notes.get(name).poolHistory.push({ pool, version: Number(metadata.resourceVersion) });
+  };
+  async function create(name) {
+    const pool = pick(POOLS);
+    Object.assign(notes.get(name), { pluginIsLive: false, marks: [] });
+    notePool(name, pool, await fleet.addNode(name, { labels: { pool, soak: "true" } }));
+  }
+
+  const happenings = {
+    async recreate(name) {
+      await fleet.deleteNode(name);
+      await create(name);
+    },
+    async reboot(name) {
+      // The first identity is only recorded, so a boot before that is one that restock is not meant to see.
+      if (!(await fleet.node(name)).metadata.annotations?.["restock.dev/boot"]) return;
+      notes.get(name).pluginIsLive = false;
+      await fleet.reboot(name);
+    },
+    async startPlugin(name) {
+      notes.get(name).pluginIsLive = true;
+      await fleet.pluginReports(name, { [GPU]: 2 });
+    },
+    async relabel(name) {
+      const pool = pick(POOLS);
+      notePool(name, pool, await fleet.label(name, { pool }));
+    },
+    async zero(name) {
+      // Only what restock has on record: a zero for any other name would rightly be left alone.
+      const { metadata } = await fleet.node(name);
+      const resource = pick(ADVERTISED);
+      if (!metadata.annotations?.["restock.dev/advertised"]?.split(",").includes(resource)) return;
+      const patch = {
+        metadata: { resourceVersion: metadata.resourceVersion },
+        status: values({ [resource]: pick([0, null, 77]) }),
+      };
+      await api
+        .strategicPatch(`${NODES}/${name}/status`, patch, { manager: "kubelet" })
+        .catch((error) => error.status === 409 || Promise.reject(error));
+    },
+    async editPolicy() {
+      const which = pick(["fleet", "red", "blue", "fickle"]);
+      const wasUndeclared = !quantities.fickle;
+      quantities[which] = which === "fickle" && chance(0.5) ? 0 : between(1, 9);
+      if (!quantities.fickle) fickleUndeclaredAt = Number.POSITIVE_INFINITY;
+      const policy = which === "fickle" ? "red" : which;
+      await fleet.editPolicy(policy, { advertise: advertise(policy === "fleet" ? "none" : policy) });
+      if (wasUndeclared && quantities.fickle) fickleUndeclaredAt = performance.now();
+    },
+    async otherWriter(name) {
+      const note = notes.get(name);
+      faults.push(...lostFrom(await fleet.node(name), note));
+      const [added, dropped] = [`other.io/m${marks++}`, note.marks.length > 1 ? note.marks.shift() : undefined];
+      note.marks.push(added);
+      await fleet.editTaints(name, (taints) => [
+        ...taints.filter(({ key }) => key !== dropped),
+        { key: added, effect: "NoSchedule" },
+      ]);
+      await fleet.someoneWrites(name, {
+        conditions: [{ type: added, status: "True" }, ...(dropped ? [{ type: dropped, $patch: "delete" }] : [])],
+      });
+    },
+  };
+
+  const gate = { timeoutSeconds: 86_400, onTimeout: "Hold" };
+  await fleet.addPolicy("fleet", {
+    nodeSelector: { matchLabels: { soak: "true" } },
+    advertise: advertise("none"),
+    devicePlugins: [{ name: GPU }],
+    gate,
+  });
+  for (const pool of ["red", "blue"]) await fleet.addPolicy(pool, { priority: 1, advertise: advertise(pool) });
+  for (const name of notes.keys()) await create(name);
+
+  return {
+    happenings,
+    names: [...notes.keys()],
+    faults,
+    judgePatch: (name, patch) => faults.push(...faultsOfPatch(name, patch, notes.get(name), fickleUndeclaredAt)),
+
+    /** Does what the kubelets would for live plugins, and gives what is still wrong. */
+    async remainingFaults() {
+      const nodes = await api.list(NODES);
+      for (const node of nodes) {
+        if (notes.get(node.metadata.name).pluginIsLive && valueIn(node, GPU) !== "2/2")
+          await happenings.startPlugin(node.metadata.name);
+      }
+      return nodes.flatMap((node) => faultsOf(node, notes.get(node.metadata.name), quantities));
+    },
+  };
+}

@@ -1,0 +1,174 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import fc from "fast-check";
+import { slimSlice } from "../../src/model/dra.ts";
+import { readyCondition, sliceObject, values } from "../support/objects.ts";
+import { NOW, patched, pod, policy, rawNode, reconcile, SECOND } from "../support/planning.ts";
+
+const NAMES = ["a.io/x", "a.io/y", "b.io/z"];
+const NATIVE = ["cpu", "memory", "kubernetes.io/k"];
+const KEYS = ["restock.dev/not-ready", "restock.dev/other"];
+const { constantFrom: oneOf } = fc;
+const rarely = (arbitrary) => fc.oneof({ weight: 4, arbitrary: fc.constant(undefined) }, { weight: 1, arbitrary });
+
+const entry = oneOf(
+  undefined,
+  ["advertise", { quantity: 2 }],
+  ["advertise", { quantity: 5 }],
+  ["advertise", { fromLabel: "count" }],
+  ["advertise", { expression: "node.capacity['cpu'] / 4" }],
+  ["devicePlugins", {}],
+  ["devicePlugins", { minimumFromLabel: "count", pruneAfterSeconds: 600 }],
+  ["waitFor", {}],
+);
+
+const spec = fc
+  .record({
+    entries: fc.tuple(...NAMES.map(() => entry)),
+    pattern: rarely(oneOf({ name: "a.io/*" }, { name: "a.io/*", minimum: 0, pruneAfterSeconds: 600 })),
+    priority: fc.nat(1),
+    dryRun: rarely(fc.constant(true)),
+    nodeSelector: oneOf(...["n", "n", "n", "other", "not valid"].map((pool) => ({ matchLabels: { pool } }))),
+    draDrivers: rarely(fc.constant([{ name: "d" }])),
+    gate: fc.option(fc.record({ taintKey: oneOf(...KEYS), onTimeout: oneOf("Open", "Hold") }), {
+      nil: undefined,
+      freq: 2,
+    }),
+  })
+  .map(({ entries, pattern, ...rest }) => {
+    const lists = { advertise: [], devicePlugins: pattern ? [pattern] : [], waitFor: [] };
+    for (const [index, each] of entries.entries()) if (each) lists[each[0]].push({ name: NAMES[index], ...each[1] });
+    return { ...rest, ...lists };
+  });
+
+const amounts = fc.dictionary(oneOf(...NAMES), oneOf(0, 1, 5));
+const forgedNames = fc.subarray([...NAMES, ...NATIVE]).map(String);
+
+/** Something that happens to the node, as a patch. */
+const mishap = fc.oneof(
+  fc.constant({}),
+  amounts.map((each) => ({ status: values(each) })),
+  amounts.map((each) => ({ status: { allocatable: values(each).allocatable } })),
+  oneOf("first", "second", "").map((bootID) => ({ status: { nodeInfo: { bootID } } })),
+  oneOf("True", "False", "Unknown").map((status) => ({ status: { conditions: [readyCondition(status)] } })),
+  oneOf("0", "3", "x", null).map((count) => ({ metadata: { labels: { count } } })),
+  fc
+    .subarray([...KEYS, "node.kubernetes.io/out-of-service", "theirs"])
+    .map((keys) => ({ spec: { taints: keys.map((key) => ({ key, effect: "NoSchedule" })) } })),
+  fc
+    .record(
+      {
+        "restock.dev/advertised": forgedNames,
+        "restock.dev/plugins": forgedNames,
+        "restock.dev/state": fc.json({ maxDepth: 2 }),
+      },
+      { requiredKeys: [] },
+    )
+    .map((annotations) => ({ metadata: { annotations } })),
+);
+
+const step = fc.record({
+  mishap,
+  specs: fc.option(fc.array(spec, { maxLength: 3 }), { nil: undefined, freq: 2 }),
+  seconds: oneOf(0, 40, 1000),
+  pods: fc.oneof(oneOf("pending", "off"), fc.array(amounts, { maxLength: 2 })),
+  slices: oneOf("pending", "unavailable", [], [slimSlice(sliceObject("n", "d", 1))]),
+  served: rarely(fc.subarray(NAMES)),
+});
+
+const history = fc.tuple(
+  fc.record({ ageSeconds: oneOf(1, 86_400), resources: amounts, byHand: fc.subarray(NAMES) }),
+  fc.array(step, { minLength: 1, maxLength: 6 }),
+);
+
+/** Checks every reconcile in the life of a random node, so that the records it meets are ones that restock wrote. */
+function always(name, check) {
+  test(name, () => {
+    const property = fc.property(history, ([options, steps]) => {
+      let [node, policies, now] = [rawNode(options), [], NOW];
+      for (const { mishap, specs, seconds, pods, ...devices } of steps) {
+        node = patched(node, mishap);
+        policies = specs?.map((each, index) => policy(`p${index}`, each)) ?? policies;
+        now += seconds * SECOND;
+        const world = {
+          ...devices,
+          now,
+          pods: Array.isArray(pods) ? pods.map((requests, index) => pod(`pod-${index}`, { requests })) : pods,
+        };
+        const result = reconcile(node, policies, world);
+        check({ before: node, policies, world, ...result });
+        node = result.node;
+      }
+    });
+    fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 1500) });
+  });
+}
+
+const written = ([status]) =>
+  ["capacity", "allocatable"].flatMap((side) => Object.entries(status?.status?.[side] ?? {}));
+const declaredUnder = (policies, list) =>
+  policies
+    .filter(({ spec }) => spec && !spec.dryRun && spec.nodeSelector.matchLabels.pool === "n")
+    .flatMap(({ spec }) => spec[list].map(({ name }) => name));
+
+always("applying a plan and planning again gives no change", ({ node, policies, world }) => {
+  assert.deepEqual(reconcile(node, policies, world).patches, [undefined, undefined]);
+});
+
+always("a plan that stopped between its two writes needs only the second", ({ before, patches, policies, world }) => {
+  assert.deepEqual(reconcile(patched(before, patches[0]), policies, world).patches, [undefined, patches[1]]);
+});
+
+always("a positive value is written only to an advertised name, and never to a plugin's", ({ patches, policies }) => {
+  for (const [name, value] of written(patches)) {
+    if (Number(value) > 0)
+      assert.ok(
+        declaredUnder(policies, "advertise").includes(name) && !declaredUnder(policies, "devicePlugins").includes(name),
+        name,
+      );
+  }
+});
+
+always("a zero is never written to an advertised name", ({ patches, policies, node }) => {
+  for (const [name] of written(patches).filter(([, value]) => value === "0")) {
+    assert.ok(
+      declaredUnder(policies, "devicePlugins").includes(name) || !declaredUnder(policies, "advertise").includes(name),
+      name,
+    );
+    assert.ok(!node.metadata.annotations["restock.dev/advertised"]?.split(",").includes(name), name);
+  }
+});
+
+always("no native resource and no foreign taint is touched", ({ patches, before, node }) => {
+  assert.deepEqual(
+    written(patches).filter(([name]) => !NAMES.includes(name)),
+    [],
+  );
+  const foreign = ({ spec }) => (spec.taints ?? []).filter(({ key }) => !KEYS.includes(key));
+  assert.deepEqual(foreign(node), foreign(before));
+});
+
+always("a value is never written below what the listed pods hold", ({ patches, world: { pods } }) => {
+  for (const [name, value] of written(patches)) {
+    if (Number(value) > 0 && Array.isArray(pods))
+      assert.ok(Number(value) >= pods.reduce((sum, { requests }) => sum + (requests.get(name) ?? 0), 0));
+  }
+});
+
+always("the order of the policies does not matter", ({ before, policies, world, plan }) => {
+  for (const order of [policies.toReversed(), [...policies.slice(1), ...policies.slice(0, 1)]])
+    assert.deepEqual(reconcile(before, order, world).plan, plan);
+});
+
+always("a paused node gets no write", ({ before, policies, world }) => {
+  assert.deepEqual(
+    reconcile(patched(before, { metadata: { annotations: { "restock.dev/paused": "true" } } }), policies, world)
+      .patches,
+    [undefined, undefined],
+  );
+});
+
+always("putting every policy in dryRun causes no write", ({ node, policies, world }) => {
+  const dry = policies.map((each) => (each.spec ? { ...each, spec: { ...each.spec, dryRun: true } } : each));
+  assert.deepEqual(reconcile(node, dry, world).patches, [undefined, undefined]);
+});
