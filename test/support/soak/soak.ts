@@ -50,7 +50,8 @@ export async function soak({
     turn = done.catch(() => {});
     return done;
   };
-  let operator;
+  let operator = await launch();
+  await operator.ready();
   let [faulty, killsOwed] = [!calm, 0];
   const turns = { write: 0, read: 0 };
 
@@ -73,8 +74,6 @@ export async function soak({
     count(fault);
     return fault;
   };
-  operator = await launch();
-  await operator.ready();
 
   const outages = {
     "cut watches": () => proxy.watches().map((watch) => watch.cut()),
