@@ -2,6 +2,7 @@
 import { getNode, POLICIES } from "../controller/api.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus, tolerate } from "../kube/errors.ts";
+import { parseJson } from "../kube/json.ts";
 import { list } from "../kube/list.ts";
 import { ACTIVE_PODS, DAEMON_SETS, DEVICE_CLASSES, NODES, onNode, PODS, SLICES } from "../kube/resources.ts";
 import { byName, groupBy } from "../model/collections.ts";
@@ -23,6 +24,12 @@ function counting<Raw, T>(what: string, slim: (raw: Raw) => T): (raw: Raw) => T 
   };
 }
 
+export async function readNode(client: KubeClient, name: string): Promise<Node> {
+  const reply = await getNode(client, name).catch(tolerate(404));
+  if (!reply) throw new Error(`there is no node named "${name}"`);
+  return slimNode(parseJson(reply));
+}
+
 /** The named nodes, else those that match the selector, else all. */
 export async function readNodes(client: KubeClient, names: readonly string[], selector?: string): Promise<Node[]> {
   if (names.length > 0 && selector !== undefined) throw new Error("give node names or --selector, not both");
@@ -31,11 +38,7 @@ export async function readNodes(client: KubeClient, names: readonly string[], se
     return (await list(client, options, counting("nodes", slimNode))).items.sort(byName);
   }
   const nodes: Node[] = [];
-  for (const name of new Set(names)) {
-    const raw = await getNode(client, name).catch(tolerate(404));
-    if (!raw) throw new Error(`there is no node named "${name}"`);
-    nodes.push(slimNode(raw));
-  }
+  for (const name of new Set(names)) nodes.push(await readNode(client, name));
   return nodes;
 }
 

@@ -1,6 +1,7 @@
 import { getNode } from "../controller/api.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus } from "../kube/errors.ts";
+import { parseJson } from "../kube/json.ts";
 import { type Node, slimNode } from "../model/node.ts";
 
 const ATTEMPTS = 10;
@@ -12,7 +13,7 @@ export async function editNode<T>(client: KubeClient, first: Node, edit: (node: 
       return await edit(node);
     } catch (error) {
       if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
-      node = slimNode(await getNode(client, node.name));
+      node = slimNode(parseJson(await getNode(client, node.name)));
     }
   }
 }

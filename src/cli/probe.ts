@@ -1,9 +1,9 @@
 import type { Command } from "commander";
-import { getNode, patchNodeStatus } from "../controller/api.ts";
+import { patchNodeStatus } from "../controller/api.ts";
 import { pause } from "../kube/backoff.ts";
 import { KubeClient } from "../kube/client.ts";
 import { plural, someOf } from "../model/collections.ts";
-import { isOutOfService, isPaused, type Node, slimNode } from "../model/node.ts";
+import { isOutOfService, isPaused, type Node } from "../model/node.ts";
 import type { Policy } from "../model/policy.ts";
 import { noWrites, statusPatch } from "../plan/diff.ts";
 import { readRecord } from "../plan/record.ts";
@@ -11,7 +11,7 @@ import { resolve } from "../plan/resolve.ts";
 import { isStrippable } from "../plan/strip.ts";
 import type { Change } from "../plan/types.ts";
 import { isPositive, showValue, valueOn } from "../plan/values.ts";
-import { readNodes, readServed, requirePolicies } from "./cluster.ts";
+import { readNode, readNodes, readServed, requirePolicies } from "./cluster.ts";
 import { editNode } from "./edit-node.ts";
 import { handle, outputOption, type ReaderOptions, wholeNumber, yesOption } from "./options.ts";
 import { confirm, EXIT, type ExitCode, note, paint, printStructured, printTable, progress } from "./terminal.ts";
@@ -56,7 +56,7 @@ function zeroesFor(node: Node, policies: readonly Policy[], served: ReadonlySet<
 
 async function awaitReturn(client: KubeClient, name: string, zeroed: readonly Change[], deadline: number) {
   for (;;) {
-    const node = slimNode(await getNode(client, name));
+    const node = await readNode(client, name);
     const resources = zeroed.map(({ resource, from }) => {
       const value = valueOn(node, resource);
       // The kubelet keeps a plugin that has gone at N/0 for five minutes.

@@ -168,7 +168,8 @@ export class Controller {
 
   async #work(job: Job): Promise<void> {
     if (!this.#isActive) return;
-    const { outcome, wakeAt } = await this.#reconciler.reconcile(job);
+    const { outcome, wakeAt, plannedAt = 0 } = await this.#reconciler.reconcile(job);
+    this.#queue.forget(job.key, plannedAt);
     this.#record(job.key, outcome);
     if (wakeAt !== undefined) this.#queue.addAfter(job.key, wakeAt - Date.now());
   }

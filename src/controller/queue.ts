@@ -69,6 +69,11 @@ export class KeyedQueue {
     this.#timers.set(key, setTimeout(fire, Math.min(delayMs, MAX_TIMER_MS)));
   }
 
+  /** For a run that has read its inputs again since it began: what was added before that needs no run of its own. */
+  forget(key: string, addedBefore: number): void {
+    if ((this.#waiting.get(key)?.lastAddedAt ?? Infinity) < addedBefore) this.#waiting.delete(key);
+  }
+
   /** Drops all that has not begun. */
   clear(): void {
     this.#normal.clear();

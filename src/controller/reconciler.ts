@@ -29,6 +29,8 @@ export interface Reconciled {
   /** Undefined for a node that is gone. */
   readonly outcome: Outcome | undefined;
   readonly wakeAt?: number | undefined;
+  /** When the last plan's inputs were read, on the monotonic clock. */
+  readonly plannedAt?: number;
 }
 
 /** A run that needs more requests than this is losing to another writer, and goes back to the queue. */
@@ -76,26 +78,28 @@ export class Reconciler {
 
   async reconcile({ key: name, firstAddedAt, lastAddedAt }: Job): Promise<Reconciled> {
     const { client, caches, contests } = this.parts;
-    let readAt = lastAddedAt;
     let conflict: unknown;
     for (let step = 0; step < MAX_STEPS; step++) {
       const node = caches.nodes.items.get(name);
       if (!node) return { outcome: undefined };
-      const now = Date.now();
+      const [now, plannedAt] = [Date.now(), performance.now()];
       const contested = contests.on(name, now);
       const input = { ...caches.inputFor(node, now), held: contested.held };
       const plan = await this.#plan(input);
       try {
-        if (removesSomething(plan)) await caches.policies.confirm(readAt);
+        if (removesSomething(plan)) await caches.policies.confirm(step === 0 ? lastAddedAt : plannedAt);
         if (input.policies !== caches.policies.all || (await this.#write(node, plan, contested, firstAddedAt)))
           continue;
-        return { outcome: outcomeOf(input, plan, contested), wakeAt: earliest([plan.wakeAt, contested.wakeAt], now) };
+        return {
+          outcome: outcomeOf(input, plan, contested),
+          wakeAt: earliest([plan.wakeAt, contested.wakeAt], now),
+          plannedAt,
+        };
       } catch (error) {
         if (hasStatus(error, 404) && (await this.#isGone(name))) return { outcome: undefined };
         if (!hasStatus(error, 409)) throw error;
         conflict = error;
         if (caches.nodes.items.get(name) === node) caches.nodes.remember(await getNode(client, name));
-        readAt = performance.now();
       }
     }
     throw (

@@ -6,6 +6,7 @@ import { backoffMs, pause } from "./backoff.ts";
 import { type ConfigOptions, loadConfig } from "./config.ts";
 import { CredentialSource } from "./credentials.ts";
 import { ApiError, hasStatus, type Status } from "./errors.ts";
+import { parseJson } from "./json.ts";
 import { pathOf, resourceName, type Target } from "./resources.ts";
 
 const METHODS = { get: "GET", list: "GET", watch: "GET", create: "POST", update: "PUT", patch: "PATCH" } as const;
@@ -68,12 +69,16 @@ export class KubeClient {
   }
 
   async json<T>(call: Call): Promise<T> {
+    return parseJson(await this.bytes(call));
+  }
+
+  async bytes(call: Call): Promise<Buffer> {
     let chunks: Buffer[] = [];
     await this.stream(call, () => {
       chunks = [];
       return (chunk) => chunks.push(chunk);
     });
-    return JSON.parse(Buffer.concat(chunks).toString());
+    return Buffer.concat(chunks);
   }
 
   /** Gives a successful response's body, as it arrives, to the function that `open` returns. */

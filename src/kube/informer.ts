@@ -2,6 +2,7 @@ import type { Log } from "../telemetry/log.ts";
 import { backoffMs, pause } from "./backoff.ts";
 import type { KubeClient } from "./client.ts";
 import { ApiError, errorFields, hasStatus } from "./errors.ts";
+import { parseJson, peekVersion } from "./json.ts";
 import { list } from "./list.ts";
 import { type Query, type Resource, resourceName } from "./resources.ts";
 import { type WatchEvent, watch } from "./watch.ts";
@@ -29,7 +30,8 @@ export interface InformerOptions<Raw, T> {
 }
 
 /** Versions are etcd revisions. Should one ever not be a number, the later arrival counts as the newer. */
-const isNotAfter = (a: Cached, b: Cached): boolean => Number(a.resourceVersion) <= Number(b.resourceVersion);
+const isNotAfter = (a: Pick<Cached, "resourceVersion">, b: Cached): boolean =>
+  Number(a.resourceVersion) <= Number(b.resourceVersion);
 
 /** A cache of one kind, kept current by list and watch. It never gives up. */
 export class Informer<Raw extends RawObject, T extends Cached> {
@@ -59,13 +61,20 @@ export class Informer<Raw extends RawObject, T extends Cached> {
   }
 
   /** Takes an object from the reply to a request, which is usually ahead of the watch. It tells no listener. */
-  remember(raw: Raw): T {
-    const item = this.#options.slim(raw);
+  remember(reply: Buffer): void {
+    if (this.#cachedVersionOf(reply)) return;
+    const item = this.#options.slim(parseJson(reply));
     const key = this.#options.keyOf(item);
     const cached = this.#items.get(key);
     // An object that is not cached may have been deleted since, and only the watch can tell.
     if (cached && !isNotAfter(item, cached)) this.#items.set(key, item);
-    return item;
+  }
+
+  /** Each of restock's writes comes back twice, as a reply and on the watch. Only the first needs parsing. */
+  #cachedVersionOf(bytes: Buffer): string | undefined {
+    const head = peekVersion(bytes);
+    const cached = head && this.#items.get(head.name);
+    return cached && isNotAfter(head, cached) ? head.resourceVersion : undefined;
   }
 
   /** For a caller that has found the cache to be wrong. */
@@ -156,10 +165,18 @@ export class Informer<Raw extends RawObject, T extends Cached> {
     const { resource, query, watchSeconds = 20 } = this.#options;
     const seconds = Math.round(watchSeconds * (1 + Math.random() / 4));
     const from = performance.now();
-    await watch<Raw>(this.#client, { resource, query, ...position, seconds, signal }, (event) => {
-      this.#apply(event);
-      position.resourceVersion = event.object.metadata.resourceVersion ?? position.resourceVersion;
+    const advance = (resourceVersion = position.resourceVersion) => {
+      position.resourceVersion = resourceVersion;
       this.lastSync = Date.now();
+    };
+    const skip = (line: Buffer) => {
+      const known = this.#cachedVersionOf(line);
+      if (known) advance(known);
+      return known !== undefined;
+    };
+    await watch<Raw>(this.#client, { resource, query, ...position, seconds, signal, skip }, (event) => {
+      this.#apply(event);
+      advance(event.object.metadata.resourceVersion);
     });
     if (performance.now() - from > seconds * 500) this.lastSync = Date.now();
   }

@@ -1,5 +1,6 @@
 import type { KubeClient } from "./client.ts";
 import { ApiError, type Status } from "./errors.ts";
+import { parseJson } from "./json.ts";
 import { resourceName, type Target } from "./resources.ts";
 
 export interface WatchEvent<Raw> {
@@ -12,6 +13,8 @@ export interface WatchOptions extends Target {
   /** The server ends the watch after this long, so any longer silence means that the connection is dead. */
   readonly seconds: number;
   readonly signal: AbortSignal;
+  /** Sees each line first. A line that it accepts is not parsed. */
+  skip(line: Buffer): boolean;
 }
 
 const NEWLINE = 10;
@@ -31,19 +34,11 @@ export async function watch<Raw>(
     timeoutSeconds: String(seconds),
   };
   let partial: Buffer[] = [];
-  const onLine = (line: string) => {
-    if (line.trim() === "") return;
-    const event: WatchEvent<Raw> | { type: "ERROR"; object: Status } = parseLine(line);
+  const onLine = (line: Buffer) => {
+    if (line.length === 0 || options.skip(line)) return;
+    const event = parseJson<WatchEvent<Raw> | { type: "ERROR"; object: Status }>(line);
     if (event.type === "ERROR") throw new ApiError("watch", resourceName(options), event.object);
     onEvent(event);
-  };
-  const parseLine = (line: string) => {
-    try {
-      return JSON.parse(line);
-    } catch {
-      // Not the parser's message, which quotes the line: a pod's may hold secrets.
-      throw new Error(`the watch of ${resourceName(options)} sent a line that is not JSON`);
-    }
   };
   await client.stream({ ...options, verb: "watch", query, timeoutMs: seconds * 1200 }, () => (chunk) => {
     let start = 0;
@@ -52,7 +47,7 @@ export async function watch<Raw>(
       const line = partial.length > 0 ? Buffer.concat([...partial, tail]) : tail;
       partial = [];
       start = end + 1;
-      onLine(line.toString());
+      onLine(line);
     }
     if (start < chunk.length) partial.push(chunk.subarray(start));
   });

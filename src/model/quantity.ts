@@ -47,6 +47,8 @@ export type Count = { kind: "count"; count: number } | { kind: "invalid"; why: s
 
 /** Reads a value that an extended resource may have: whole, not negative, and at most `MAX_COUNT`. */
 export function parseCount(quantity: string | number): Count {
+  if (typeof quantity === "number" && Number.isSafeInteger(quantity) && quantity >= 0)
+    return { kind: "count", count: quantity };
   const invalid = (why: string): Count => ({
     kind: "invalid",
     why: `${JSON.stringify(clip(String(quantity), 64))} ${why}`,

@@ -1,0 +1,27 @@
+// Parsing objects is most of what restock spends its time on. The API server writes the fields of its own kinds in a
+// fixed order, so the few that say whether to parse at all can be read off the start. Any other order is simply parsed.
+
+export function parseJson<T>(bytes: Buffer): T {
+  try {
+    return JSON.parse(bytes.toString());
+  } catch {
+    // Not the parser's message, which quotes the text: a pod's may hold secrets.
+    throw new Error("the API server's answer is not whole JSON");
+  }
+}
+
+const TYPE = '\\{"kind":"\\w+","apiVersion":"[\\w./]+","metadata":';
+const OBJECT_HEAD = new RegExp(
+  `^(?:\\{"type":"MODIFIED","object":)?${TYPE}\\{"name":"([\\w.-]+)","uid":"[\\w-]+","resourceVersion":"(\\d+)"`,
+);
+const LIST_HEAD = new RegExp(`^${TYPE}\\{"resourceVersion":"\\d+","continue":"([\\w=-]+)"`);
+
+/** The name and version of a cluster-scoped object, or of the one in a MODIFIED event. */
+export function peekVersion(bytes: Buffer): { name: string; resourceVersion: string } | undefined {
+  const [, name, resourceVersion] = OBJECT_HEAD.exec(bytes.toString("latin1", 0, 512)) ?? [];
+  return name && resourceVersion ? { name, resourceVersion } : undefined;
+}
+
+/** The token for the next page of a list. */
+export const peekContinue = (bytes: Buffer): string | undefined =>
+  LIST_HEAD.exec(bytes.toString("latin1", 0, 2048))?.[1];
