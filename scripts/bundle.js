@@ -1,10 +1,24 @@
+import { join } from "node:path";
 import { build } from "esbuild";
+
+/** Of the Kubernetes client only the kubeconfig is used, but its index would bring in every generated model. */
+const dropUnusedModels = {
+  name: "drop-unused-models",
+  setup: (bundler) =>
+    bundler.onResolve({ filter: /^\.\.?\// }, ({ resolveDir, path }) =>
+      resolveDir.includes(join("client-node", "dist", "gen"))
+        ? { path: join(resolveDir, path), sideEffects: false }
+        : undefined,
+    ),
+};
 
 export const bundle = (outfile, plugins = []) =>
   build({
     entryPoints: ["src/cli/main.ts"],
     outfile,
-    plugins,
+    plugins: [...plugins, dropUnusedModels],
+    // node-fetch loads this, with its Unicode tables, for versions of Node that had no URL.
+    alias: { "whatwg-url": "node:url" },
     bundle: true,
     platform: "node",
     target: "node20",
