@@ -56,6 +56,8 @@ export class Caches {
     });
     this.nodes = new Informer(client, log, {
       resource: NODES,
+      // A parsed page of Nodes is the largest thing that restock ever holds.
+      pageSize: 50,
       slim: slimNode,
       keyOf: ({ name }) => name,
       onChange(before, after) {

@@ -57,7 +57,9 @@ export class CredentialSource {
     const identity = `${options.ca}${options.cert}`;
     if (this.#pool?.identity !== identity) {
       this.dropIdleConnections();
-      this.#pool = { agent: Object.assign(options.agent as Agent, { keepAlive: true }), identity };
+      // One server and one identity need one name. Node's own holds the certificates, and is made anew for each request.
+      const agent = Object.assign(options.agent as Agent, { keepAlive: true, getName: () => "api-server" });
+      this.#pool = { agent, identity };
     }
     const headers = Object.fromEntries(
       Object.entries(options.headers ?? {}).map(([name, value]) => [name, String(value).trim()]),

@@ -57,3 +57,5 @@ export const interner = <T>(): ((value: T) => T) =>
     (value) => JSON.stringify(value),
     (value) => value,
   );
+
+export const sharedText = memoized(String, String);

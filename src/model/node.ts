@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { interner, memoized, own, type Strings } from "./collections.ts";
+import { interner, memoized, own, type Strings, sharedText } from "./collections.ts";
 import { isNativeName } from "./names.ts";
 import { type Amounts, parseAmounts, type RawAmounts } from "./quantity.ts";
 import type { Taint } from "./taint.ts";
@@ -64,7 +64,7 @@ export interface Node {
 
 const sharedAmounts = memoized((raw: RawAmounts) => JSON.stringify(raw), parseAmounts, 1000);
 const sharedNames = interner<string[]>();
-const NONE: readonly never[] = [];
+const sharedTaints = interner<Taint[]>();
 
 function kubeletWrote(entries: readonly ManagedFields[], capacity: Amounts): string[] | undefined {
   const kubelet = entries.filter(({ manager }) => manager === "kubelet");
@@ -91,7 +91,7 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
     createdAt: Date.parse(metadata.creationTimestamp ?? "") || 0,
     labels: metadata.labels ?? {},
     annotations: metadata.annotations ?? {},
-    taints: spec?.taints ?? NONE,
+    taints: sharedTaints(spec?.taints ?? []),
     capacity,
     allocatable: sharedAmounts(status?.allocatable ?? {}),
     boot: [bootID, machineID, systemUUID].map((part) => part.replaceAll("/", "_")).join("/"),
@@ -100,10 +100,10 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
     conditions: conditions
       .filter(({ type }) => type === RESOURCES_READY || type === RESTART_SAFE)
       .map(({ type, status, reason, message, lastTransitionTime }) => ({
-        type,
+        type: sharedText(type),
         status,
-        reason,
-        message,
+        reason: reason && sharedText(reason),
+        message: message && sharedText(message),
         lastTransitionTime,
       })),
     kubeletWrote: kubeletWrote(metadata.managedFields ?? [], capacity),

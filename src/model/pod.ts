@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { interner, memoized, type Strings } from "./collections.ts";
+import { interner, memoized, type Strings, sharedText } from "./collections.ts";
 import { type Amounts, parseAmounts, type RawAmounts } from "./quantity.ts";
 import { type Requirement, requirementsOf } from "./selector.ts";
 import type { Toleration } from "./taint.ts";
@@ -133,7 +133,6 @@ const sharedSelector = memoized(
 const sharedAffinity = interner<AffinityTerm[]>();
 const sharedTolerations = interner<Toleration[]>();
 const sharedPorts = interner<HostPort[]>();
-const sharedText = memoized(String, String);
 
 function requestsOf({ spec = {}, status }: RawPod): Amounts {
   // After a resize the kubelet admits what it has allocated, which may not yet be what the spec asks.
