@@ -32,7 +32,7 @@ const condition = (type, status) => ({
 async function addNode(api, index) {
   const name = nodeName(index);
   const labels = {
-    ...Object.fromEntries(range(27).map((label) => [`example.com/label-${label}`, `value-${index % (label + 1)}`])),
+    ...Object.fromEntries(range(27).map((label) => [`label-${label}`, `value-${index % (label + 1)}`])),
     "kubernetes.io/hostname": name,
     fleet: "bench",
     shard: String(index % SHARDS),
@@ -54,7 +54,7 @@ async function addNode(api, index) {
       operatingSystem: "linux",
     },
     images: range(50).map((image) => ({
-      names: [`example.com/app-${image}:${hash(`${image}`, 12)}`],
+      names: [`app-${image}:${hash(`${image}`, 7)}`],
       sizeBytes: 100_000_000 + image,
     })),
   };

@@ -8,7 +8,7 @@ import { NO_CONFIG, startOperator } from "../test/support/operator.ts";
 import { start, stop } from "../test/support/processes.ts";
 import { eventually } from "../test/support/wait.ts";
 
-export const LONG = { timeoutMs: 600_000, everyMs: 250 };
+export const LONG = { timeoutMs: 240_000, everyMs: 250 };
 
 /** Counts a process's log lines by what they say. */
 function follow(child) {
@@ -16,7 +16,10 @@ function follow(child) {
     ["restored a resource", "listed a node", "listed nodes", "listed pods"].map((phrase) => [phrase, 0]),
   );
   const progress = new EventEmitter();
+  let last = "";
+  child.on("close", () => progress.listenerCount("error") && progress.emit("error", new Error(`it ended: ${last}`)));
   createInterface({ input: child.stderr }).on("line", (line) => {
+    last = (last + line).slice(-2000);
     for (const [phrase, count] of counts) {
       if (!line.includes(phrase)) continue;
       counts.set(phrase, count + 1);

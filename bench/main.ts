@@ -16,6 +16,7 @@ const { values } = parseArgs({
   options: { nodes: text("5000"), pods: text("50000"), rounds: text("3"), reimages: text("0"), chart: text("") },
 });
 const [nodes, pods, rounds, reimages] = [values.nodes, values.pods, values.rounds, values.reimages].map(Number);
+if (!(nodes >= 1000 && nodes % 10 === 0)) throw new Error("--nodes must be a multiple of 10, and at least 1000");
 
 async function step(name, work) {
   const result = await work();
@@ -35,6 +36,8 @@ async function alternate(measurements) {
 }
 
 async function benchmark() {
+  // The baseline's watches name no version. With an etcd this old, they fail unless it reports its progress unasked.
+  process.env.ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL = "1s";
   const cluster = await startControlPlane({ audit: false, durable: true });
   const { api } = cluster;
   const scenarios = await scenariosOn(cluster, fleetOf(cluster));

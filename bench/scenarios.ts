@@ -57,6 +57,9 @@ export async function scenariosOn(cluster, fleet) {
     stopWatching();
     return median(times);
   }
+  /** A server that starts at a later revision than a watch has seen cannot resume that watch. */
+  const advanceEtcd = () =>
+    fetch(`${cluster.etcdUrl}/v3/kv/put`, { method: "POST", body: JSON.stringify({ key: btoa("/bench") }) });
   const damage = values({ [DONGLE]: 0 });
 
   return {
@@ -176,7 +179,7 @@ export async function scenariosOn(cluster, fleet) {
         const relisted = Promise.all(
           ["listed nodes", "listed pods"].map((phrase) => operator.reaches(phrase, operator.count(phrase) + 1)),
         );
-        await cluster.restartServer();
+        await cluster.restartServer(advanceEtcd);
         await relisted;
         await operator.idle();
         return operator.peakMiB();
