@@ -25,3 +25,23 @@ export function peekVersion(bytes: Buffer): { name: string; resourceVersion: str
 /** The token for the next page of a list. */
 export const peekContinue = (bytes: Buffer): string | undefined =>
   LIST_HEAD.exec(bytes.toString("latin1", 0, 2048))?.[1];
+
+const MANAGED_FIELDS = Buffer.from(',"managedFields":[');
+const END_OF_METADATA = ']},"spec":';
+
+/**
+ * Cuts out `managedFields`, which is half of a Pod, wherever it ends the metadata and holds no other bracket. Both marks
+ * have a bare quote before a letter, so no string can contain them.
+ */
+export function withoutManagedFields(bytes: Buffer): Buffer {
+  const kept: Buffer[] = [];
+  let from = 0;
+  for (let start = bytes.indexOf(MANAGED_FIELDS); start >= 0; start = bytes.indexOf(MANAGED_FIELDS, start + 1)) {
+    const end = bytes.indexOf("]", start);
+    if (end < 0) break;
+    if (start < from || bytes.toString("latin1", end, end + END_OF_METADATA.length) !== END_OF_METADATA) continue;
+    kept.push(bytes.subarray(from, start));
+    from = end + 1;
+  }
+  return Buffer.concat([...kept, bytes.subarray(from)]);
+}

@@ -1,8 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import type { KubeClient } from "./client.ts";
 import { ApiError, hasStatus } from "./errors.ts";
-import { parseJson, peekContinue } from "./json.ts";
-import type { Target } from "./resources.ts";
+import { parseJson, peekContinue, withoutManagedFields } from "./json.ts";
+import { PODS, type Target } from "./resources.ts";
 
 export interface ListOptions extends Target {
   readonly pageSize?: number;
@@ -41,7 +41,9 @@ async function listVersion<Raw, T>(
     const early = token === undefined ? undefined : fetchPage(token);
     early?.catch(() => {});
     await setImmediate();
-    const { metadata, items: page } = parseJson<Page<Raw>>(bytes);
+    const { metadata, items: page } = parseJson<Page<Raw>>(
+      options.resource === PODS ? withoutManagedFields(bytes) : bytes,
+    );
     for (const raw of page ?? []) items.push(slim(raw));
     if (!metadata.continue) return { items, resourceVersion: metadata.resourceVersion ?? "", version };
     fetching = early ?? fetchPage(metadata.continue);
