@@ -3,6 +3,7 @@ import { backoffMs, pause } from "../kube/backoff.ts";
 import { type KubeClient, MERGE } from "../kube/client.ts";
 import { errorFields, tolerate } from "../kube/errors.ts";
 import { type Policy, selects } from "../model/policy.ts";
+import type { PolicyStatus } from "../model/status-schema.ts";
 import type { Log } from "../telemetry/log.ts";
 import { POLICIES } from "./api.ts";
 import type { Caches } from "./caches.ts";
@@ -20,6 +21,8 @@ export interface StatusWriterOptions {
 
 const TICK_MS = 200;
 const PATIENCE_MS = 10_000;
+/** How many policies may say "still in progress" in one pass. Each will need another write when it is done. */
+const MOST_INTERIM_WRITES = 10;
 
 /** Writes each policy's status when it differs, and holds back while the queue is busy. */
 export class StatusWriter {
@@ -63,8 +66,17 @@ export class StatusWriter {
     const tallies = tallyOutcomes(caches.policies.all, outcomes, caches.hasDra);
     for (const [policy, tally] of tallies) tally.pending += this.#countUnplanned(policy);
     let succeeded = true;
+    let interim = 0;
     for (const [policy, tally] of tallies) {
-      await this.#write(policy, tally).catch((error) => {
+      const stored = caches.policies.informer.items.get(policy.name);
+      if (stored?.policy !== policy) continue;
+      // After a restart, the status that is there is better than a count of what has not been looked at again.
+      if (tally.pending > 0 && stored.status?.observedGeneration === policy.generation) continue;
+      if (tally.pending > 0 && ++interim > MOST_INTERIM_WRITES) {
+        this.touch();
+        continue;
+      }
+      await this.#write(policy, tally, stored.status).catch((error) => {
         succeeded = false;
         if (isActive())
           this.log.warn({ policy: policy.name, ...errorFields(error) }, "cannot write the policy's status");
@@ -87,13 +99,9 @@ export class StatusWriter {
     return count;
   }
 
-  async #write(policy: Policy, tally: Tally): Promise<void> {
-    const stored = this.options.caches.policies.informer.items.get(policy.name);
-    if (stored?.policy !== policy) return;
-    // After a restart, the status that is there is better than a count of what has not been looked at again.
-    if (tally.pending > 0 && stored.status?.observedGeneration === policy.generation) return;
-    const status = policyStatus(policy, tally, stored.status, Date.now());
-    if (isDeepStrictEqual(status, stored.status)) return;
+  async #write(policy: Policy, tally: Tally, stored: PolicyStatus | undefined): Promise<void> {
+    const status = policyStatus(policy, tally, stored, Date.now());
+    if (isDeepStrictEqual(status, stored)) return;
     const body = { metadata: { uid: policy.uid }, status };
     await this.client
       .json({

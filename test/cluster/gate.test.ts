@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DEVICE_CLASSES, NODES, SLICES } from "../support/api.ts";
 import { testCluster } from "../support/cluster.ts";
-import { DONGLE, GATE, GPU, isGated, sliceObject, valueIn, values } from "../support/objects.ts";
+import { conditionIn, DONGLE, GATE, GPU, isGated, sliceObject, valueIn, values } from "../support/objects.ts";
 import { operatorFor } from "../support/operator.ts";
 import { proxyFor } from "../support/proxy.ts";
 import { becomes } from "../support/wait.ts";
@@ -201,6 +201,22 @@ test("a gate does not open on slices that only a stale cache still holds", async
   await fleet.reboot("sliced");
   await gateBecomes("sliced", true);
   await assertStaysClosed("sliced");
+});
+
+test("each of many policies says that it is in progress while the slices are not listed", async (t) => {
+  const names = Array.from({ length: 25 }, (_, index) => `unlisted-${index}`);
+  await fleet.addNode("unlisted");
+  const nodeSelector = { matchLabels: (await fleet.node("unlisted")).metadata.labels };
+  for (const name of names) await fleet.addPolicy(name, { nodeSelector, draDrivers: [{ name: DRIVER }] });
+  t.after(() => Promise.all(names.map(fleet.deletePolicy)));
+  const proxy = await proxyFor(t, cluster);
+  proxy.decide = ({ path }) => (path.includes("resourceslices") ? 500 : undefined);
+  await operatorFor(t, cluster, { kubeconfig: proxy.kubeconfig });
+  for (const name of names)
+    await becomes(async () => conditionIn(await fleet.policy(name), "Ready")?.reason, "Progressing");
+
+  proxy.decide = () => undefined;
+  for (const name of names) await fleet.problemOf(name, "DevicesMissing");
 });
 
 test("a name that a DeviceClass serves is not advertised", async (t) => {
