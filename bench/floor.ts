@@ -5,7 +5,7 @@ import { DONGLE, values } from "../test/support/objects.ts";
 import { inParallel } from "./fleet.ts";
 
 /** Sends restock's patch to each node, and throws the replies away. Gives the total time and each patch's. */
-export async function patchAll(api, nodes, quantity, concurrency) {
+export async function patchAll({ api, tokens }, nodes, quantity, concurrency) {
   const patchMs = [];
   const startedAt = performance.now();
   await inParallel(nodes, concurrency, async ({ name, resourceVersion }) => {
@@ -14,6 +14,8 @@ export async function patchAll(api, nodes, quantity, concurrency) {
     const response = await api.open("PATCH", `${NODES}/${name}/status`, body, {
       type: "application/strategic-merge-patch+json",
       manager: "restock",
+      // An administrator would be spared authorization and flow control.
+      as: tokens.restock,
     });
     if (response.statusCode !== 200) throw new Error(`the floor's patch of ${name} got ${response.statusCode}`);
     await finished(response.resume());

@@ -1,4 +1,4 @@
-// npm run bench -- [--nodes=5000] [--pods=50000] [--rounds=3] [--chart=FILE]
+// npm run bench -- [--nodes=5000] [--pods=50000] [--rounds=5] [--chart=FILE]
 // npm run bench -- --reimages=20 [--nodes=5000]      (needs root)
 import { writeFileSync } from "node:fs";
 import { cpus, totalmem } from "node:os";
@@ -13,7 +13,7 @@ import { scenariosOn } from "./scenarios.ts";
 
 const text = (fallback) => ({ type: "string", default: fallback });
 const { values } = parseArgs({
-  options: { nodes: text("5000"), pods: text("50000"), rounds: text("3"), reimages: text("0"), chart: text("") },
+  options: { nodes: text("5000"), pods: text("50000"), rounds: text("5"), reimages: text("0"), chart: text("") },
 });
 const [nodes, pods, rounds, reimages] = [values.nodes, values.pods, values.rounds, values.reimages].map(Number);
 if (!(nodes >= 1000 && nodes % 10 === 0)) throw new Error("--nodes must be a multiple of 10, and at least 1000");
@@ -59,8 +59,8 @@ async function benchmark() {
   const results = await alternate({
     floor: () => scenarios.floor(concurrency),
     restock: () => scenarios.restock(nodes),
-    baseline: () => scenarios.baseline(nodes),
     floorSingle: () => scenarios.floorSingle(),
+    baseline: () => scenarios.baseline(nodes),
     boots: () => scenarios.bootsUnderLoad(nodes),
   });
   const heartbeats = await step("heartbeats", () => scenarios.heartbeats(nodes));

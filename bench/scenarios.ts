@@ -69,7 +69,7 @@ export async function scenariosOn(cluster, fleet) {
     async floor(concurrency) {
       const nodes = await verify();
       await raise();
-      const { ms, patchMs } = await patchAll(api, nodes, quantity, concurrency);
+      const { ms, patchMs } = await patchAll(cluster, nodes, quantity, concurrency);
       return { ms, p99: quantile(patchMs, 0.99) };
     },
 
