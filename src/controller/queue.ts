@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import PQueue from "p-queue";
-import { backoffMs } from "../kube/backoff.ts";
+import { backoffMs, pause } from "../kube/backoff.ts";
 import { hasStatus } from "../kube/errors.ts";
 
 /** `bulk`: one of many, as after a policy change. `urgent`: a strip, which races the kubelet. */
@@ -23,6 +23,8 @@ export interface QueueOptions {
 }
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
+/** How long bulk work gives way to a strip. By then the race with the kubelet is over. */
+const GIVE_WAY_MS = 1000;
 
 /** One entry per key, and one run of a key at a time. A failed key comes back with backoff. */
 export class KeyedQueue {
@@ -100,6 +102,9 @@ export class KeyedQueue {
   async #run(key: string, priority: Priority): Promise<void> {
     // Yielding lets the caller finish its own update, and keeps thousands of idle runs from starving the sockets.
     await (priority === PRIORITY.bulk ? setImmediate() : undefined);
+    // An API server that is busy with bulk work is slow to take a strip, and to show it to the kubelet.
+    if (priority === PRIORITY.bulk && this.#urgent.pending > 0)
+      await Promise.race([this.#urgent.onIdle(), pause(GIVE_WAY_MS)]);
     const job = this.#waiting.get(key);
     if (!job || this.#running.has(key)) return;
     this.#waiting.delete(key);

@@ -1,0 +1,38 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
+import { KeyedQueue, PRIORITY } from "../../src/controller/queue.ts";
+import { becomes } from "../support/wait.ts";
+
+/** A queue that is running a strip, which ends only when it is told to, and has bulk work waiting. */
+function queueWithStrip() {
+  const started = [];
+  let endStrip;
+  const strip = new Promise((resolve) => {
+    endStrip = resolve;
+  });
+  const work = async ({ key }) => {
+    started.push(key);
+    if (key === "strip") await strip;
+  };
+  const queue = new KeyedQueue({ concurrency: 2, work, onAdd() {}, onRetry: (_, error) => assert.fail(error) });
+  queue.add("bulk", PRIORITY.bulk);
+  queue.add("strip", PRIORITY.urgent);
+  return { queue, started, endStrip };
+}
+
+test("bulk work gives way to a strip, and a single repair does not", async () => {
+  const { queue, started, endStrip } = queueWithStrip();
+  queue.add("single", PRIORITY.single);
+  await setImmediate();
+  assert.deepEqual(started, ["strip", "single"]);
+  endStrip();
+  await queue.idle();
+  assert.deepEqual(started, ["strip", "single", "bulk"]);
+});
+
+test("a strip that hangs does not stop bulk work for good", async () => {
+  const { started, endStrip } = queueWithStrip();
+  await becomes(() => started, ["strip", "bulk"]);
+  endStrip();
+});
