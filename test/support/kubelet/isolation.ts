@@ -31,7 +31,8 @@ function reenter() {
   const folder = mkdtempSync(join(tmpdir(), "restock-"));
   const flags = ["--mount", "--net", "--pid", "--uts", "--fork", "--mount-proc", "--kill-child"];
   // The shell is process 1, and reaps the containers' orphans.
-  const command = ["sh", "-c", '"$@"; exit $?', "sh", process.execPath, ...process.execArgv, ...process.argv.slice(1)];
+  const node = [process.execPath, ...new Set(["--import=tsx", ...process.execArgv])];
+  const command = ["sh", "-c", '"$@"; exit $?', "sh", ...node, ...process.argv.slice(1)];
   const env = { ...process.env, RESTOCK_HOST_NAMESPACES: namespaces().join(), RESTOCK_ISOLATED_FOLDER: folder };
   const { status, error } = spawnSync("unshare", [...flags, ...command], { stdio: "inherit", env });
   rmSync(folder, { recursive: true, force: true });
