@@ -1,4 +1,4 @@
-// npm run bench -- [--nodes=5000] [--pods=50000] [--rounds=5] [--chart=FILE]
+// npm run bench -- [--nodes=5000] [--pods=50000] [--rounds=3] [--chart=FILE]
 // npm run bench -- --reimages=20 [--nodes=5000]      (needs root)
 import { writeFileSync } from "node:fs";
 import { cpus, totalmem } from "node:os";
@@ -7,13 +7,17 @@ import { NODES, PODS } from "../test/support/api.ts";
 import { startControlPlane } from "../test/support/control-plane.ts";
 import { fleetOf } from "../test/support/fleet.ts";
 import { addNodes, addPods, range } from "./fleet.ts";
+import { median } from "./harness.ts";
 import { reimageUnderLoad } from "./reimage.ts";
 import { chart, table } from "./report.ts";
 import { scenariosOn } from "./scenarios.ts";
 
+const RESTOCK_CONCURRENCY = 16;
+const FLOOR_CONCURRENCIES = [8, RESTOCK_CONCURRENCY, 32, 64];
+
 const text = (fallback) => ({ type: "string", default: fallback });
 const { values } = parseArgs({
-  options: { nodes: text("5000"), pods: text("50000"), rounds: text("5"), reimages: text("0"), chart: text("") },
+  options: { nodes: text("5000"), pods: text("50000"), rounds: text("3"), reimages: text("0"), chart: text("") },
 });
 const [nodes, pods, rounds, reimages] = [values.nodes, values.pods, values.rounds, values.reimages].map(Number);
 if (!(nodes >= 1000 && nodes % 10 === 0)) throw new Error("--nodes must be a multiple of 10, and at least 1000");
@@ -52,17 +56,17 @@ async function benchmark() {
   const { small } = await alternate({ small: async () => (await scenarios.restock(nodes / 10)).ms });
   await grow(nodes / 10, nodes);
 
-  const tried = [];
-  for (const concurrency of [4, 8, 16, 32, 64])
-    tried.push({ concurrency, ...(await step(`floor at ${concurrency}`, () => scenarios.floor(concurrency))) });
-  const { concurrency } = tried.sort((a, b) => a.ms - b.ms)[0];
+  // Every concurrency runs in every round: one trial of each would let the machine's noise pick a slow floor.
   const results = await alternate({
-    floor: () => scenarios.floor(concurrency),
+    ...Object.fromEntries(FLOOR_CONCURRENCIES.map((count) => [`floor at ${count}`, () => scenarios.floor(count)])),
     restock: () => scenarios.restock(nodes),
     floorSingle: () => scenarios.floorSingle(),
     baseline: () => scenarios.baseline(nodes),
     boots: () => scenarios.bootsUnderLoad(nodes),
   });
+  const floorMs = (count) => median(results[`floor at ${count}`].map(({ ms }) => ms));
+  const [concurrency] = FLOOR_CONCURRENCIES.toSorted((a, b) => floorMs(a) - floorMs(b));
+  const floors = { floor: results[`floor at ${concurrency}`], sameLoad: results[`floor at ${RESTOCK_CONCURRENCY}`] };
   const heartbeats = await step("heartbeats", () => scenarios.heartbeats(nodes));
   const memory = await alternate({ nodes: () => scenarios.memory(nodes) });
   const policies = {};
@@ -80,7 +84,18 @@ async function benchmark() {
   console.log(
     `Nodes of ${await kilobytes(NODES)} kB, pods of ${await kilobytes(PODS)} kB; ${rounds} rounds; the floor is best at ${concurrency} requests at once.\n`,
   );
-  const all = { nodes, pods, small, ...results, boots: results.boots.flat(), heartbeats, policies, memory, ...reads };
+  const all = {
+    nodes,
+    pods,
+    small,
+    ...results,
+    ...floors,
+    boots: results.boots.flat(),
+    heartbeats,
+    policies,
+    memory,
+    ...reads,
+  };
   console.log(table(all));
   if (values.chart) writeFileSync(values.chart, chart(all));
   await cluster.stop();

@@ -23,6 +23,7 @@ export function table({
   pods,
   small,
   floor,
+  sameLoad,
   floorSingle,
   baseline,
   restock,
@@ -58,8 +59,8 @@ export function table({
     ],
     [
       `Slowest of ${boots.length} strips in a mass repair`,
-      `strips ${spread(boots, "ms")}; floor's 99th percentile ${spread(of(floor, "p99"), "ms")}`,
-      ...ratio(Math.max(...boots), median(of(floor, "p99")), 5),
+      `strips ${spread(boots, "ms")}; floor's 99th percentile ${spread(of(sameLoad, "p99"), "ms")}`,
+      ...ratio(Math.max(...boots), median(of(sameLoad, "p99")), 5),
     ],
     ["Node writes per repair", "worst round", perRepair.toFixed(3), "1", perRepair <= 1],
     ["Node writes when idle or after a restart", "worst round", needless, "0", needless === 0],
