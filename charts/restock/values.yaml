@@ -45,7 +45,7 @@ rbac:
 # limits.memory. There is no CPU limit, because throttling would delay a strip.
 resources:
   requests:
-    cpu: 100m
+    cpu: 300m
     memory: 192Mi
   limits:
     memory: 320Mi

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { EventEmitter, once } from "node:events";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { KeyedQueue, PRIORITY } from "../../src/controller/queue.ts";
@@ -7,13 +8,11 @@ import { becomes } from "../support/wait.ts";
 /** A queue that is running a strip, which ends only when it is told to, and has bulk work waiting. */
 function queueWithStrip() {
   const started = [];
-  let endStrip;
-  const strip = new Promise((resolve) => {
-    endStrip = resolve;
-  });
+  const signals = new EventEmitter();
+  const endStrip = () => signals.emit("end");
   const work = async ({ key }) => {
     started.push(key);
-    if (key === "strip") await strip;
+    if (key === "strip") await once(signals, "end");
   };
   const queue = new KeyedQueue({ concurrency: 2, work, onAdd() {}, onRetry: (_, error) => assert.fail(error) });
   queue.add("bulk", PRIORITY.bulk);
