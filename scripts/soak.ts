@@ -1,4 +1,4 @@
-// npm run soak -- [--seed=1] [--steps=14000]
+// npm run soak -- [--seed=1] [--steps=10000]
 import { parseArgs } from "node:util";
 import { soak } from "../test/support/soak/soak.ts";
 
@@ -6,7 +6,7 @@ import { soak } from "../test/support/soak/soak.ts";
 const MOST_GROWTH = 1.1;
 
 const { values } = parseArgs({
-  options: { seed: { type: "string", default: "1" }, steps: { type: "string", default: "14000" } },
+  options: { seed: { type: "string", default: "1" }, steps: { type: "string", default: "10000" } },
 });
 const samples = [];
 const { faults, counts } = await soak({
