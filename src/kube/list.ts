@@ -39,14 +39,20 @@ async function listVersion<Raw, T>(
     // The server prepares the next page while this one is parsed, if the request is given a turn to leave.
     const token = peekContinue(bytes);
     const early = token === undefined ? undefined : fetchPage(token);
-    early?.catch(() => {});
+    const earlyEnded = early?.catch(() => {});
     await setImmediate();
-    const { metadata, items: page } = parseJson<Page<Raw>>(
-      options.resource === PODS ? withoutManagedFields(bytes) : bytes,
-    );
-    for (const raw of page ?? []) items.push(slim(raw));
-    if (!metadata.continue) return { items, resourceVersion: metadata.resourceVersion ?? "", version };
-    fetching = early ?? fetchPage(metadata.continue);
+    try {
+      const { metadata, items: page } = parseJson<Page<Raw>>(
+        options.resource === PODS ? withoutManagedFields(bytes) : bytes,
+      );
+      for (const raw of page ?? []) items.push(slim(raw));
+      if (!metadata.continue) return { items, resourceVersion: metadata.resourceVersion ?? "", version };
+      fetching = early ?? fetchPage(metadata.continue);
+    } catch (error) {
+      // Or the next attempt would run beside that request, and take no notice of a Retry-After that it gets.
+      await earlyEnded;
+      throw error;
+    }
   }
 }
 
