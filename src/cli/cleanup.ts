@@ -45,7 +45,8 @@ async function clean(client: KubeClient, node: Node, writesFor: (node: Node) => 
   );
   for (const { resource, from } of writes.changes)
     print(`${node.name}: removed ${resource}, which was ${showValue(resource, from)}`);
-  const taints = taintPatch(slimNode(raw), writesFor(slimNode(raw)));
+  const patched = slimNode(raw);
+  const taints = taintPatch(patched, writesFor(patched));
   if (taints) raw = parseJson(await patchNode(client, node.name, taints));
   const managers = managerPatch(raw);
   if (managers) await patchNode(client, node.name, managers);

@@ -1,5 +1,5 @@
-// Parsing objects is most of what restock spends its time on. The API server writes the fields of its own kinds in a
-// fixed order, so the few that say whether to parse at all can be read off the start. Any other order is simply parsed.
+// Ways to parse less. The API server writes the fields of its own kinds in a fixed order, so the few that say whether to
+// parse at all can be read off the start. Any other order is simply parsed.
 
 export function parseJson<T>(bytes: Buffer): T {
   try {
