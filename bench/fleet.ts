@@ -1,7 +1,7 @@
 // Nodes and pods of the size that real ones have.
 import { createHash, randomUUID } from "node:crypto";
-import { NODES, PODS, POLICIES } from "../test/support/api.ts";
-import { DONGLE, GPU, policyObject, values } from "../test/support/objects.ts";
+import { NODES, PODS, POLICIES } from "../harness/api.ts";
+import { DONGLE, GPU, policyObject, values } from "../harness/objects.ts";
 
 export const POLICY = "bench";
 export const SHARDS = 100;

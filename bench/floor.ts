@@ -1,7 +1,7 @@
 // What the API server can do with no operator in the way.
 import { finished } from "node:stream/promises";
-import { NODES } from "../test/support/api.ts";
-import { DONGLE, values } from "../test/support/objects.ts";
+import { NODES } from "../harness/api.ts";
+import { DONGLE, values } from "../harness/objects.ts";
 import { inParallel } from "./fleet.ts";
 
 /** Sends restock's patch to each node, and throws the replies away. Gives the total time and each patch's. */

@@ -3,11 +3,11 @@
 import { writeFileSync } from "node:fs";
 import { cpus, totalmem } from "node:os";
 import { parseArgs } from "node:util";
-import { NODES, PODS } from "../test/support/api.ts";
-import { startControlPlane } from "../test/support/control-plane.ts";
-import { fleetOf } from "../test/support/fleet.ts";
+import { NODES, PODS } from "../harness/api.ts";
+import { startControlPlane } from "../harness/control-plane.ts";
+import { fleetOf } from "../harness/fleet.ts";
 import { addNodes, addPods, range } from "./fleet.ts";
-import { median } from "./harness.ts";
+import { median } from "./measure.ts";
 import { reimageUnderLoad } from "./reimage.ts";
 import { chart, table } from "./report.ts";
 import { scenariosOn } from "./scenarios.ts";

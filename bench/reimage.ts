@@ -1,12 +1,12 @@
 // Reimages a real kubelet's node again and again during mass repairs, and counts the pods that start without a device.
 import { readFileSync } from "node:fs";
-import { startDevicePlugin } from "../test/support/kubelet/device-plugin.ts";
-import { NODE_NAME as NODE } from "../test/support/kubelet/isolation.ts";
-import { startMachine } from "../test/support/kubelet/machine.ts";
-import { GPU } from "../test/support/objects.ts";
-import { becomes, eventually } from "../test/support/wait.ts";
+import { startDevicePlugin } from "../harness/kubelet/device-plugin.ts";
+import { NODE_NAME as NODE } from "../harness/kubelet/isolation.ts";
+import { startMachine } from "../harness/kubelet/machine.ts";
+import { GPU } from "../harness/objects.ts";
+import { becomes, eventually } from "../harness/wait.ts";
 import { addNodes, addPolicy, advertising, POLICY, range } from "./fleet.ts";
-import { LONG, startRestock } from "./harness.ts";
+import { LONG, startRestock } from "./measure.ts";
 
 export async function reimageUnderLoad({ nodes, reimages }) {
   // The node controller would declare the simulated nodes dead.

@@ -1,4 +1,4 @@
-import { median } from "./harness.ts";
+import { median } from "./measure.ts";
 
 const digits = (value) => (value >= 100 ? value.toFixed(0) : value.toPrecision(3));
 

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { EventEmitter, once } from "node:events";
-import { NODES, POLICIES } from "../test/support/api.ts";
-import { DONGLE, GPU, valueIn, values } from "../test/support/objects.ts";
-import { restock } from "../test/support/operator.ts";
-import { eventually } from "../test/support/wait.ts";
+import { NODES, POLICIES } from "../harness/api.ts";
+import { DONGLE, GPU, valueIn, values } from "../harness/objects.ts";
+import { restock } from "../harness/operator.ts";
+import { eventually } from "../harness/wait.ts";
 import { addPolicy, advertising, inParallel, nodeName, POLICY, range, SHARDS } from "./fleet.ts";
 import { discardList, patchAll } from "./floor.ts";
 import {
@@ -16,7 +16,7 @@ import {
   timeRepairs,
   verifiedNodes,
   writesSince,
-} from "./harness.ts";
+} from "./measure.ts";
 
 const SINGLE_SAMPLES = 100;
 const BOOTS = 10;

@@ -2,14 +2,14 @@
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { parse } from "yaml";
-import { NODES, POLICIES } from "../test/support/api.ts";
-import { startControlPlane } from "../test/support/control-plane.ts";
-import { fleetOf } from "../test/support/fleet.ts";
-import { conditionIn, GATE, isGated, valueIn } from "../test/support/objects.ts";
-import { restock, startOperator } from "../test/support/operator.ts";
-import { stopAll } from "../test/support/processes.ts";
-import { kubernetes } from "../test/support/tools.ts";
-import { eventually } from "../test/support/wait.ts";
+import { NODES, POLICIES } from "../harness/api.ts";
+import { startControlPlane } from "../harness/control-plane.ts";
+import { fleetOf } from "../harness/fleet.ts";
+import { conditionIn, GATE, isGated, valueIn } from "../harness/objects.ts";
+import { restock, startOperator } from "../harness/operator.ts";
+import { stopAll } from "../harness/processes.ts";
+import { kubernetes } from "../harness/tools.ts";
+import { eventually } from "../harness/wait.ts";
 
 const GPU = "nvidia.com/gpu";
 const LICENCE = "example.com/solver-licence";

@@ -1,11 +1,11 @@
 // npm run fuzz -- [--seed=1] [--rounds=10]
 // Binds random pods to a real node, takes preflight's prediction, starts the kubelet and compares. Needs root.
 import { parseArgs } from "node:util";
-import { NODE_NAME as NODE } from "../test/support/kubelet/isolation.ts";
-import { startMachine } from "../test/support/kubelet/machine.ts";
-import { nextSecond, predictAndRestart, shrinkNode, TRIAL_MACHINE } from "../test/support/kubelet/trial.ts";
-import { container, DONGLE, requiring } from "../test/support/objects.ts";
-import { seeded } from "../test/support/random.ts";
+import { NODE_NAME as NODE } from "../harness/kubelet/isolation.ts";
+import { startMachine } from "../harness/kubelet/machine.ts";
+import { nextSecond, predictAndRestart, shrinkNode, TRIAL_MACHINE } from "../harness/kubelet/trial.ts";
+import { container, DONGLE, requiring } from "../harness/objects.ts";
+import { seeded } from "../harness/random.ts";
 
 const { values: options } = parseArgs({
   options: { seed: { type: "string", default: "1" }, rounds: { type: "string", default: "10" } },

@@ -1,6 +1,6 @@
 // npm run soak -- [--seed=1] [--steps=10000]
 import { parseArgs } from "node:util";
-import { soak } from "../test/support/soak/soak.ts";
+import { soak } from "../harness/soak/soak.ts";
 
 /** How much the last quarter of the memory samples may exceed the first, at their medians. */
 const MOST_GROWTH = 1.1;

@@ -1,8 +1,8 @@
 // npm test [-- unit|cluster|kubelet|FILE ...] [--test-name-pattern=...]
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
-import { lacksRoot } from "../test/support/kubelet/isolation.ts";
-import * as tools from "../test/support/tools.ts";
+import { lacksRoot } from "../harness/kubelet/isolation.ts";
+import * as tools from "../harness/tools.ts";
 
 // The kubelet tests measure a race, so they get the machine to themselves.
 const SUITES = {

@@ -3,8 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { parse } from "yaml";
-import { DAEMON_SETS, NODES, POLICIES } from "../support/api.ts";
-import { testCluster } from "../support/cluster.ts";
+import { DAEMON_SETS, NODES, POLICIES } from "../../harness/api.ts";
 import {
   DONGLE,
   daemonSetObject,
@@ -16,10 +15,11 @@ import {
   requiring,
   valueIn,
   values,
-} from "../support/objects.ts";
-import { BUNDLE, NO_CONFIG, operatorFor, restock } from "../support/operator.ts";
-import { freePort, run } from "../support/processes.ts";
-import { becomes } from "../support/wait.ts";
+} from "../../harness/objects.ts";
+import { BUNDLE, NO_CONFIG, operatorFor, restock } from "../../harness/operator.ts";
+import { freePort, run } from "../../harness/processes.ts";
+import { becomes } from "../../harness/wait.ts";
+import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster();
 const admin = (...args) => restock(cluster.kubeconfig, args);

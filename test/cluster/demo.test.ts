@@ -3,10 +3,10 @@ import { once } from "node:events";
 import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { test } from "node:test";
-import { restock } from "../support/operator.ts";
-import { run, scratchFolder, start } from "../support/processes.ts";
-import { kubernetes } from "../support/tools.ts";
-import { becomes, eventually } from "../support/wait.ts";
+import { restock } from "../../harness/operator.ts";
+import { run, scratchFolder, start } from "../../harness/processes.ts";
+import { kubernetes } from "../../harness/tools.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 
 // The demo builds the bundle, which other tests are running, so it gets a copy of the tree.
 const cwd = scratchFolder();

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { DEVICE_CLASSES, NODES, SLICES } from "../support/api.ts";
+import { DEVICE_CLASSES, NODES, SLICES } from "../../harness/api.ts";
+import { conditionIn, DONGLE, GATE, GPU, isGated, sliceObject, valueIn, values } from "../../harness/objects.ts";
+import { operatorFor } from "../../harness/operator.ts";
+import { proxyFor } from "../../harness/proxy.ts";
+import { becomes } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
-import { conditionIn, DONGLE, GATE, GPU, isGated, sliceObject, valueIn, values } from "../support/objects.ts";
-import { operatorFor } from "../support/operator.ts";
-import { proxyFor } from "../support/proxy.ts";
-import { becomes } from "../support/wait.ts";
 
 const { cluster, api, fleet } = await testCluster({ flags: ["--feature-gates=DRAExtendedResource=true"] });
 const taints = [{ key: GATE, effect: "NoSchedule" }];

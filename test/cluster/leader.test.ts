@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ignore, LEASES } from "../support/api.ts";
+import { ignore, LEASES } from "../../harness/api.ts";
+import { DONGLE, values } from "../../harness/objects.ts";
+import { operatorFor } from "../../harness/operator.ts";
+import { proxyFor } from "../../harness/proxy.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
-import { DONGLE, values } from "../support/objects.ts";
-import { operatorFor } from "../support/operator.ts";
-import { proxyFor } from "../support/proxy.ts";
-import { becomes, eventually } from "../support/wait.ts";
 
 const { cluster, api, fleet } = await testCluster();
 const args = ["--leader-elect", "--leader-election-namespace=default"];

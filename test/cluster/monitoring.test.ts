@@ -3,13 +3,13 @@ import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { parse } from "yaml";
+import { render } from "../../harness/helm.ts";
+import { DONGLE, GPU } from "../../harness/objects.ts";
+import { operatorFor } from "../../harness/operator.ts";
+import { freePort, must, start } from "../../harness/processes.ts";
+import { prometheus } from "../../harness/tools.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
-import { render } from "../support/helm.ts";
-import { DONGLE, GPU } from "../support/objects.ts";
-import { operatorFor } from "../support/operator.ts";
-import { freePort, must, start } from "../support/processes.ts";
-import { prometheus } from "../support/tools.ts";
-import { becomes, eventually } from "../support/wait.ts";
 
 const { cluster, fleet } = await testCluster();
 const { the } = await render({

@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { DONGLE } from "../../harness/objects.ts";
+import { operatorFor } from "../../harness/operator.ts";
+import { must, scratchFolder } from "../../harness/processes.ts";
 import { testCluster } from "../support/cluster.ts";
-import { DONGLE } from "../support/objects.ts";
-import { operatorFor } from "../support/operator.ts";
-import { must, scratchFolder } from "../support/processes.ts";
 
 const { cluster, fleet } = await testCluster();
 const { version } = JSON.parse(readFileSync("package.json", "utf8"));

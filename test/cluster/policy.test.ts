@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { test } from "node:test";
-import { NODES, POLICIES, SLICES } from "../support/api.ts";
+import { NODES, POLICIES, SLICES } from "../../harness/api.ts";
+import { CONTROLLER_RULES } from "../../harness/control-plane.ts";
+import { container, DONGLE, GATE, GPU, sliceObject, valueIn, values } from "../../harness/objects.ts";
+import { operatorFor } from "../../harness/operator.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
-import { CONTROLLER_RULES } from "../support/control-plane.ts";
-import { container, DONGLE, GATE, GPU, sliceObject, valueIn, values } from "../support/objects.ts";
-import { operatorFor } from "../support/operator.ts";
-import { becomes, eventually } from "../support/wait.ts";
 
 const { cluster, api, fleet } = await testCluster();
 const dongles = (quantity) => ({ advertise: [{ name: DONGLE, quantity }] });

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { NODES } from "../support/api.ts";
+import { NODES } from "../../harness/api.ts";
+import { DONGLE, GPU, recordsIn, valueIn, values } from "../../harness/objects.ts";
+import { operatorFor } from "../../harness/operator.ts";
+import { proxyFor } from "../../harness/proxy.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
-import { DONGLE, GPU, recordsIn, valueIn, values } from "../support/objects.ts";
-import { operatorFor } from "../support/operator.ts";
-import { proxyFor } from "../support/proxy.ts";
-import { becomes, eventually } from "../support/wait.ts";
 
 const { cluster, api, fleet } = await testCluster();
 const FOUR = { advertise: [{ name: DONGLE, quantity: 4 }] };

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { scratchFolder, stopAll } from "../../harness/processes.ts";
+import { soak } from "../../harness/soak/soak.ts";
 import { bundle } from "../../scripts/bundle.js";
-import { scratchFolder, stopAll } from "../support/processes.ts";
-import { soak } from "../support/soak/soak.ts";
 
 after(stopAll);
 

@@ -2,13 +2,13 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { CRDS, POLICIES } from "../../harness/api.ts";
+import { readCrd } from "../../harness/control-plane.ts";
+import { DONGLE, policyObject } from "../../harness/objects.ts";
+import { operatorFor } from "../../harness/operator.ts";
+import { eventually } from "../../harness/wait.ts";
 import { readPolicyFiles } from "../../src/cli/input/policies.ts";
-import { CRDS, POLICIES } from "../support/api.ts";
 import { testCluster } from "../support/cluster.ts";
-import { readCrd } from "../support/control-plane.ts";
-import { DONGLE, policyObject } from "../support/objects.ts";
-import { operatorFor } from "../support/operator.ts";
-import { eventually } from "../support/wait.ts";
 
 const { cluster, api, fleet } = await testCluster();
 

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { readCrd } from "../../harness/control-plane.ts";
+import { DONGLE, GPU, values } from "../../harness/objects.ts";
+import { operatorFor } from "../../harness/operator.ts";
+import { run } from "../../harness/processes.ts";
+import { prometheus } from "../../harness/tools.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
-import { readCrd } from "../support/control-plane.ts";
-import { DONGLE, GPU, values } from "../support/objects.ts";
-import { operatorFor } from "../support/operator.ts";
-import { run } from "../support/processes.ts";
-import { prometheus } from "../support/tools.ts";
-import { becomes, eventually } from "../support/wait.ts";
 
 const { cluster, api, fleet } = await testCluster();
 const SPEC = { advertise: [{ name: DONGLE, quantity: 4 }], devicePlugins: [{ name: GPU }] };

@@ -3,16 +3,16 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { CONTROLLER_RULES } from "../../harness/control-plane.ts";
+import { DONGLE, GPU, values } from "../../harness/objects.ts";
+import { operatorFor } from "../../harness/operator.ts";
+import { proxyFor } from "../../harness/proxy.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { KubeClient } from "../../src/kube/client.ts";
 import { Informer } from "../../src/kube/informer.ts";
 import { NODES } from "../../src/kube/resources.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { testCluster } from "../support/cluster.ts";
-import { CONTROLLER_RULES } from "../support/control-plane.ts";
-import { DONGLE, GPU, values } from "../support/objects.ts";
-import { operatorFor } from "../support/operator.ts";
-import { proxyFor } from "../support/proxy.ts";
-import { becomes, eventually } from "../support/wait.ts";
 
 // Without the DRA API, as on clusters before 1.34.
 const { cluster, fleet } = await testCluster({

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { DEVICE_CLASSES, PODS, SLICES } from "../support/api.ts";
-import { startDevicePlugin } from "../support/kubelet/device-plugin.ts";
-import { NODE_NAME as NODE } from "../support/kubelet/isolation.ts";
+import { DEVICE_CLASSES, PODS, SLICES } from "../../harness/api.ts";
+import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
+import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
+import { conditionIn, GATE, GPU, sliceObject } from "../../harness/objects.ts";
+import { operatorFor } from "../../harness/operator.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
-import { conditionIn, GATE, GPU, sliceObject } from "../support/objects.ts";
-import { operatorFor } from "../support/operator.ts";
-import { becomes, eventually } from "../support/wait.ts";
 
 const DRIVER = "gpu.example.com";
 const CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";

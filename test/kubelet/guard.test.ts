@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { NODES } from "../support/api.ts";
-import { setGuard } from "../support/guard.ts";
-import { GUARD_FLAGS } from "../support/helm.ts";
-import { startDevicePlugin } from "../support/kubelet/device-plugin.ts";
-import { NODE_NAME as NODE } from "../support/kubelet/isolation.ts";
+import { NODES } from "../../harness/api.ts";
+import { setGuard } from "../../harness/guard.ts";
+import { GUARD_FLAGS } from "../../harness/helm.ts";
+import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
+import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
+import { DONGLE, GPU, valueIn, values } from "../../harness/objects.ts";
+import { startOperator } from "../../harness/operator.ts";
+import { becomes } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
-import { DONGLE, GPU, valueIn, values } from "../support/objects.ts";
-import { startOperator } from "../support/operator.ts";
-import { becomes } from "../support/wait.ts";
 
 await withMachine({ flags: GUARD_FLAGS }, (machine) => {
   const { cluster, api, fleet } = machine;

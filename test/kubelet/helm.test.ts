@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { CRDS, LEASES } from "../support/api.ts";
-import { CHART, GUARD_FLAGS, mustHelm, set } from "../support/helm.ts";
+import { CRDS, LEASES } from "../../harness/api.ts";
+import { CHART, GUARD_FLAGS, mustHelm, set } from "../../harness/helm.ts";
+import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
+import { DONGLE, GATE, GPU, recordsIn, values } from "../../harness/objects.ts";
+import { restock } from "../../harness/operator.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { buildImage, RESTOCK_IMAGE } from "../support/kubelet/image.ts";
-import { NODE_NAME as NODE } from "../support/kubelet/isolation.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
-import { DONGLE, GATE, GPU, recordsIn, values } from "../support/objects.ts";
-import { restock } from "../support/operator.ts";
-import { becomes, eventually } from "../support/wait.ts";
 
 await withMachine({ crd: false, flags: GUARD_FLAGS }, (machine) => {
   const { cluster, api, fleet } = machine;

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { startDevicePlugin } from "../support/kubelet/device-plugin.ts";
-import { NODE_NAME as NODE } from "../support/kubelet/isolation.ts";
+import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
+import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
+import { nextSecond, predictAndRestart, shrinkNode, TRIAL_MACHINE } from "../../harness/kubelet/trial.ts";
+import { container, DONGLE, GPU, requiring, values } from "../../harness/objects.ts";
+import { restock } from "../../harness/operator.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
-import { nextSecond, predictAndRestart, shrinkNode, TRIAL_MACHINE } from "../support/kubelet/trial.ts";
-import { container, DONGLE, GPU, requiring, values } from "../support/objects.ts";
-import { restock } from "../support/operator.ts";
 
 const MAINTENANCE = { key: "maintenance", value: "soon", effect: "NoExecute" };
 const tolerations = [{ key: "maintenance", operator: "Exists" }];

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { startDevicePlugin } from "../support/kubelet/device-plugin.ts";
-import { NODE_NAME as NODE } from "../support/kubelet/isolation.ts";
+import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
+import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
+import { DONGLE, GPU } from "../../harness/objects.ts";
+import { operatorFor, restock } from "../../harness/operator.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
-import { DONGLE, GPU } from "../support/objects.ts";
-import { operatorFor, restock } from "../support/operator.ts";
-import { becomes, eventually } from "../support/wait.ts";
 
 await withMachine({ graceSeconds: 12 }, (machine) => {
   const { cluster, fleet } = machine;

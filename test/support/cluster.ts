@@ -1,7 +1,7 @@
 import { after } from "node:test";
-import { startControlPlane } from "./control-plane.ts";
-import { fleetOf } from "./fleet.ts";
-import { stopAll } from "./processes.ts";
+import { startControlPlane } from "../../harness/control-plane.ts";
+import { fleetOf } from "../../harness/fleet.ts";
+import { stopAll } from "../../harness/processes.ts";
 
 /** A control plane for one test file. */
 export async function testCluster(options = {}) {

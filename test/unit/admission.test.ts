@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { requiring } from "../../harness/objects.ts";
 import { refusals } from "../../src/kubelet/admission.ts";
 import { explain } from "../../src/kubelet/explain.ts";
 import { reasonOf } from "../../src/kubelet/refusal.ts";
 import { slimNode } from "../../src/model/node.ts";
-import { requiring } from "../support/objects.ts";
 import { pod, rawNode } from "../support/planning.ts";
 
 const judge = (pods, options = {}) =>

@@ -3,9 +3,9 @@ import { mkdirSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { parse, stringify } from "yaml";
-import { nodeObject } from "../support/objects.ts";
-import { restock } from "../support/operator.ts";
-import { scratchFolder } from "../support/processes.ts";
+import { nodeObject } from "../../harness/objects.ts";
+import { restock } from "../../harness/operator.ts";
+import { scratchFolder } from "../../harness/processes.ts";
 
 const cwd = scratchFolder();
 const save = (name, content) => {

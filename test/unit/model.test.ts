@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
+import { container, sliceObject } from "../../harness/objects.ts";
 import { countDevices, slimSlice } from "../../src/model/dra.ts";
 import { compileExpression } from "../../src/model/expression.ts";
 import { namesOwnedByNfd, slimNode } from "../../src/model/node.ts";
 import { formatAmount, parseAmount, parseCount } from "../../src/model/quantity.ts";
 import { matchesAll, parseSelector } from "../../src/model/selector.ts";
 import { tolerates } from "../../src/model/taint.ts";
-import { container, sliceObject } from "../support/objects.ts";
 import { pod, rawNode } from "../support/planning.ts";
 
 test("quantities are read in the kubelet's units", () => {

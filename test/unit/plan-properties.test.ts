@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
+import { readyCondition, sliceObject, values } from "../../harness/objects.ts";
 import { slimSlice } from "../../src/model/dra.ts";
-import { readyCondition, sliceObject, values } from "../support/objects.ts";
 import { NOW, patched, pod, policy, rawNode, reconcile, SECOND } from "../support/planning.ts";
 
 const NAMES = ["a.io/x", "a.io/y", "b.io/z"];

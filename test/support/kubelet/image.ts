@@ -1,8 +1,8 @@
 // Builds the Dockerfile with no registry: both base images are stand-ins, made from Node 24 and its libraries.
 import { cpSync, mkdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { must } from "../processes.ts";
-import { buildah, containerRuntime, debianEnv, node24 } from "../tools.ts";
+import { must } from "../../../harness/processes.ts";
+import { buildah, containerRuntime, debianEnv, node24 } from "../../../harness/tools.ts";
 
 export const RESTOCK_IMAGE = { repository: "registry.test/restock", tag: "test" };
 

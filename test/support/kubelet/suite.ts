@@ -1,6 +1,6 @@
 import { after, test } from "node:test";
-import { lacksRoot } from "./isolation.ts";
-import { startMachine } from "./machine.ts";
+import { lacksRoot } from "../../../harness/kubelet/isolation.ts";
+import { startMachine } from "../../../harness/kubelet/machine.ts";
 
 /** Starts a machine for one test file and hands it to `define`. Without root the file is skipped, but never in CI. */
 export async function withMachine(options, define) {

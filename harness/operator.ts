@@ -28,7 +28,7 @@ export async function startOperator(
     keepLogs = true,
   } = {},
 ) {
-  const shift = clockShiftSeconds ? ["--import", resolve("test/support/shift-clock.js")] : [];
+  const shift = clockShiftSeconds ? ["--import", resolve("harness/shift-clock.js")] : [];
   const addresses = ["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0"];
   const child = start(
     process.execPath,

@@ -2,11 +2,11 @@
 import { EventEmitter, once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
-import { NODES } from "../test/support/api.ts";
-import { DONGLE, valueIn } from "../test/support/objects.ts";
-import { NO_CONFIG, startOperator } from "../test/support/operator.ts";
-import { start, stop } from "../test/support/processes.ts";
-import { eventually } from "../test/support/wait.ts";
+import { NODES } from "../harness/api.ts";
+import { DONGLE, valueIn } from "../harness/objects.ts";
+import { NO_CONFIG, startOperator } from "../harness/operator.ts";
+import { start, stop } from "../harness/processes.ts";
+import { eventually } from "../harness/wait.ts";
 
 export const LONG = { timeoutMs: 240_000, everyMs: 250 };
 
