@@ -4,6 +4,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
 import { CRDS, connect, POLICIES } from "./api.ts";
+import { lane } from "./lanes.ts";
 import { freePort, hasExited, must, run, scratchFolder, start, stop } from "./processes.ts";
 import { kubernetes } from "./tools.ts";
 import { eventually } from "./wait.ts";
@@ -99,7 +100,7 @@ export async function startControlPlane({
   });
 
   const launch = async () => {
-    const process = start(serverProgram, [...serverFlags, ...flags], { log: file("apiserver.log") });
+    const process = start(serverProgram, [...serverFlags, ...lane.flags, ...flags], { log: file("apiserver.log") });
     const client = await eventually(
       async () => {
         if (hasExited(process) || hasExited(etcd)) return undefined;

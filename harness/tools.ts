@@ -4,10 +4,10 @@ import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { lane } from "./lanes.ts";
 
 const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "restock");
-const KUBERNETES = process.env.RESTOCK_TEST_KUBERNETES ?? "1.34.3";
-const CONTROL_PLANE = [`kubernetes-server=${KUBERNETES}`, `kubernetes-client=${KUBERNETES}`, "etcd"];
+const CONTROL_PLANE = [`kubernetes-server=${lane.version}`, `kubernetes-client=${lane.version}`, "etcd"];
 
 const quietly = { stdio: ["ignore", "ignore", "inherit"] };
 const isInstalled = (program) => !spawnSync(program, ["--version"]).error;

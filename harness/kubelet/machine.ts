@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { ignore, NODES, PODS, POLICIES } from "../api.ts";
 import { startControlPlane } from "../control-plane.ts";
 import { fleetOf } from "../fleet.ts";
+import { lane } from "../lanes.ts";
 import { conditionIn, podObject } from "../objects.ts";
 import { start, stop, stopAll } from "../processes.ts";
 import { kubernetes } from "../tools.ts";
@@ -52,7 +53,7 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
   const component = (name, ...flags) =>
     start(
       kubernetes(name),
-      [`--kubeconfig=${cluster.kubeconfig}`, "--leader-elect=false", "--secure-port=0", ...flags],
+      [`--kubeconfig=${cluster.kubeconfig}`, "--leader-elect=false", "--secure-port=0", ...lane.flags, ...flags],
       { log: join(folder, `${name}.log`) },
     );
   component("kube-scheduler");
@@ -85,6 +86,7 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
         `--kubeconfig=${kubeconfig}`,
         `--node-ip=${NODE_IP}`,
         "--v=2",
+        ...lane.flags,
         ...flags,
       ];
       kubelets.push(start(kubernetes("kubelet"), args, { env: runtime.env, log: machine.kubeletLog }));
