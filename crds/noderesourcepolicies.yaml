@@ -1,4 +1,4 @@
-# Generated from src/model by `npm run crds`. Do not edit.
+# Generated from src/api by `npm run crds`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

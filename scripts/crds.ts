@@ -2,13 +2,13 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { stringify } from "yaml";
-import { customResourceDefinition } from "../src/model/crd.ts";
+import { customResourceDefinition } from "../src/api/crd.ts";
 
 // A chart can read only files inside itself.
 const COPIES = ["crds/noderesourcepolicies.yaml", "charts/restock/files/crd.yaml"];
 
 const yaml = stringify(customResourceDefinition(), { lineWidth: 0, aliasDuplicateObjects: false, version: "1.1" });
-const text = `# Generated from src/model by \`npm run crds\`. Do not edit.\n${yaml}`;
+const text = `# Generated from src/api by \`npm run crds\`. Do not edit.\n${yaml}`;
 
 for (const path of COPIES) {
   if (!process.argv.includes("--check")) {

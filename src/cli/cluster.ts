@@ -1,15 +1,16 @@
 // What the commands read from a cluster.
-import { getNode, POLICIES } from "../controller/api.ts";
+
+import { isValid, POLICIES, type Policy, readPolicy } from "../api/policy.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus, tolerate } from "../kube/errors.ts";
 import { parseJson } from "../kube/json.ts";
 import { list } from "../kube/list.ts";
+import { getNode } from "../kube/nodes.ts";
 import { ACTIVE_PODS, DAEMON_SETS, DEVICE_CLASSES, NODES, onNode, PODS, SLICES } from "../kube/resources.ts";
 import { byName, groupBy } from "../model/collections.ts";
 import { servedNames, slimDeviceClass, slimSlice } from "../model/dra.ts";
 import { type Node, slimNode } from "../model/node.ts";
 import { type Pod, slimPod } from "../model/pod.ts";
-import { isValid, type Policy, readPolicy } from "../model/policy.ts";
 import { type DaemonSet, slimDaemonSet } from "../model/workload.ts";
 import type { PlanInput } from "../plan/types.ts";
 import { note, progress } from "./terminal.ts";

@@ -1,7 +1,7 @@
-import { getNode } from "../controller/api.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { parseJson } from "../kube/json.ts";
+import { getNode } from "../kube/nodes.ts";
 import { type Node, slimNode } from "../model/node.ts";
 
 const ATTEMPTS = 10;

@@ -1,13 +1,13 @@
 import { Command, CommanderError } from "commander";
-import { messageOf } from "../model/collections.ts";
+import { messageOf } from "../model/text.ts";
 import { version } from "../model/version.ts";
-import { addCheck } from "./check.ts";
-import { addCleanup } from "./cleanup.ts";
-import { addPlan } from "./plan.ts";
-import { addPreflight } from "./preflight.ts";
-import { addProbe } from "./probe.ts";
-import { addRun } from "./run.ts";
-import { addStatus } from "./status.ts";
+import { addCheck } from "./commands/check.ts";
+import { addCleanup } from "./commands/cleanup.ts";
+import { addPlan } from "./commands/plan.ts";
+import { addPreflight } from "./commands/preflight.ts";
+import { addProbe } from "./commands/probe.ts";
+import { addRun } from "./commands/run.ts";
+import { addStatus } from "./commands/status.ts";
 import { EXIT, note } from "./terminal.ts";
 
 const program = new Command("restock")

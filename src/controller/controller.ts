@@ -1,21 +1,21 @@
+import { type Policy, selects } from "../api/policy.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { errorFields } from "../kube/errors.ts";
 import { EventRecorder } from "../kube/events.ts";
 import { own } from "../model/collections.ts";
 import { isYoung, type Node } from "../model/node.ts";
-import { type Policy, selects } from "../model/policy.ts";
-import { hasRebooted } from "../plan/boot.ts";
-import { STATE } from "../plan/record.ts";
+import { hasRebooted } from "../plan/state/boot.ts";
+import { STATE } from "../plan/state/record.ts";
 import type { Log } from "../telemetry/log.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
-import { Announcer } from "./announcer.ts";
-import { Caches } from "./caches.ts";
-import { Contests } from "./contests.ts";
+import { Caches } from "./cache/caches.ts";
 import { setGauges } from "./gauges.ts";
-import type { Outcome } from "./outcomes.ts";
-import { type Job, KeyedQueue, PRIORITY, type Priority } from "./queue.ts";
-import { Reconciler } from "./reconciler.ts";
-import { StatusWriter } from "./status-writer.ts";
+import { Announcer } from "./node/announcer.ts";
+import { Contests } from "./node/contests.ts";
+import { type Job, KeyedQueue, PRIORITY, type Priority } from "./node/queue.ts";
+import { Reconciler } from "./node/reconciler.ts";
+import type { Outcome } from "./policy-status/summary.ts";
+import { StatusWriter } from "./policy-status/writer.ts";
 
 export interface ControllerOptions {
   readonly identity: string;

@@ -1,7 +1,7 @@
 import type { Reason } from "../plan/types.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
-import type { Caches } from "./caches.ts";
-import { type Outcome, tallyOutcomes } from "./outcomes.ts";
+import type { Caches } from "./cache/caches.ts";
+import { type Outcome, tallyOutcomes } from "./policy-status/summary.ts";
 
 /** These exist at zero, so that an alert or a panel on them has a series to look at. */
 const USUAL_RISKS = ["NodeAffinity", "NodePorts", "TaintToleration"];

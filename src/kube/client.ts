@@ -1,6 +1,6 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
-import { messageOf } from "../model/collections.ts";
+import { messageOf } from "../model/text.ts";
 import { version } from "../model/version.ts";
 import { backoffMs, pause } from "./backoff.ts";
 import { type ConfigOptions, loadConfig } from "./config.ts";

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import yaml from "js-yaml";
-import { messageOf } from "../model/collections.ts";
+import { messageOf } from "../model/text.ts";
 
 export interface ConfigOptions {
   readonly kubeconfig?: string | undefined;

@@ -1,4 +1,4 @@
-import { clip } from "../model/collections.ts";
+import { clip } from "../model/text.ts";
 
 export interface Status {
   code?: number;

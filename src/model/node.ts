@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { interner, memoized, own, type Strings, sharedText } from "./collections.ts";
+import { own, type Strings } from "./collections.ts";
+import { interner, memoized, sharedText } from "./memo.ts";
 import { isNativeName } from "./names.ts";
 import { type Amounts, parseAmounts, type RawAmounts } from "./quantity.ts";
 import type { Taint } from "./taint.ts";

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { interner, memoized, type Strings, sharedText } from "./collections.ts";
+import type { Strings } from "./collections.ts";
+import { interner, memoized, sharedText } from "./memo.ts";
 import { type Amounts, parseAmounts, type RawAmounts } from "./quantity.ts";
 import { type Requirement, requirementsOf } from "./selector.ts";
 import type { Toleration } from "./taint.ts";

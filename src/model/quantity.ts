@@ -1,4 +1,4 @@
-import { clip } from "./collections.ts";
+import { clip } from "./text.ts";
 
 /** Resource name to amount, in the kubelet's units: millicores for `cpu`, whole units for all else. */
 export type Amounts = ReadonlyMap<string, number>;

@@ -1,25 +1,21 @@
 import { conditionOf, isDown, RESOURCES_READY, RESTART_SAFE } from "../model/node.ts";
-import { advertise } from "./advertise.ts";
-import { isNewBoot, nextBoot } from "./boot.ts";
-import { deviceless } from "./deviceless.ts";
-import { changedAnnotations, changedConditions, mergeChanges } from "./diff.ts";
-import { gate, isClosed } from "./gate.ts";
-import { resourceKinds } from "./kinds.ts";
-import { standingOf } from "./needs.ts";
-import { prune } from "./prune.ts";
-import { type NodeRecord, recordAnnotations, type Share } from "./record.ts";
-import { report } from "./report.ts";
-import { resolve } from "./resolve.ts";
-import { guardedNames, isNewBootFor, strip } from "./strip.ts";
+import { earliest } from "../model/time.ts";
+import { withChanges } from "./change.ts";
+import { changedAnnotations, changedConditions, mergeChanges } from "./patch.ts";
+import { isNewBoot, nextBoot } from "./state/boot.ts";
+import { resolve } from "./state/ownership.ts";
+import { standingOf } from "./state/readiness.ts";
+import { type NodeRecord, recordAnnotations, type Share } from "./state/record.ts";
+import { resourceKinds } from "./state/writers.ts";
+import { advertise } from "./steps/advertise.ts";
+import { gate, isClosed } from "./steps/gate.ts";
+import { deviceless } from "./steps/pods-without-device.ts";
+import { judge } from "./steps/policy-result.ts";
+import { prune } from "./steps/prune.ts";
+import { report } from "./steps/ready-condition.ts";
+import { NOT_WARNED, warn, withholdJudgement } from "./steps/restart-safety.ts";
+import { guardedNames, isNewBootFor, strip } from "./steps/strip.ts";
 import type { Plan, PlanInput } from "./types.ts";
-import { withChanges } from "./values.ts";
-import { judge } from "./verdict.ts";
-import { NOT_WARNED, warn, withholdJudgement } from "./warn.ts";
-
-export function earliest(times: readonly (number | undefined)[], now: number): number | undefined {
-  const future = times.filter((at): at is number => at !== undefined && at > now);
-  return future.length > 0 ? Math.min(...future) : undefined;
-}
 
 /** What the live policies make of a node. Each step sees the values as the steps before it leave them. */
 export function decide(input: PlanInput, record: NodeRecord): Plan {

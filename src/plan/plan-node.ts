@@ -1,11 +1,12 @@
+import { isValid, selects, type ValidPolicy, withoutDryRun } from "../api/policy.ts";
 import { byName } from "../model/collections.ts";
 import { isPaused } from "../model/node.ts";
-import { isValid, selects, type ValidPolicy, withoutDryRun } from "../model/policy.ts";
-import { decide, earliest } from "./decide.ts";
-import { noWrites } from "./diff.ts";
-import { type NodeRecord, readRecord, shareOf } from "./record.ts";
+import { earliest } from "../model/time.ts";
+import { decide } from "./decide.ts";
+import { noWrites } from "./patch.ts";
+import { type NodeRecord, readRecord, shareOf } from "./state/record.ts";
+import { withheld } from "./steps/policy-result.ts";
 import type { Plan, PlanInput, Verdict, Writes } from "./types.ts";
-import { withheld } from "./verdict.ts";
 
 /** The resource and taint changes of one plan that another does not have. */
 export function changesBeyond(plan: Writes, other: Writes): Pick<Writes, "changes" | "taintChanges"> {

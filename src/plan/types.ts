@@ -1,8 +1,8 @@
+import type { Policy, ValidPolicy } from "../api/policy.ts";
 import type { Refusal } from "../kubelet/refusal.ts";
 import type { Slice } from "../model/dra.ts";
 import type { Condition, Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
-import type { Policy, ValidPolicy } from "../model/policy.ts";
 import type { Taint } from "../model/taint.ts";
 
 export interface PlanInput {

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
-import { messageOf } from "../model/collections.ts";
+import { messageOf } from "../model/text.ts";
 
 export interface Reply {
   readonly status?: number;

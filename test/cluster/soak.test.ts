@@ -50,9 +50,9 @@ async function withBugs(bugs) {
 
 test("the oracle catches planted bugs: a missed boot, a blind taint write, and a declared value that is dropped", async () => {
   const program = await withBugs([
-    ["plan/boot.ts", "if (recorded === undefined ||", "if (true ||"],
-    ["plan/diff.ts", "metadata: { resourceVersion: node.resourceVersion }, spec", "metadata: {}, spec"],
-    ["plan/advertise.ts", "value.count === 0", "value.count === 0 || node.capacity.get(name) === 77"],
+    ["plan/state/boot.ts", "if (recorded === undefined ||", "if (true ||"],
+    ["plan/patch.ts", "metadata: { resourceVersion: node.resourceVersion }, spec", "metadata: {}, spec"],
+    ["plan/steps/advertise.ts", "value.count === 0", "value.count === 0 || node.capacity.get(name) === 77"],
   ]);
   const faults = (await soak({ seed: 2, steps: 400, calm: true, program, settleMs: 3000 })).faults.join("\n");
   assert.match(faults, /example.com\/gpu is 2\/2, not 0\/0/);

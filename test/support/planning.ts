@@ -1,10 +1,10 @@
 // Runs the planner on plain objects, and applies its patches as the API server would.
 
 import { nodeObject, podObject } from "../../harness/objects.ts";
+import { readPolicy } from "../../src/api/policy.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { slimPod } from "../../src/model/pod.ts";
-import { readPolicy } from "../../src/model/policy.ts";
-import { statusPatch, taintPatch } from "../../src/plan/diff.ts";
+import { statusPatch, taintPatch } from "../../src/plan/patch.ts";
 import { planNode } from "../../src/plan/plan-node.ts";
 
 export const NOW = Date.parse("2026-06-01T12:00:00Z");

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { conditionIn, DONGLE, GATE, GPU, isGated, readyCondition, valueIn, values } from "../../harness/objects.ts";
-import { Contests } from "../../src/controller/contests.ts";
+import { Contests } from "../../src/controller/node/contests.ts";
 import { NOW, patched, pod, policy, rawNode, reconcile, SECOND } from "../support/planning.ts";
 
 const dongles = (quantity) => ({ advertise: [{ name: DONGLE, quantity }] });

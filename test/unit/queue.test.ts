@@ -3,7 +3,7 @@ import { EventEmitter, once } from "node:events";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { becomes } from "../../harness/wait.ts";
-import { KeyedQueue, PRIORITY } from "../../src/controller/queue.ts";
+import { KeyedQueue, PRIORITY } from "../../src/controller/node/queue.ts";
 
 /** A queue that is running a strip, which ends only when it is told to, and has bulk work waiting. */
 function queueWithStrip() {

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
+import { customResourceDefinition } from "../../api/crd.ts";
+import { isValid, type Policy, VERSION } from "../../api/policy.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { resource } from "../../kube/resources.ts";
-import { customResourceDefinition } from "../../model/crd.ts";
 import type { Condition } from "../../model/node.ts";
-import { isValid, type Policy, VERSION } from "../../model/policy.ts";
 import { failed, passed, REINSTALL, type Result } from "./result.ts";
 
 const CRDS = resource("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io");

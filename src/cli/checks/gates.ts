@@ -1,10 +1,11 @@
-import { someOf, sortedSet } from "../../model/collections.ts";
+import { isValid, type Policy, selects } from "../../api/policy.ts";
+import { sortedSet } from "../../model/collections.ts";
 import { DEFAULT_TAINT_KEY } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
-import { isValid, type Policy, selects } from "../../model/policy.ts";
+import { someOf } from "../../model/text.ts";
 import type { DaemonSet } from "../../model/workload.ts";
-import { orphanedGateKeys } from "../../plan/gate.ts";
-import { gateToleration, keptOff, toleratesGate } from "../../plan/kept-off.ts";
+import { orphanedGateKeys } from "../../plan/steps/gate.ts";
+import { gateToleration, keptOff, toleratesGate } from "../../queries/kept-off.ts";
 import type { Install } from "./install.ts";
 import { failed, passed, type Result } from "./result.ts";
 

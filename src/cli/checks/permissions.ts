@@ -1,4 +1,4 @@
-import { POLICIES } from "../../controller/api.ts";
+import { POLICIES } from "../../api/policy.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { LEASE_NAME } from "../../kube/lease.ts";
 import {

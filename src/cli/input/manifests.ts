@@ -1,5 +1,5 @@
-import { plural } from "../../model/collections.ts";
-import { fieldPath } from "../../model/policy.ts";
+import { fieldPath } from "../../api/policy.ts";
+import { plural } from "../../model/text.ts";
 import { note } from "../terminal.ts";
 import { locate, type Path } from "./locate.ts";
 import { parseDocuments } from "./parse.ts";

@@ -1,6 +1,6 @@
 // js-yaml reads the data because it copes with a dump of a whole cluster; `yaml`, which keeps positions, only finds errors.
 import yaml from "js-yaml";
-import { messageOf } from "../../model/collections.ts";
+import { messageOf } from "../../model/text.ts";
 import type { Source } from "./sources.ts";
 
 const scalar = (tag: string, form: RegExp, construct: (text: string) => unknown) =>

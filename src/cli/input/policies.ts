@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
+import { GROUP, isValid, KIND, readPolicy, type ValidPolicy, VERSION } from "../../api/policy.ts";
+import { specSchema } from "../../api/schema.ts";
 import { DOMAIN_PATTERN } from "../../model/names.ts";
-import { GROUP, isValid, KIND, readPolicy, type ValidPolicy, VERSION } from "../../model/policy.ts";
-import { specSchema } from "../../model/policy-schema.ts";
 import { check, throwIfAny } from "./check.ts";
 import { type Manifest, readManifests } from "./manifests.ts";
 

@@ -1,9 +1,10 @@
 // A cluster read from a file, for `plan --nodes`. The schemas check the fields that restock reads and let all else be.
 import * as z from "zod";
-import { byName, groupBy, messageOf } from "../../model/collections.ts";
+import { byName, groupBy } from "../../model/collections.ts";
 import { type Node, type RawNode, slimNode } from "../../model/node.ts";
 import { type Pod, type RawPod, slimPod } from "../../model/pod.ts";
 import { parseNano } from "../../model/quantity.ts";
+import { messageOf } from "../../model/text.ts";
 import { check, throwIfAny } from "./check.ts";
 import { readManifests } from "./manifests.ts";
 

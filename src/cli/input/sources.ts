@@ -2,7 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../../model/collections.ts";
+import { messageOf } from "../../model/text.ts";
 import { note } from "../terminal.ts";
 
 export interface Source {

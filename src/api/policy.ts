@@ -1,0 +1,73 @@
+import type { Node } from "../model/node.ts";
+import { matchesAll, type Requirement, requirementsOf } from "../model/selector.ts";
+import { compileExpression, type Expression } from "./expression.ts";
+import { type Spec, specSchema } from "./schema.ts";
+import type { PolicyStatus } from "./status.ts";
+
+export const GROUP = "restock.dev";
+export const VERSION = "v1alpha1";
+export const KIND = "NodeResourcePolicy";
+export const PLURAL = "noderesourcepolicies";
+
+export const POLICIES = { kind: KIND, plural: PLURAL, group: GROUP, versions: [VERSION] } as const;
+
+export interface RawPolicy {
+  metadata: { name: string; uid?: string; resourceVersion?: string; generation?: number };
+  spec?: unknown;
+  status?: PolicyStatus;
+}
+
+interface Identity {
+  readonly name: string;
+  readonly uid: string;
+  readonly generation: number;
+}
+
+export interface ValidPolicy extends Identity {
+  readonly kind: "valid";
+  readonly spec: Spec;
+  readonly selector: readonly Requirement[];
+  /** By resource name. A broken expression stops its own resource only. */
+  readonly expressions: ReadonlyMap<string, Expression>;
+}
+
+/** Stored, yet refused by this release's schema: it was written under another version of the CRD. */
+export interface BrokenPolicy extends Identity {
+  readonly kind: "broken";
+  readonly error: string;
+}
+
+export type Policy = ValidPolicy | BrokenPolicy;
+
+export const fieldPath = (path: readonly PropertyKey[]): string =>
+  path.map((part, index) => (typeof part === "number" ? `[${part}]` : `${index ? "." : ""}${String(part)}`)).join("");
+
+export function readPolicy({ metadata: { name, uid = "", generation = 0 }, spec: raw }: RawPolicy): Policy {
+  const parsed = specSchema.safeParse(raw);
+  if (!parsed.success) {
+    const errors = parsed.error.issues.map(({ path, message }) => `${fieldPath(["spec", ...path])}: ${message}`);
+    return { kind: "broken", name, uid, generation, error: errors.join("; ") };
+  }
+  const spec = parsed.data;
+  const expressions = new Map<string, Expression>();
+  for (const entry of spec.advertise ?? []) {
+    if (entry.expression !== undefined) expressions.set(entry.name, compileExpression(entry.expression));
+  }
+  return { kind: "valid", name, uid, generation, spec, selector: requirementsOf(spec.nodeSelector), expressions };
+}
+
+export const isValid = (policy: Policy): policy is ValidPolicy => policy.kind === "valid";
+
+/** A policy that may cause writes: neither broken nor in `dryRun`. */
+export const isLive = (policy: Policy): boolean => isValid(policy) && !policy.spec.dryRun;
+
+export const selects = (policy: Policy, node: Node): boolean =>
+  isValid(policy) && matchesAll(policy.selector, node.labels);
+
+export const livePoliciesOf = (policies: readonly Policy[], node: Node): ValidPolicy[] =>
+  policies.filter((policy): policy is ValidPolicy => isLive(policy) && selects(policy, node));
+
+export const withoutDryRun = (policy: ValidPolicy): ValidPolicy => ({
+  ...policy,
+  spec: { ...policy.spec, dryRun: false },
+});

@@ -1,0 +1,211 @@
+// The one schema of a policy's spec. The types, the CRD and the checks on files all come from it.
+import * as z from "zod";
+import {
+  DEFAULT_TAINT_KEY,
+  DOMAIN_PATTERN,
+  GATE_KEY_PREFIXES,
+  isGateKey,
+  LABEL_VALUE_PATTERN,
+  QUALIFIED_PATTERN,
+} from "../model/names.ts";
+import {
+  extendedName,
+  extendedNameOrPattern,
+  field,
+  matching,
+  namedList,
+  nameText,
+  notNegative,
+  qualifiedName,
+  quantity,
+  type Rule,
+  wholeFrom,
+} from "./schema-rules.ts";
+
+export const DEFAULT_TIMEOUT_SECONDS = 900;
+
+const labelKey = (description: string) => field(nameText(), description, [qualifiedName("a label key")]);
+
+const labelValue = field(z.string().max(63), "A label's value.", [
+  matching(
+    LABEL_VALUE_PATTERN,
+    "must be a label value: letters, digits, '-', '_' or '.', beginning and ending with a letter or digit",
+  ),
+]);
+
+const requirement = field(
+  z.strictObject({
+    key: labelKey("The label's key."),
+    operator: field(z.enum(["In", "NotIn", "Exists", "DoesNotExist"]), "How the label is compared with values."),
+    values: field(z.array(labelValue).max(256), "The values for In and NotIn.").optional(),
+  }),
+  "One requirement on a node's labels.",
+  [
+    {
+      cel: "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+      holds: ({ operator, values = [] }) => (operator === "In" || operator === "NotIn") === values.length > 0,
+      message: "In and NotIn need values; Exists and DoesNotExist take none",
+    },
+  ],
+);
+
+const QUALIFIED = new RegExp(QUALIFIED_PATTERN);
+
+const nodeSelector = field(
+  z.strictObject({
+    matchLabels: field(
+      z.record(z.string(), labelValue),
+      "Labels that a node must have, with these values.",
+      [
+        {
+          cel: "size(self) <= 32",
+          holds: (labels) => Object.keys(labels).length <= 32,
+          message: "may hold at most 32 labels",
+        },
+        {
+          cel: `self.all(key, key.matches('${QUALIFIED_PATTERN}'))`,
+          holds: (labels) => Object.keys(labels).every((key) => QUALIFIED.test(key)),
+          message: "each key must be a label key, such as pool or example.com/pool",
+        },
+      ],
+      { maxProperties: 32 },
+    ).optional(),
+    matchExpressions: field(
+      z.array(requirement).max(16),
+      "Requirements that a node's labels must all meet.",
+    ).optional(),
+  }),
+  "The nodes this policy applies to. It may not be empty.",
+  [
+    {
+      cel: "(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",
+      holds: ({ matchLabels = {}, matchExpressions = [] }) =>
+        Object.keys(matchLabels).length + matchExpressions.length > 0,
+      message: "must not be empty; to select every node, match on the label kubernetes.io/os",
+    },
+  ],
+);
+
+const advertised = field(
+  z.strictObject({
+    name: field(nameText(), "The extended resource, such as example.com/dongle.", [extendedName]),
+    quantity: quantity("The same value on every node: a whole number from 1.", wholeFrom(1)).optional(),
+    fromLabel: labelKey("A node label that holds the value. At 0 the resource is deleted.").optional(),
+    expression: field(
+      z.string().min(1).max(1024),
+      "CEL over node.name, node.labels, node.annotations, and the native entries of node.capacity and node.allocatable, in whole cores or bytes. No comprehensions. At 0 the resource is deleted.",
+    ).optional(),
+  }),
+  "A resource and the one source of its value.",
+  [
+    {
+      cel: "(has(self.quantity) ? 1 : 0) + (has(self.fromLabel) ? 1 : 0) + (has(self.expression) ? 1 : 0) == 1",
+      holds: (entry) =>
+        [entry.quantity, entry.fromLabel, entry.expression].filter((source) => source !== undefined).length === 1,
+      message: "needs exactly one of quantity, fromLabel and expression",
+    },
+  ],
+);
+
+const devicePlugin = field(
+  z.strictObject({
+    name: field(
+      nameText(),
+      "The plugin's resource, such as nvidia.com/gpu, or a pattern that ends in *, such as akri.sh/*. Never name a hand-patched resource here: once zeroed, nothing would bring it back.",
+      extendedNameOrPattern,
+    ),
+    minimum: quantity("How many must be allocatable; for a pattern, in sum. 1 unless given.", wholeFrom(0)).optional(),
+    minimumFromLabel: labelKey("A node label that holds the minimum. A node without the label waits.").optional(),
+    pruneAfterSeconds: field(
+      z.int32().min(600),
+      "Delete the resource once it has been 0/0 this long on a Ready node where no pod requests it. At least 600; never unless given.",
+    ).optional(),
+  }),
+  "A resource that a device plugin reports.",
+  [
+    {
+      cel: "!(has(self.minimum) && has(self.minimumFromLabel))",
+      holds: ({ minimum, minimumFromLabel }) => minimum === undefined || minimumFromLabel === undefined,
+      message: "takes minimum or minimumFromLabel, not both",
+    },
+  ],
+);
+
+const awaited = field(
+  z.strictObject({
+    name: field(nameText(), "Any resource, native or extended, such as ephemeral-storage.", [
+      qualifiedName("a resource's name"),
+    ]),
+    minimum: quantity("How much must be allocatable. 1 unless given.", notNegative).optional(),
+  }),
+  "A resource that someone else writes.",
+);
+
+const draDriver = field(
+  z.strictObject({
+    name: field(z.string().max(63), "The driver's name, as in its ResourceSlices.", [
+      matching(DOMAIN_PATTERN, "must be a driver's name, such as gpu.example.com"),
+    ]),
+    minimum: field(z.int32().min(0), "How many devices the node's slices must hold.").default(1),
+  }),
+  "A DRA driver.",
+);
+
+const gate = field(
+  z.strictObject({
+    taintKey: field(nameText(), "The key of the NoSchedule taint.", [
+      qualifiedName("a taint key"),
+      {
+        cel: GATE_KEY_PREFIXES.map((prefix) => `self.startsWith('${prefix}')`).join(" || "),
+        holds: isGateKey,
+        message: `must begin with ${GATE_KEY_PREFIXES.join(" or ")}, so that no policy can lift a fleet's own taints`,
+      },
+    ]).default(DEFAULT_TAINT_KEY),
+    timeoutSeconds: field(
+      z.int32().min(1),
+      "How long a starting node may wait. Time spent down does not count.",
+    ).default(DEFAULT_TIMEOUT_SECONDS),
+    onTimeout: field(z.enum(["Open", "Hold"]), "Open lifts the taint anyway. Hold keeps it and sets Stalled.").default(
+      "Open",
+    ),
+  }),
+  "Keeps a taint on a starting node until all that this policy declares is there. No gate unless given.",
+);
+
+type Lists = Partial<Record<"advertise" | "devicePlugins" | "waitFor", { name: string }[] | undefined>>;
+
+const disjoint = (a: keyof Lists, b: keyof Lists): Rule<Lists> => {
+  const shared = (spec: Lists) => spec[a]?.find(({ name }) => spec[b]?.some((other) => other.name === name));
+  return {
+    cel: `!has(self.${a}) || !has(self.${b}) || self.${a}.all(a, self.${b}.all(b, a.name != b.name))`,
+    holds: (spec) => !shared(spec),
+    message: `a name is listed twice, under ${a} and ${b}; it may have only one writer`,
+    explain: (spec) => `"${shared(spec)?.name}" is listed twice, under ${a} and ${b}; it may have only one writer`,
+  };
+};
+
+export const specSchema = field(
+  z.strictObject({
+    nodeSelector,
+    priority: field(z.int32(), "The higher wins a name that two policies advertise on one node.").default(0),
+    dryRun: field(
+      z.boolean(),
+      "Only report, in status, what would change. What the policy wrote before stays as it is.",
+    ).default(false),
+    advertise: namedList(advertised, "Resources that restock writes to capacity and allocatable, and keeps there."),
+    devicePlugins: namedList(
+      devicePlugin,
+      "Resources that a device plugin writes. restock only zeroes or prunes them.",
+    ),
+    waitFor: namedList(awaited, "Resources that someone else writes. restock only waits for them."),
+    draDrivers: namedList(draDriver, "DRA drivers whose devices must be in the node's ResourceSlices."),
+    gate: gate.optional(),
+  }),
+  "What the selected nodes must have.",
+  [disjoint("advertise", "devicePlugins"), disjoint("advertise", "waitFor"), disjoint("devicePlugins", "waitFor")],
+);
+
+export type Spec = z.output<typeof specSchema>;
+export type AdvertiseEntry = z.output<typeof advertised>;
+export type PluginEntry = z.output<typeof devicePlugin>;
+export type GateSpec = z.output<typeof gate>;

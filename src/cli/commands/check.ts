@@ -1,0 +1,82 @@
+import type { Command } from "commander";
+import { KubeClient } from "../../kube/client.ts";
+import { tolerate } from "../../kube/errors.ts";
+import { plural } from "../../model/text.ts";
+import { checkCrd, checkPolicies } from "../checks/crd.ts";
+import { checkDaemonSets, checkOrphans, checkOwnTolerations } from "../checks/gates.ts";
+import { checkGuard } from "../checks/guard.ts";
+import { checkController, findInstall, PART_OF_RESTOCK } from "../checks/install.ts";
+import { checkPermissions } from "../checks/permissions.ts";
+import { failed, passed, type Result } from "../checks/result.ts";
+import { listDaemonSets, listPolicies, readNodes } from "../cluster.ts";
+import { liveLeaseHolder } from "../lease-holder.ts";
+import { collect, handle, namespaceOption, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
+import { EXIT, type ExitCode, note, paint, printStructured, printTable } from "../terminal.ts";
+
+interface CheckOptions extends ReaderOptions {
+  readonly namespace?: string;
+  readonly ignoreDaemonset?: readonly string[];
+}
+
+async function checkLease(client: KubeClient, namespace: string): Promise<Result> {
+  const holder = await liveLeaseHolder(client, namespace);
+  return holder
+    ? passed("lease", `${holder} holds and renews it`)
+    : failed(
+        "lease",
+        `nobody is renewing the lease in ${namespace}, so no node is being repaired`,
+        `kubectl -n ${namespace} logs -l ${PART_OF_RESTOCK}`,
+      );
+}
+
+async function check(options: CheckOptions): Promise<ExitCode> {
+  const client = new KubeClient(options);
+  const namespace = options.namespace ?? client.namespace;
+  const [install, nodes, policies = [], daemonSets] = await Promise.all([
+    findInstall(client, namespace),
+    readNodes(client, [], options.selector),
+    listPolicies(client).catch(tolerate(404)),
+    listDaemonSets(client),
+  ]);
+  const checks = [
+    await checkCrd(client),
+    checkController(install, namespace),
+    ...(install ? [await checkPermissions(client, install, namespace)] : []),
+    install?.elects === false ? passed("lease", "leader election is off") : await checkLease(client, namespace),
+    ...(install ? [await checkGuard(client, install), checkOwnTolerations(install, policies)] : []),
+    ...checkPolicies(policies),
+    ...checkDaemonSets(
+      daemonSets.filter(({ id }) => !options.ignoreDaemonset?.includes(id)),
+      nodes,
+      policies,
+    ),
+    checkOrphans(nodes, policies),
+  ];
+  const failures = checks.filter(({ ok }) => !ok).length;
+  if (!printStructured(options.output, { ok: failures === 0, checks })) {
+    printTable(
+      ["CHECK", "RESULT", "DETAIL"],
+      checks.flatMap(({ name, ok, message, cure }) => [
+        [name, ok ? paint("green", "ok") : paint("red", "failed"), message],
+        ...(cure ? [["", "", `Cure: ${cure}`]] : []),
+      ]),
+    );
+    note(failures === 0 ? "The install is sound." : `${plural(failures, "check")} failed.`);
+  }
+  return failures === 0 ? EXIT.nothing : EXIT.found;
+}
+
+export function addCheck(program: Command): void {
+  const command = program
+    .command("check")
+    .description("say whether the install is sound")
+    .addOption(namespaceOption())
+    .option(
+      "--ignore-daemonset <namespace/name>",
+      "a DaemonSet that is meant to wait for the gate; may be repeated",
+      collect,
+    )
+    .addOption(selectorOption())
+    .addOption(outputOption());
+  handle(command, check);
+}

@@ -1,0 +1,124 @@
+import type { Command } from "commander";
+import PQueue from "p-queue";
+import { pause } from "../../kube/backoff.ts";
+import { KubeClient } from "../../kube/client.ts";
+import type { ConfigOptions } from "../../kube/config.ts";
+import { tolerate } from "../../kube/errors.ts";
+import { parseJson } from "../../kube/json.ts";
+import { list } from "../../kube/list.ts";
+import { getNode, patchNode, patchNodeStatus } from "../../kube/nodes.ts";
+import { NODES } from "../../kube/resources.ts";
+import { isPaused, type Node, PAUSED, type RawNode, slimNode } from "../../model/node.ts";
+import { messageOf, plural, someOf } from "../../model/text.ts";
+import { showValue } from "../../plan/change.ts";
+import { statusPatch, taintPatch } from "../../plan/patch.ts";
+import type { Writes } from "../../plan/types.ts";
+import { erase, managerPatch } from "../../queries/cleanup.ts";
+import { listPolicies } from "../cluster.ts";
+import { editNode } from "../edit-node.ts";
+import { liveLeaseHolder } from "../lease-holder.ts";
+import { handle, namespaceOption, selectorOption, yesOption } from "../options.ts";
+import { confirm, EXIT, type ExitCode, note, print, progress } from "../terminal.ts";
+
+interface CleanupOptions extends ConfigOptions {
+  readonly namespace?: string;
+  readonly selector?: string;
+  readonly keepValues?: boolean;
+  readonly yes?: boolean;
+}
+
+/** Long enough for a controller that runs elsewhere, or with no lease, to show itself. */
+const RECHECK_AFTER_MS = 2000;
+
+const namesOf = (nodes: readonly Node[]): string =>
+  someOf(
+    nodes.map(({ name }) => name),
+    5,
+  );
+
+async function clean(client: KubeClient, node: Node, writesFor: (node: Node) => Writes): Promise<void> {
+  if (isPaused(node)) return;
+  const writes = writesFor(node);
+  const status = statusPatch(node, writes);
+  let raw = parseJson<RawNode>(
+    await (status ? patchNodeStatus(client, node.name, status) : getNode(client, node.name)),
+  );
+  for (const { resource, from } of writes.changes)
+    print(`${node.name}: removed ${resource}, which was ${showValue(resource, from)}`);
+  const patched = slimNode(raw);
+  const taints = taintPatch(patched, writesFor(patched));
+  if (taints) raw = parseJson(await patchNode(client, node.name, taints));
+  const managers = managerPatch(raw);
+  if (managers) await patchNode(client, node.name, managers);
+}
+
+async function cleanup(options: CleanupOptions): Promise<ExitCode> {
+  const client = new KubeClient(options);
+  const namespace = options.namespace ?? client.namespace;
+  const holder = await liveLeaseHolder(client, namespace);
+  if (holder)
+    throw new Error(
+      `the controller ${holder} holds the lease in ${namespace}, and would put everything back; uninstall it first`,
+    );
+
+  const policies = (await listPolicies(client).catch(tolerate(404))) ?? [];
+  const writesFor = (node: Node) => erase(node, policies, options.keepValues ?? false);
+  const ifTraced = (raw: RawNode): Node[] => {
+    const node = slimNode(raw);
+    const writes = writesFor(node);
+    return (statusPatch(node, writes) ?? taintPatch(node, writes) ?? managerPatch(raw)) ? [node] : [];
+  };
+  const readTraced = async () =>
+    (await list(client, { resource: NODES, query: { labelSelector: options.selector } }, ifTraced)).items.flat();
+  const traced = await readTraced();
+  if (traced.length === 0) {
+    note("No node has anything of restock's.");
+    return EXIT.nothing;
+  }
+  const what = options.keepValues
+    ? "annotations, conditions and taints"
+    : "resources, annotations, conditions and taints";
+  await confirm(`Remove restock's ${what} from ${plural(traced.length, "node")} (${namesOf(traced)})?`, options.yes);
+
+  const errors: Error[] = [];
+  const failed = new Set<string>();
+  let done = 0;
+  await new PQueue({ concurrency: 16 }).addAll(
+    traced.map((node) => async () => {
+      try {
+        await editNode(client, node, (current) => clean(client, current, writesFor)).catch(tolerate(404));
+      } catch (error) {
+        if (failed.add(node.name).size <= 5) errors.push(new Error(`${node.name}: ${messageOf(error)}`));
+      }
+      done++;
+      progress(() => `cleaned ${done} of ${traced.length} nodes`);
+    }),
+  );
+
+  await pause(RECHECK_AFTER_MS);
+  const left = (await readTraced()).filter(({ name }) => !failed.has(name));
+  const [paused, undone] = [left.filter(isPaused), left.filter((node) => !isPaused(node))];
+  if (failed.size > 0) errors.push(new Error(`${plural(failed.size, "node")} could not be cleaned`));
+  if (paused.length > 0)
+    errors.push(new Error(`left ${namesOf(paused)} alone; remove the annotation ${PAUSED} and run cleanup again`));
+  if (undone.length > 0)
+    errors.push(
+      new Error(
+        `the cleanup was undone on ${namesOf(undone)}: a controller is still running, outside ${namespace} or without leader election`,
+      ),
+    );
+  if (errors.length > 0) throw new AggregateError(errors);
+  note(`Cleaned ${plural(traced.length, "node")}.`);
+  return EXIT.nothing;
+}
+
+export function addCleanup(program: Command): void {
+  const command = program
+    .command("cleanup")
+    .description("remove what restock wrote to nodes, once the controller is gone")
+    .option("--keep-values", "leave the resources, and remove only annotations, conditions and taints")
+    .addOption(namespaceOption())
+    .addOption(selectorOption())
+    .addOption(yesOption());
+  handle(command, cleanup);
+}

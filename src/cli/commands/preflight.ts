@@ -1,0 +1,106 @@
+import { type Command, Option } from "commander";
+import { KubeClient } from "../../kube/client.ts";
+import { tolerate } from "../../kube/errors.ts";
+import { explain } from "../../kubelet/explain.ts";
+import { NODE_EVENTS, type NodeEvent, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
+import { podId } from "../../model/pod.ts";
+import { plural } from "../../model/text.ts";
+import { findingOf, predict } from "../../queries/preflight.ts";
+import { listPolicies, readNodesAndPods, readServed } from "../cluster.ts";
+import { handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
+import { EXIT, type ExitCode, note, paint, print, printStructured, printTable } from "../terminal.ts";
+
+interface PreflightOptions extends ReaderOptions {
+  readonly event: NodeEvent;
+  readonly strict?: boolean;
+}
+
+interface Result {
+  readonly name: string;
+  readonly safe: boolean;
+  readonly refusals: readonly Refusal[];
+}
+
+const UNCHECKED = [
+  "NUMA alignment and the CPU and memory managers",
+  "a change of the kubelet's version or configuration",
+  "sysctls, AppArmor and other features of the machine",
+  "the kubelet's device checkpoint",
+];
+
+function printResults(results: readonly Result[], wide: boolean): void {
+  const rows = results.flatMap(({ name, refusals }) =>
+    refusals.length > 0
+      ? refusals.map((refusal) => [
+          name,
+          podId(refusal.pod),
+          reasonOf(refusal.cause),
+          paint(refusal.certainty === "certain" ? "red" : "yellow", refusal.certainty),
+          explain(name, refusal).fact,
+        ])
+      : wide
+        ? [[name, "-", "-", paint("green", "safe"), ""]]
+        : [],
+  );
+  if (rows.length === 0) return;
+  printTable(["NODE", "POD", "REASON", "CERTAINTY", "WHY"], rows);
+  const cures = new Set(
+    results.flatMap(({ name, refusals }) =>
+      refusals.map((refusal) => {
+        const { cure } = explain(name, refusal);
+        return cure.startsWith("kubectl ") ? cure : `# ${podId(refusal.pod)} on ${name}: ${cure}`;
+      }),
+    ),
+  );
+  if (cures.size === 0) return;
+  print();
+  print(paint("bold", "Cures:"));
+  for (const cure of cures) print(`  ${cure}`);
+}
+
+async function preflight(options: PreflightOptions, names: string[]): Promise<ExitCode> {
+  const { event, strict, output } = options;
+  const client = new KubeClient(options);
+  const [{ nodes, pods }, policies = [], served] = await Promise.all([
+    readNodesAndPods(client, names, options.selector),
+    listPolicies(client).catch(tolerate(403, 404)),
+    readServed(client),
+  ]);
+  const now = Date.now();
+  const results = nodes.map((node): Result => {
+    const refusals = predict(
+      { node, pods: pods.get(node.name) ?? [], policies, devices: { served, slices: "unavailable" }, now },
+      event,
+    );
+    return { name: node.name, safe: !refusals.some(({ certainty }) => strict || certainty === "certain"), refusals };
+  });
+
+  const report = results.map(({ name, safe, refusals }) => ({
+    name,
+    safe,
+    pods: refusals.map((refusal) => findingOf(name, refusal)),
+  }));
+  const unsafe = results.filter(({ safe }) => !safe).length;
+  if (!printStructured(output, { event, unchecked: UNCHECKED, nodes: report })) {
+    printResults(results, output === "wide");
+    const count = (certainty: string) =>
+      report.flatMap(({ pods }) => pods).filter((pod) => pod.certainty === certainty).length;
+    note(
+      `${nodes.length - unsafe} of ${plural(nodes.length, "node")} safe for a ${event}: ${plural(count("certain"), "pod")} would be refused, and ${count("possible")} might be.`,
+    );
+    note(`Not checked: ${UNCHECKED.join("; ")}.`);
+  }
+  return unsafe > 0 ? EXIT.found : EXIT.nothing;
+}
+
+export function addPreflight(program: Command): void {
+  const command = program
+    .command("preflight")
+    .description("say which pods a kubelet restart, a reboot or a reimage would kill")
+    .argument("[node...]", "the nodes to check (default: all)")
+    .addOption(new Option("--event <event>", "what is about to happen").choices(NODE_EVENTS).default("restart"))
+    .option("--strict", "count a possible loss as unsafe too")
+    .addOption(selectorOption())
+    .addOption(outputOption());
+  handle(command, preflight);
+}

@@ -1,0 +1,87 @@
+import { POLICIES, type Policy, type RawPolicy, readPolicy } from "../../api/policy.ts";
+import type { PolicyStatus } from "../../api/status.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { Informer } from "../../kube/informer.ts";
+import { list } from "../../kube/list.ts";
+import type { Log } from "../../telemetry/log.ts";
+
+interface StoredPolicy {
+  readonly uid: string;
+  readonly resourceVersion: string;
+  /** The same object for as long as the spec is the same, so identity tells which version a plan saw. */
+  readonly policy: Policy;
+  readonly status: PolicyStatus | undefined;
+}
+
+export interface PolicyListener {
+  onPolicy(before: Policy | undefined, after: Policy | undefined): void;
+  /** Someone, perhaps restock, has written a policy's status. */
+  onPolicyStatus(): void;
+  onCacheState(): void;
+}
+
+const revisionOf = ({ uid = "", generation = 0 }: { uid?: string; generation?: number }): string =>
+  `${uid}/${generation}`;
+
+export class PolicyCache {
+  readonly informer: Informer<RawPolicy, StoredPolicy>;
+  readonly #client: KubeClient;
+  #all: readonly Policy[] | undefined;
+  #check: { startedAt: number; done: Promise<void> } | undefined;
+
+  constructor(client: KubeClient, log: Log, listener: PolicyListener) {
+    this.#client = client;
+    this.informer = new Informer(client, log, {
+      resource: POLICIES,
+      keyOf: ({ policy }) => policy.name,
+      slim: (raw: RawPolicy): StoredPolicy => {
+        const { name, uid = "", resourceVersion = "" } = raw.metadata;
+        const known = this.informer.items.get(name)?.policy;
+        const policy = known && revisionOf(known) === revisionOf(raw.metadata) ? known : readPolicy(raw);
+        return { uid, resourceVersion, policy, status: raw.status };
+      },
+      onChange: (before, after) => {
+        if (before?.policy === after?.policy) return listener.onPolicyStatus();
+        this.#all = undefined;
+        listener.onPolicy(before?.policy, after?.policy);
+      },
+      onState: () => listener.onCacheState(),
+    });
+  }
+
+  get all(): readonly Policy[] {
+    this.#all ??= [...this.informer.items.values()].map(({ policy }) => policy);
+    return this.#all;
+  }
+
+  /**
+   * Throws unless the cache has matched the API server at some moment after `since`. Nodes and policies come over
+   * separate watches, so a node's new label can arrive before the policy edit that preceded it. Acting on that would
+   * remove a resource that was declared all along. One list serves every caller that was already waiting.
+   */
+  async confirm(since: number): Promise<void> {
+    while (this.#check && this.#check.startedAt < since) {
+      const stale = this.#check;
+      await stale.done.catch(() => {});
+      if (this.#check === stale) this.#check = undefined;
+    }
+    this.#check ??= { startedAt: performance.now(), done: this.#compare() };
+    const check = this.#check;
+    try {
+      await check.done;
+    } catch (error) {
+      if (this.#check === check) this.#check = undefined;
+      throw error;
+    }
+  }
+
+  async #compare(): Promise<void> {
+    const { items } = await list(this.#client, { resource: POLICIES }, ({ metadata }: RawPolicy) =>
+      revisionOf(metadata),
+    );
+    const cached = new Set(this.all.map(revisionOf));
+    if (items.length === cached.size && items.every((revision) => cached.has(revision))) return;
+    this.informer.relist();
+    throw new Error("the cached policies are behind the API server, so nothing is removed yet");
+  }
+}

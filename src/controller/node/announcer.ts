@@ -1,0 +1,87 @@
+import { isValid, type Policy } from "../../api/policy.ts";
+import type { EventRecorder } from "../../kube/events.ts";
+import type { Node } from "../../model/node.ts";
+import { podId } from "../../model/pod.ts";
+import { describeChange, showChange } from "../../plan/change.ts";
+import type { Action, Notice, Plan } from "../../plan/types.ts";
+import type { Log } from "../../telemetry/log.ts";
+import type { Metrics } from "../../telemetry/metrics.ts";
+
+const WORDS: Readonly<Record<Action, { line: string; reason: string }>> = {
+  restore: { line: "restored a resource", reason: "ResourceRestored" },
+  withdraw: { line: "withdrew a resource", reason: "ResourceWithdrawn" },
+  strip: { line: "stripped a resource", reason: "ResourceStripped" },
+  prune: { line: "pruned a resource", reason: "ResourcePruned" },
+};
+
+type Series = { action: Action; resource: string };
+
+const seriesKey = ({ action, resource }: Series): string => `${action} ${resource}`;
+
+/** Tells of each write that has landed: one log line, one Event, and the metrics. */
+export class Announcer {
+  #series = new Map<string, Series>();
+
+  constructor(
+    private readonly log: Log,
+    private readonly metrics: Metrics,
+    private readonly events: EventRecorder,
+  ) {
+    this.declare([]);
+  }
+
+  /** Keeps a counter, from zero, for each declared name and none for any other, so that series go with their policy. */
+  declare(policies: readonly Policy[]): void {
+    const both = (entries: readonly { name: string }[] = [], ...actions: Action[]) =>
+      entries.flatMap(({ name }) => actions.map((action) => ({ action, resource: name })));
+    const wanted: Series[] = [
+      { action: "withdraw", resource: "" },
+      ...policies
+        .filter(isValid)
+        .flatMap(({ spec }) => [
+          ...both(spec.advertise, "restore", "withdraw"),
+          ...both(spec.devicePlugins, "strip", "prune"),
+        ]),
+    ];
+    const series = new Map(wanted.map((labels) => [seriesKey(labels), labels]));
+    for (const [key, labels] of this.#series) if (!series.has(key)) this.metrics.changes.remove(labels);
+    for (const [key, labels] of series) if (!this.#series.has(key)) this.metrics.changes.inc(labels, 0);
+    this.#series = series;
+  }
+
+  statusWritten(node: Node, plan: Plan, tookMs: number): void {
+    for (const change of plan.changes) {
+      const { action, resource, declared, cause } = change;
+      this.log.info({ node: node.name, action, resource, ...showChange(change), cause }, WORDS[action].line);
+      this.#event(node, { type: "Normal", reason: WORDS[action].reason, note: describeChange(change) });
+      const series =
+        this.#series.get(seriesKey({ action, resource: declared })) ??
+        this.#series.get(seriesKey({ action, resource: "" }));
+      if (series) this.metrics.changes.inc(series);
+    }
+    if (plan.changes.length > 0) this.metrics.repairSeconds.observe(tookMs / 1000);
+    for (const waitMs of plan.gateWaits) this.metrics.gateSeconds.observe(waitMs / 1000);
+    for (const notice of plan.notices) {
+      this.log.warn({ node: node.name, pod: notice.pod && podId(notice.pod), reason: notice.reason }, notice.note);
+      this.#event(node, notice);
+    }
+  }
+
+  taintsWritten(node: Node, plan: Plan): void {
+    for (const { action, key, cause } of plan.taintChanges) {
+      this.log.info({ node: node.name, taint: key, cause }, action === "add" ? "closed a gate" : "opened a gate");
+      this.#event(node, {
+        type: "Normal",
+        reason: action === "add" ? "GateClosed" : "GateOpened",
+        note: `${key}: ${cause}`,
+      });
+    }
+  }
+
+  #event(node: Node, { pod, type, reason, note }: Notice): void {
+    const regarding = pod
+      ? { kind: "Pod" as const, namespace: pod.namespace, name: pod.name, uid: pod.uid }
+      : { kind: "Node" as const, name: node.name, uid: node.uid };
+    this.events.record({ regarding, type, reason, note });
+  }
+}

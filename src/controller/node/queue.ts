@@ -1,0 +1,132 @@
+import { setImmediate } from "node:timers/promises";
+import PQueue from "p-queue";
+import { backoffMs, pause } from "../../kube/backoff.ts";
+import { hasStatus } from "../../kube/errors.ts";
+
+/** `bulk`: one of many, as after a policy change. `urgent`: a strip, which races the kubelet. */
+export const PRIORITY = { bulk: 0, single: 1, urgent: 2 } as const;
+export type Priority = (typeof PRIORITY)[keyof typeof PRIORITY];
+
+/** Times are on the monotonic clock. */
+export interface Job {
+  readonly key: string;
+  readonly priority: Priority;
+  readonly firstAddedAt: number;
+  readonly lastAddedAt: number;
+}
+
+export interface QueueOptions {
+  readonly concurrency: number;
+  work(job: Job): Promise<void>;
+  onAdd(): void;
+  onRetry(key: string, error: unknown, failures: number): void;
+}
+
+const MAX_TIMER_MS = 2 ** 31 - 1;
+/** How long bulk work gives way to a strip. By then the race with the kubelet is over. */
+const GIVE_WAY_MS = 1000;
+
+/** One entry per key, and one run of a key at a time. A failed key comes back with backoff. */
+export class KeyedQueue {
+  readonly #options: QueueOptions;
+  readonly #normal: PQueue;
+  /** Its own slots, so that a strip waits for no request that is already under way. */
+  readonly #urgent: PQueue;
+  readonly #waiting = new Map<string, Job>();
+  readonly #running = new Set<string>();
+  readonly #failures = new Map<string, number>();
+  readonly #timers = new Map<string, NodeJS.Timeout>();
+
+  constructor(options: QueueOptions) {
+    this.#options = options;
+    this.#normal = new PQueue({ concurrency: options.concurrency });
+    this.#urgent = new PQueue({ concurrency: options.concurrency });
+  }
+
+  get depth(): number {
+    return this.#waiting.size;
+  }
+
+  add(key: string, priority: Priority, firstAddedAt = performance.now()): void {
+    const queued = this.#waiting.get(key);
+    const isRaised = !queued || priority > queued.priority;
+    this.#waiting.set(key, {
+      key,
+      priority: isRaised ? priority : queued.priority,
+      firstAddedAt: Math.min(firstAddedAt, queued?.firstAddedAt ?? Infinity),
+      lastAddedAt: performance.now(),
+    });
+    if (!queued) this.#options.onAdd();
+    // The task of a key that is raised stays behind, and finds nothing to do.
+    if (isRaised && !this.#running.has(key)) this.#schedule(key, priority);
+  }
+
+  /** Adds the key later. A key has one timer, which each run of it cancels. */
+  addAfter(key: string, delayMs: number, priority: Priority = PRIORITY.single, firstAddedAt?: number): void {
+    this.#cancelTimer(key);
+    const fire = () => {
+      this.#timers.delete(key);
+      this.add(key, priority, firstAddedAt);
+    };
+    this.#timers.set(key, setTimeout(fire, Math.min(delayMs, MAX_TIMER_MS)));
+  }
+
+  /** For a run that has read its inputs again since it began: what was added before that needs no run of its own. */
+  forget(key: string, addedBefore: number): void {
+    if ((this.#waiting.get(key)?.lastAddedAt ?? Infinity) < addedBefore) this.#waiting.delete(key);
+  }
+
+  /** Drops all that has not begun. */
+  clear(): void {
+    this.#normal.clear();
+    this.#urgent.clear();
+    this.#waiting.clear();
+    this.#failures.clear();
+    for (const key of this.#timers.keys()) this.#cancelTimer(key);
+  }
+
+  async idle(): Promise<void> {
+    await Promise.all([this.#normal.onIdle(), this.#urgent.onIdle()]);
+  }
+
+  #cancelTimer(key: string): void {
+    clearTimeout(this.#timers.get(key));
+    this.#timers.delete(key);
+  }
+
+  #schedule(key: string, priority: Priority): void {
+    const lane = priority === PRIORITY.urgent ? this.#urgent : this.#normal;
+    lane.add(() => this.#run(key, priority), { priority }).catch((error) => this.#options.onRetry(key, error, 0));
+  }
+
+  async #run(key: string, priority: Priority): Promise<void> {
+    // Yielding lets the caller finish its own update, and keeps thousands of idle runs from starving the sockets.
+    await (priority === PRIORITY.bulk ? setImmediate() : undefined);
+    // An API server that is busy with bulk work is slow to take a strip, and to show it to the kubelet.
+    if (priority === PRIORITY.bulk && this.#urgent.pending > 0)
+      await Promise.race([this.#urgent.onIdle(), pause(GIVE_WAY_MS)]);
+    const job = this.#waiting.get(key);
+    if (!job || this.#running.has(key)) return;
+    this.#waiting.delete(key);
+    this.#running.add(key);
+    this.#cancelTimer(key);
+    try {
+      await this.#options.work(job);
+      this.#failures.delete(key);
+    } catch (error) {
+      const failures = (this.#failures.get(key) ?? 0) + 1;
+      this.#failures.set(key, failures);
+      this.addAfter(
+        key,
+        backoffMs(failures, 50, hasStatus(error, 409) ? 500 : 10_000, error),
+        job.priority,
+        job.firstAddedAt,
+      );
+      this.#options.onRetry(key, error, failures);
+    } finally {
+      this.#running.delete(key);
+      const again = this.#waiting.get(key);
+      if (again) this.#schedule(key, again.priority);
+    }
+  }
+}

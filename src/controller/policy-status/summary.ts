@@ -1,0 +1,106 @@
+import { isValid, type Policy } from "../../api/policy.ts";
+import { MAX_PROBLEMS, type StatusProblem } from "../../api/status.ts";
+import { byName, compareText } from "../../model/collections.ts";
+import { brokenExpression } from "../../plan/state/declared-value.ts";
+import { DRA_UNAVAILABLE } from "../../plan/state/readiness.ts";
+import { type Problem, REASONS, type Reason, type Verdict } from "../../plan/types.ts";
+
+/** What the last reconcile of a node found. */
+export interface Outcome {
+  readonly verdicts: readonly Verdict[];
+  /** The kubelet's reason for each pod at risk. */
+  readonly risks: readonly string[];
+  /** It has a gate's taint that no policy will lift. */
+  readonly orphaned: boolean;
+}
+
+export type NodeProblem = StatusProblem & Problem;
+
+/** One policy's outcomes, summed. Its size does not grow with the nodes. */
+export class Tally {
+  ready = 0;
+  waiting = 0;
+  down = 0;
+  /** Judged by an older version of the policy, or before a cache had synced. */
+  pending = 0;
+  /** Waiting, and not excused. */
+  overdue = 0;
+  gated = 0;
+  wouldChange = 0;
+  readonly reasons = new Map<Reason, number>();
+  /** The most serious problem that only a person can mend. */
+  blocker: NodeProblem | undefined;
+  #problems: NodeProblem[] = [];
+
+  get matched(): number {
+    return this.ready + this.waiting + this.down + this.pending;
+  }
+
+  get problems(): NodeProblem[] {
+    this.#problems = this.#problems.sort(bySeverity).slice(0, MAX_PROBLEMS);
+    return this.#problems;
+  }
+
+  addProblem(node: string, problem: Problem, blocks: boolean): void {
+    const found = { node, ...problem };
+    this.reasons.set(problem.reason, (this.reasons.get(problem.reason) ?? 0) + 1);
+    if (blocks && (!this.blocker || bySeverity(found, this.blocker) < 0)) this.blocker = found;
+    if (this.#problems.push(found) > MAX_PROBLEMS * 10) this.#problems = this.problems;
+  }
+
+  addVerdict(node: string, { state, excused, wouldChange, gate, problems }: Verdict): void {
+    if (state !== "released") this[state]++;
+    if (state === "waiting" && !excused) this.overdue++;
+    if (wouldChange) this.wouldChange++;
+    if (gate?.closed) this.gated++;
+    for (const problem of problems) {
+      const { reason } = problem;
+      this.addProblem(node, problem, reason === "GateTimedOut" ? gate?.held === true : BLOCKING.includes(reason));
+    }
+  }
+}
+
+const BLOCKING: readonly Reason[] = ["InvalidExpression", "DRAUnavailable", "Contested", "InvalidValue"];
+
+const bySeverity = (a: NodeProblem, b: NodeProblem): number =>
+  REASONS.indexOf(a.reason) - REASONS.indexOf(b.reason) ||
+  compareText(a.node, b.node) ||
+  compareText(a.resource, b.resource);
+
+/** The problems that a policy has even where it selects no node. */
+function ownProblems(policy: Policy, hasDra: boolean): Problem[] {
+  if (!isValid(policy)) return [{ resource: "", reason: "InvalidPolicy", message: policy.error }];
+  const drivers = hasDra ? [] : (policy.spec.draDrivers ?? []).toSorted(byName);
+  return [
+    ...[...policy.expressions].flatMap(([name, expression]) =>
+      expression.kind === "broken" ? brokenExpression(name, expression.why) : [],
+    ),
+    ...drivers.map(
+      ({ name }): Problem => ({ resource: name, reason: "DRAUnavailable", message: `${name}: ${DRA_UNAVAILABLE}` }),
+    ),
+  ];
+}
+
+export function tallyOutcomes(
+  policies: readonly Policy[],
+  outcomes: ReadonlyMap<string, Outcome>,
+  hasDra: boolean,
+): Map<Policy, Tally> {
+  const tallies = new Map<Policy, Tally>();
+  const named = new Map<string, Tally>();
+  for (const policy of policies) {
+    const tally = new Tally();
+    for (const problem of ownProblems(policy, hasDra)) tally.addProblem("", problem, true);
+    tallies.set(policy, tally);
+    named.set(policy.name, tally);
+  }
+  for (const [node, { verdicts }] of outcomes) {
+    for (const verdict of verdicts) {
+      const current = tallies.get(verdict.policy);
+      const newer = named.get(verdict.policy.name);
+      if (current) current.addVerdict(node, verdict);
+      else if (newer) newer.pending++;
+    }
+  }
+  return tallies;
+}

@@ -1,0 +1,117 @@
+import { isDeepStrictEqual } from "node:util";
+import { POLICIES, type Policy, selects } from "../../api/policy.ts";
+import type { PolicyStatus } from "../../api/status.ts";
+import { backoffMs, pause } from "../../kube/backoff.ts";
+import { type KubeClient, MERGE } from "../../kube/client.ts";
+import { errorFields, tolerate } from "../../kube/errors.ts";
+import type { Log } from "../../telemetry/log.ts";
+import type { Caches } from "../cache/caches.ts";
+import { policyStatus } from "./status.ts";
+import { type Outcome, type Tally, tallyOutcomes } from "./summary.ts";
+
+export interface StatusWriterOptions {
+  readonly caches: Caches;
+  readonly outcomes: ReadonlyMap<string, Outcome>;
+  isActive(): boolean;
+  /** The figures are about to change again, as in a mass repair. */
+  isBusy(): boolean;
+  fence(): void;
+}
+
+const TICK_MS = 200;
+const PATIENCE_MS = 10_000;
+/** How many policies may say "still in progress" in one pass. Each will need another write when it is done. */
+const MOST_INTERIM_WRITES = 10;
+
+/** Writes each policy's status when it differs, and holds back while the queue is busy. */
+export class StatusWriter {
+  #dirtySince: number | undefined;
+  /** The policy versions that every node has been planned with. A node that joins later does not undo that. */
+  #planned = new WeakSet<Policy>();
+
+  constructor(
+    private readonly client: KubeClient,
+    private readonly log: Log,
+    private readonly options: StatusWriterOptions,
+  ) {}
+
+  touch(): void {
+    this.#dirtySince ??= performance.now();
+  }
+
+  /** For when the outcomes have been thrown away. */
+  reset(): void {
+    this.#planned = new WeakSet();
+    this.touch();
+  }
+
+  async run(stop: AbortSignal): Promise<void> {
+    const { isActive, isBusy } = this.options;
+    for (
+      let failures = 0;
+      !stop.aborted;
+      await pause(failures > 0 ? backoffMs(failures, 500, 10_000) : TICK_MS, stop)
+    ) {
+      if (this.#dirtySince === undefined || !isActive()) continue;
+      if (isBusy() && performance.now() - this.#dirtySince < PATIENCE_MS) continue;
+      this.#dirtySince = undefined;
+      failures = (await this.#writeAll()) ? 0 : failures + 1;
+      if (failures > 0) this.touch();
+    }
+  }
+
+  async #writeAll(): Promise<boolean> {
+    const { caches, outcomes, isActive } = this.options;
+    const tallies = tallyOutcomes(caches.policies.all, outcomes, caches.hasDra);
+    for (const [policy, tally] of tallies) tally.pending += this.#countUnplanned(policy);
+    let succeeded = true;
+    let interim = 0;
+    for (const [policy, tally] of tallies) {
+      const stored = caches.policies.informer.items.get(policy.name);
+      if (stored?.policy !== policy) continue;
+      // After a restart, the status that is there is better than a count of what has not been looked at again.
+      if (tally.pending > 0 && stored.status?.observedGeneration === policy.generation) continue;
+      if (tally.pending > 0 && ++interim > MOST_INTERIM_WRITES) {
+        this.touch();
+        continue;
+      }
+      await this.#write(policy, tally, stored.status).catch((error) => {
+        succeeded = false;
+        if (isActive())
+          this.log.warn({ policy: policy.name, ...errorFields(error) }, "cannot write the policy's status");
+      });
+    }
+    return succeeded;
+  }
+
+  #countUnplanned(policy: Policy): number {
+    if (this.#planned.has(policy)) return 0;
+    let count = 0;
+    for (const node of this.options.caches.nodes.items.values()) {
+      if (
+        selects(policy, node) &&
+        !this.options.outcomes.get(node.name)?.verdicts.some((verdict) => verdict.policy.name === policy.name)
+      )
+        count++;
+    }
+    if (count === 0) this.#planned.add(policy);
+    return count;
+  }
+
+  async #write(policy: Policy, tally: Tally, stored: PolicyStatus | undefined): Promise<void> {
+    const status = policyStatus(policy, tally, stored, Date.now());
+    if (isDeepStrictEqual(status, stored)) return;
+    const body = { metadata: { uid: policy.uid }, status };
+    await this.client
+      .json({
+        verb: "patch",
+        resource: POLICIES,
+        name: policy.name,
+        subresource: "status",
+        contentType: MERGE,
+        body,
+        fence: this.options.fence,
+      })
+      .catch(tolerate(404));
+  }
+}

@@ -1,0 +1,7 @@
+export const timestamp = (now: number): string => new Date(now).toISOString().replace(/\.\d+Z$/, "Z");
+
+/** The first of these times that is still to come. */
+export function earliest(times: readonly (number | undefined)[], now: number): number | undefined {
+  const future = times.filter((at): at is number => at !== undefined && at > now);
+  return future.length > 0 ? Math.min(...future) : undefined;
+}

@@ -1,0 +1,19 @@
+import { own } from "../../model/collections.ts";
+import type { Node } from "../../model/node.ts";
+import { BOOT } from "./record.ts";
+
+/** Whether an identity is not the recorded one. An empty part says nothing, on either side. */
+export function isNewBoot(recorded: string | undefined, current: string): boolean {
+  if (recorded === undefined || recorded === current) return false;
+  const before = recorded.split("/");
+  return current.split("/").some((part, index) => part !== "" && !!before[index] && part !== before[index]);
+}
+
+/** The identity to record. A part that the node leaves empty keeps its last value, so that a later change shows. */
+export function nextBoot(recorded: string | undefined, current: string): string | undefined {
+  const before = recorded?.split("/") ?? [];
+  const parts = current.split("/").map((part, index) => part || before[index] || "");
+  return parts.some(Boolean) ? parts.join("/") : undefined;
+}
+
+export const hasRebooted = (node: Node): boolean => isNewBoot(own(node.annotations, BOOT), node.boot);

@@ -1,0 +1,47 @@
+import type { ValidPolicy } from "../../api/policy.ts";
+import type { AdvertiseEntry, PluginEntry } from "../../api/schema.ts";
+import { own } from "../../model/collections.ts";
+import type { Node } from "../../model/node.ts";
+import { type Count, parseCount } from "../../model/quantity.ts";
+import type { Problem, Reason } from "../types.ts";
+
+export type Resolved = { kind: "value"; count: number } | { kind: "waiting"; problem: Problem };
+
+const waiting = (resource: string, reason: Reason, why: string): Resolved => ({
+  kind: "waiting",
+  problem: { resource, reason, message: `${resource}: ${why}` },
+});
+
+const checked = (resource: string, source: string, count: Count): Resolved =>
+  count.kind === "count"
+    ? { kind: "value", count: count.count }
+    : waiting(resource, "InvalidValue", `${source} ${count.why}`);
+
+function fromLabel(resource: string, label: string, node: Node): Resolved {
+  const text = own(node.labels, label);
+  if (text === undefined) return waiting(resource, "MissingLabel", `the node has no label ${label}`);
+  return checked(resource, `the label ${label}:`, parseCount(text));
+}
+
+export const brokenExpression = (resource: string, why: string): Problem => ({
+  resource,
+  reason: "InvalidExpression",
+  message: `${resource}: the expression is broken: ${why}`,
+});
+
+/** The value that an `advertise` entry asks for on this node. */
+export function declaredValue(policy: ValidPolicy, entry: AdvertiseEntry, node: Node): Resolved {
+  const { name } = entry;
+  if (entry.fromLabel !== undefined) return fromLabel(name, entry.fromLabel, node);
+  const expression = policy.expressions.get(name);
+  if (!expression) return checked(name, "the quantity", parseCount(entry.quantity ?? ""));
+  if (expression.kind === "broken") return { kind: "waiting", problem: brokenExpression(name, expression.why) };
+  const result = expression.evaluate(node);
+  if (result.kind !== "missing") return checked(name, "the expression's result", result);
+  return waiting(name, "MissingInput", `the expression reads ${result.key}, which is absent or 0 on the node`);
+}
+
+export const declaredMinimum = ({ name, minimum = 1, minimumFromLabel }: PluginEntry, node: Node): Resolved =>
+  minimumFromLabel === undefined
+    ? checked(name, "the minimum", parseCount(minimum))
+    : fromLabel(name, minimumFromLabel, node);

@@ -1,0 +1,76 @@
+// One name, one writer: which policy has the say over each name on a node.
+
+import { isLive, livePoliciesOf, type ValidPolicy } from "../../api/policy.ts";
+import type { PluginEntry } from "../../api/schema.ts";
+import { byName } from "../../model/collections.ts";
+import { isPattern, matchesPattern } from "../../model/names.ts";
+import { namesOwnedByNfd } from "../../model/node.ts";
+import { namesOn } from "../change.ts";
+import type { PlanInput } from "../types.ts";
+import { declaredValue, type Resolved } from "./declared-value.ts";
+import type { NodeRecord, Share } from "./record.ts";
+
+export interface PluginClaim {
+  readonly policy: ValidPolicy;
+  readonly entry: PluginEntry;
+}
+
+export interface Ownership {
+  /** The live policies that select the node, the strongest first. */
+  readonly live: readonly ValidPolicy[];
+  /** The shares of policies that are broken or in `dryRun`. They stay exactly as they are. */
+  readonly frozen: readonly Share[];
+  readonly advertised: ReadonlyMap<string, { readonly policy: ValidPolicy; readonly value: Resolved }>;
+  /** The names that Strip and Prune may act on, each with the entries that cover it, exact ones first. */
+  readonly plugins: ReadonlyMap<string, readonly PluginClaim[]>;
+  readonly waitedFor: ReadonlySet<string>;
+  /** The names that count towards a pattern. */
+  matches(pattern: string): string[];
+  /** Who has a name, for the policy that does not. */
+  holderOf(name: string): string | undefined;
+}
+
+export function resolve({ node, policies, devices }: PlanInput, record: NodeRecord): Ownership {
+  const live = livePoliciesOf(policies, node).sort((a, b) => b.spec.priority - a.spec.priority || byName(a, b));
+  const frozen = record.policies.filter(({ name }) =>
+    policies.some((policy) => policy.name === name && !isLive(policy)),
+  );
+  const claims = live.flatMap((policy) => (policy.spec.devicePlugins ?? []).map((entry) => ({ policy, entry })));
+  const waitedFor = new Set(live.flatMap(({ spec }) => (spec.waitFor ?? []).map(({ name }) => name)));
+  const declared = new Set(live.flatMap(({ spec }) => (spec.advertise ?? []).map(({ name }) => name)));
+
+  // Later entries win. A zero is harmless only for a name that really is a plugin's, so these are not stripped either.
+  const holders = new Map<string, string>();
+  const frozenBy = ({ name }: Share) => `the policy ${name}, which is broken or in dryRun, still holds it`;
+  for (const share of frozen) for (const name of share.advertised) holders.set(name, frozenBy(share));
+  for (const name of devices.served) holders.set(name, "a DeviceClass serves it");
+  for (const name of namesOwnedByNfd(node)) holders.set(name, "Node Feature Discovery owns it");
+
+  // Exact names count even while absent, so that writing one does not change which entries cover it.
+  const known = new Set([...namesOn(node), ...claims.map(({ entry }) => entry.name)]);
+  const matches = (pattern: string) =>
+    [...known].filter((name) => matchesPattern(pattern, name) && !declared.has(name) && !waitedFor.has(name));
+
+  const plugins = new Map<string, PluginClaim[]>();
+  const cover = (name: string, claim: PluginClaim) => {
+    if (!holders.has(name)) plugins.set(name, [...(plugins.get(name) ?? []), claim]);
+  };
+  for (const claim of claims) if (!isPattern(claim.entry.name)) cover(claim.entry.name, claim);
+  for (const claim of claims)
+    if (isPattern(claim.entry.name)) for (const name of matches(claim.entry.name)) cover(name, claim);
+
+  for (const [name, [first]] of plugins)
+    holders.set(name, `the policy ${first?.policy.name} lists it under devicePlugins`);
+  for (const share of frozen)
+    for (const name of share.plugins) if (!holders.has(name)) holders.set(name, frozenBy(share));
+
+  const advertised = new Map<string, { policy: ValidPolicy; value: Resolved }>();
+  for (const policy of live) {
+    for (const entry of policy.spec.advertise ?? []) {
+      if (holders.has(entry.name)) continue;
+      holders.set(entry.name, `the policy ${policy.name} advertises it and takes precedence`);
+      advertised.set(entry.name, { policy, value: declaredValue(policy, entry, node) });
+    }
+  }
+  return { live, frozen, advertised, plugins, waitedFor, matches, holderOf: (name) => holders.get(name) };
+}

@@ -1,0 +1,142 @@
+// What a policy asks of a node, beside what the node has. Report, Gate and `restock status` all judge by this.
+
+import type { ValidPolicy } from "../../api/policy.ts";
+import { countDevices } from "../../model/dra.ts";
+import { isPattern } from "../../model/names.ts";
+import type { Node } from "../../model/node.ts";
+import { formatAmount, parseAmount } from "../../model/quantity.ts";
+import type { PlanInput, Problem } from "../types.ts";
+import { declaredMinimum, type Resolved } from "./declared-value.ts";
+import type { Ownership } from "./ownership.ts";
+
+export interface Need {
+  readonly list: "advertise" | "devicePlugins" | "waitFor" | "draDrivers";
+  readonly name: string;
+  /** Undefined where it cannot be worked out. */
+  readonly wanted: number | undefined;
+  readonly present: number | undefined;
+  /** Why the need is not met. */
+  readonly lack: Problem | undefined;
+  /** Set where another writer has the name. That alone is no lack. */
+  readonly conflict?: Problem | undefined;
+}
+
+export const DRA_UNAVAILABLE = "the cluster does not serve ResourceSlices, or restock may not list them";
+
+const exactly = (count: number): Resolved => ({ kind: "value", count });
+
+function need(list: Need["list"], name: string, minimum: Resolved, present: number): Need {
+  if (minimum.kind === "waiting") return { list, name, wanted: undefined, present, lack: minimum.problem };
+  const wanted = minimum.count;
+  if (present >= wanted) return { list, name, wanted, present, lack: undefined };
+  const isDra = list === "draDrivers";
+  const message = `${name}: ${formatAmount(name, present)} of ${formatAmount(name, wanted)} ${isDra ? "devices in ResourceSlices" : "allocatable"}`;
+  return {
+    list,
+    name,
+    wanted,
+    present,
+    lack: { resource: name, reason: isDra ? "DevicesMissing" : "ResourceMissing", message },
+  };
+}
+
+/** Of several policies' minimums for one name, the larger holds. */
+const largest = (mine: Resolved, all: readonly Resolved[]): Resolved =>
+  mine.kind === "waiting"
+    ? mine
+    : exactly(Math.max(mine.count, ...all.map((other) => (other.kind === "value" ? other.count : 0))));
+
+export function needsOf(policy: ValidPolicy, node: Node, ownership: Ownership, devices: PlanInput["devices"]): Need[] {
+  const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [] } = policy.spec;
+  const allocatable = (name: string) => node.allocatable.get(name) ?? 0;
+  // For a name that a DeviceClass serves, 0 or absent is healthy.
+  const unlessServed = (name: string, minimum: Resolved) => (devices.served.has(name) ? exactly(0) : minimum);
+  const minimum = <E extends { name: string }>(
+    entry: E,
+    listOf: (policy: ValidPolicy) => readonly E[] | undefined,
+    read: (entry: E) => Resolved,
+  ) =>
+    largest(
+      read(entry),
+      ownership.live.flatMap((other) => (listOf(other) ?? []).filter(({ name }) => name === entry.name).map(read)),
+    );
+
+  return [
+    ...advertise.map(({ name }): Need => {
+      const winner = ownership.advertised.get(name);
+      const judged = need("advertise", name, unlessServed(name, winner?.value ?? exactly(1)), allocatable(name));
+      if (winner?.policy === policy) return judged;
+      return {
+        ...judged,
+        conflict: {
+          resource: name,
+          reason: "Conflict",
+          message: `${name} is not advertised by this policy: ${ownership.holderOf(name)}`,
+        },
+      };
+    }),
+    ...devicePlugins.map((entry) => {
+      const { name } = entry;
+      const wanted = minimum(
+        entry,
+        ({ spec }) => spec.devicePlugins,
+        (each) => declaredMinimum(each, node),
+      );
+      const present = (isPattern(name) ? ownership.matches(name) : [name]).reduce(
+        (sum, each) => sum + allocatable(each),
+        0,
+      );
+      return need("devicePlugins", name, unlessServed(name, wanted), present);
+    }),
+    ...waitFor.map((entry) => {
+      const wanted = minimum(
+        entry,
+        ({ spec }) => spec.waitFor,
+        (each) => exactly(parseAmount(each.name, each.minimum ?? 1) ?? 0),
+      );
+      return need("waitFor", entry.name, unlessServed(entry.name, wanted), allocatable(entry.name));
+    }),
+    ...draDrivers.map((entry): Need => {
+      const { name } = entry;
+      const wanted = minimum(
+        entry,
+        ({ spec }) => spec.draDrivers,
+        (each) => exactly(each.minimum),
+      );
+      if (typeof devices.slices !== "string")
+        return need("draDrivers", name, wanted, countDevices(devices.slices, name));
+      const lack: Problem = { resource: name, reason: "DRAUnavailable", message: `${name}: ${DRA_UNAVAILABLE}` };
+      return {
+        list: "draDrivers",
+        name,
+        wanted: entry.minimum,
+        present: undefined,
+        lack: devices.slices === "pending" ? undefined : lack,
+      };
+    }),
+  ];
+}
+
+/** A policy's needs on one node, summed up. */
+export interface Standing {
+  readonly policy: ValidPolicy;
+  readonly lacks: readonly Problem[];
+  readonly conflicts: readonly Problem[];
+  /** Its ResourceSlices have not been listed, so `lacks` may be short. */
+  readonly pending: boolean;
+}
+
+export function standingOf(
+  policy: ValidPolicy,
+  node: Node,
+  ownership: Ownership,
+  devices: PlanInput["devices"],
+): Standing {
+  const needs = needsOf(policy, node, ownership, devices);
+  return {
+    policy,
+    lacks: needs.flatMap(({ lack }) => lack ?? []),
+    conflicts: needs.flatMap(({ conflict }) => conflict ?? []),
+    pending: needs.some(({ present, lack }) => present === undefined && !lack),
+  };
+}

@@ -1,0 +1,53 @@
+import { livePoliciesOf, type Policy } from "../api/policy.ts";
+import type { Node, RawNode } from "../model/node.ts";
+import { isExactly, valueOn } from "../plan/change.ts";
+import { changedAnnotations, noWrites } from "../plan/patch.ts";
+import { RECORD_KEYS, readRecord } from "../plan/state/record.ts";
+import { isGateTaint, OWN_TAINT_VALUE } from "../plan/steps/gate.ts";
+import type { Writes } from "../plan/types.ts";
+
+/** Takes all that restock wrote off a node. A gate's taint goes too, since nothing would be left to lift it. */
+export function erase(node: Node, policies: readonly Policy[], keepValues: boolean): Writes {
+  const record = readRecord(node);
+  const ownZeroes = record.plugins.filter(
+    (name) => isExactly(valueOn(node, name), 0) && !node.kubeletWrote?.includes(name),
+  );
+  const names = keepValues ? [] : [...new Set([...record.advertised, ...ownZeroes])];
+  const named = livePoliciesOf(policies, node).map(({ spec }) => spec.gate?.taintKey);
+  const lifted = node.taints.filter(
+    (taint) =>
+      isGateTaint(taint) &&
+      (taint.key.startsWith("restock.dev/") || taint.value === OWN_TAINT_VALUE || named.includes(taint.key)),
+  );
+  return {
+    ...noWrites(node),
+    changes: names
+      .filter((name) => !isExactly(valueOn(node, name), undefined))
+      .map((name) => ({
+        action: "withdraw",
+        resource: name,
+        declared: name,
+        from: valueOn(node, name),
+        to: undefined,
+        cause: "cleanup",
+      })),
+    annotations: changedAnnotations(node, Object.fromEntries(RECORD_KEYS.map((key) => [key, undefined]))),
+    droppedConditions: node.conditions.map(({ type }) => type),
+    taintChanges: lifted.map(({ key }) => ({ action: "lift", key, cause: "cleanup" })),
+    taints: node.taints.filter((taint) => !lifted.includes(taint)),
+  };
+}
+
+/**
+ * A merge patch that takes restock out of `managedFields`, where it stays as the last writer of the taints. An entry that
+ * owns a value is kept: it is what shows that the kubelet did not write that value.
+ */
+export function managerPatch({ metadata: { resourceVersion, managedFields = [] } }: RawNode): object | undefined {
+  const kept = managedFields.filter(
+    ({ manager, fieldsV1 }) => manager !== "restock" || fieldsV1?.["f:status"]?.["f:capacity"],
+  );
+  // An empty list means "no change" to the API server; one empty entry clears it.
+  return kept.length < managedFields.length
+    ? { metadata: { resourceVersion, managedFields: kept.length > 0 ? kept : [{}] } }
+    : undefined;
+}

@@ -1,0 +1,28 @@
+import { unmetPlacement } from "../kubelet/placement.ts";
+import type { Node } from "../model/node.ts";
+import { type Toleration, tolerates } from "../model/taint.ts";
+import type { DaemonSet } from "../model/workload.ts";
+import { isGateTaint, OWN_TAINT_VALUE } from "../plan/steps/gate.ts";
+
+/** The taint has no value when the kubelet registers it, and restock's own when restock adds it. */
+export const toleratesGate = (tolerations: readonly Toleration[], key: string): boolean =>
+  ["", OWN_TAINT_VALUE].every((value) => tolerates(tolerations, { key, value, effect: "NoSchedule" }));
+
+export const gateToleration = (key: string): string => `{key: ${key}, operator: Exists, effect: NoSchedule}`;
+
+/** The DaemonSets that would run on a node but for a gate. If one of them brings a resource, the gate cannot open. */
+export function keptOff(daemonSets: readonly DaemonSet[], node: Node, key: string): string[] {
+  // The node controller's taints come and go, and DaemonSet pods are given tolerations for most of them.
+  const lasting = node.taints.filter(
+    (taint) =>
+      !isGateTaint(taint) &&
+      taint.effect !== "PreferNoSchedule" &&
+      !/^node\.(cloudprovider\.)?kubernetes\.io\//.test(taint.key),
+  );
+  return daemonSets
+    .filter(
+      ({ tolerations }) => !toleratesGate(tolerations, key) && lasting.every((taint) => tolerates(tolerations, taint)),
+    )
+    .filter((daemonSet) => !unmetPlacement(daemonSet, node))
+    .map(({ id }) => id);
+}

@@ -1,0 +1,107 @@
+// Why a node is, or is not, taking pods. Unlike a plan's verdict, this judges the values that the node has right now.
+import { wasRefused } from "../kubelet/refusal.ts";
+import { sortedSet } from "../model/collections.ts";
+import { isPattern } from "../model/names.ts";
+import { conditionOf, isDown, isPaused, RESOURCES_READY } from "../model/node.ts";
+import { inUse, type Pod } from "../model/pod.ts";
+import { formatAmount } from "../model/quantity.ts";
+import { describeTaint } from "../model/taint.ts";
+import { timestamp } from "../model/time.ts";
+import type { DaemonSet } from "../model/workload.ts";
+import { describeChange, showValue, valueOn } from "../plan/change.ts";
+import { planNode } from "../plan/plan-node.ts";
+import { type Ownership, resolve } from "../plan/state/ownership.ts";
+import { type Need, needsOf } from "../plan/state/readiness.ts";
+import { readRecord, shareOf } from "../plan/state/record.ts";
+import { carries, orphanedGateKeys, timesOutAt } from "../plan/steps/gate.ts";
+import { describeTaintChange } from "../plan/steps/policy-result.ts";
+import type { PlanInput } from "../plan/types.ts";
+import { keptOff } from "./kept-off.ts";
+import { findingOf, predict } from "./preflight.ts";
+
+type Input = PlanInput & { readonly pods: readonly Pod[] };
+
+function resourceRow(
+  policy: string,
+  { list, name, wanted, present, lack, conflict }: Need,
+  { node, pods }: Input,
+  ownership: Ownership,
+) {
+  const show = (amount: number | undefined) => (amount === undefined ? null : formatAmount(name, amount));
+  const isSum = list === "draDrivers" || isPattern(name);
+  const members = isPattern(name) ? ownership.matches(name) : [name];
+  return {
+    name,
+    policy,
+    list,
+    declared: show(wanted),
+    actual: isSum ? show(present) : showValue(name, valueOn(node, name)),
+    inUse: list === "draDrivers" ? null : show(members.reduce((sum, member) => sum + inUse(pods, member), 0)),
+    reason: (lack ?? conflict)?.reason ?? null,
+    message: (lack ?? conflict)?.message ?? null,
+    missing: lack !== undefined,
+  };
+}
+
+const timeOrNull = (at: number | undefined) => (at === undefined ? null : timestamp(at));
+
+export function inspect(input: Input, daemonSets: readonly DaemonSet[]) {
+  const { node, pods, policies, devices } = input;
+  const record = readRecord(node);
+  const ownership = resolve(input, record);
+  const plan = planNode(input);
+  const resources = ownership.live.flatMap((policy) =>
+    needsOf(policy, node, ownership, devices).map((need) => resourceRow(policy.name, need, input, ownership)),
+  );
+
+  const gates = [
+    ...ownership.live.flatMap(({ name, spec: { gate } }) => {
+      if (!gate || !carries(node, gate.taintKey)) return [];
+      const stored = shareOf(record, name)?.gate;
+      return {
+        key: gate.taintKey,
+        policy: name,
+        since: timeOrNull(stored?.since),
+        timesOutAt: timeOrNull(timesOutAt(stored, gate)),
+        onTimeout: gate.onTimeout,
+      };
+    }),
+    ...orphanedGateKeys(node, policies).map((key) => ({
+      key,
+      policy: null,
+      since: null,
+      timesOutAt: null,
+      onTimeout: null,
+    })),
+  ].map((gate) => ({ ...gate, keptOff: keptOff(daemonSets, node, gate.key) }));
+
+  const condition = conditionOf(node, RESOURCES_READY);
+  const isWaiting = gates.length > 0 || resources.some(({ missing }) => missing);
+  return {
+    name: node.name,
+    state: isDown(node) ? "down" : isWaiting ? "waiting" : ownership.live.length > 0 ? "ready" : "unmanaged",
+    missingSince: (condition?.status === "False" && condition.lastTransitionTime) || null,
+    paused: isPaused(node),
+    policies: ownership.live.map(({ name }) => name),
+    dryRunPolicies: plan.verdicts.filter(({ policy }) => policy.spec.dryRun).map(({ policy }) => policy.name),
+    resources,
+    gates,
+    otherTaints: node.taints
+      .filter((taint) => taint.effect !== "PreferNoSchedule" && gates.every(({ key }) => key !== taint.key))
+      .map(describeTaint),
+    unwritten: [...plan.changes.map(describeChange), ...plan.taintChanges.map(describeTaintChange)],
+    notes: sortedSet(
+      plan.verdicts.flatMap(({ problems }) =>
+        problems.filter(({ reason }) => reason === "Shrinking" || reason === "Paused").map(({ message }) => message),
+      ),
+    ),
+    podsAtRisk: isDown(node)
+      ? []
+      : predict(input, "restart")
+          .filter(({ certainty }) => certainty === "certain")
+          .map((refusal) => findingOf(node.name, refusal)),
+    refusedPods: pods.filter(wasRefused).map(({ namespace, name, reason }) => ({ namespace, name, reason })),
+  };
+}
+
+export type Inspection = ReturnType<typeof inspect>;

@@ -1,0 +1,47 @@
+import assert from "node:assert/strict";
+import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join, relative, resolve } from "node:path";
+import { test } from "node:test";
+import { run, scratchFolder } from "../../harness/processes.ts";
+
+const LAYERS = ["cli", "controller", "kube", "telemetry", "queries", "plan", "kubelet", "api", "model"];
+const DEPTHS = ["", "deep/", "deep/deeper/"];
+
+/** Of these `[file, what it imports]` pairs, the ones that the project's linter refuses. */
+async function refused(imports) {
+  const cwd = scratchFolder();
+  copyFileSync("biome.json", join(cwd, "biome.json"));
+  for (const [file, target] of imports) {
+    mkdirSync(join(cwd, dirname(file)), { recursive: true });
+    const path = target.startsWith("node:") ? target : relative(dirname(file), target);
+    writeFileSync(join(cwd, file), `import { x } from "${path}";\nx();\n`);
+  }
+  const flags = ["--vcs-enabled=false", "--reporter=github", "--max-diagnostics=none"];
+  const { stdout } = await run(resolve("node_modules/.bin/biome"), ["lint", ...flags], { cwd });
+  const lines = stdout.split("\n").filter((line) => line.includes("noRestrictedImports"));
+  return imports.filter(([file]) => lines.some((line) => line.includes(`${file},`)));
+}
+
+test("the linter refuses every import that points up, from any depth", async () => {
+  const upward = LAYERS.flatMap((layer, index) =>
+    LAYERS.slice(0, index).flatMap((above) =>
+      DEPTHS.map((depth) => [`src/${layer}/${depth}${above}.ts`, `src/${above}/${depth}x.ts`]),
+    ),
+  );
+  assert.deepEqual(await refused(upward), upward);
+});
+
+test("only run imports the controller, only tests import test/, and the pure layers do no I/O", async () => {
+  const wrong = [
+    ["src/cli/commands/status.ts", "src/controller/node/queue.ts"],
+    ["src/queries/plan.ts", "node:fs/promises"],
+    ["src/plan/steps/gate.ts", "node:fs"],
+    ...["bench", "harness/soak", "scripts", "src/cli"].map((folder) => [`${folder}/a.ts`, "test/support/x.ts"]),
+  ];
+  const right = [
+    ["src/cli/commands/run.ts", "src/controller/controller.ts"],
+    ["src/plan/steps/strip.ts", "src/model/node.ts"],
+    ["bench/main.ts", "harness/api.ts"],
+  ];
+  assert.deepEqual(await refused([...wrong, ...right]), wrong);
+});
