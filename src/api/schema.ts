@@ -131,7 +131,7 @@ const devicePlugin = field(
   ],
 );
 
-const awaited = field(
+const waitForEntry = field(
   z.strictObject({
     name: field(nameText(), "Any resource, native or extended, such as ephemeral-storage.", [
       qualifiedName("a resource's name"),
@@ -197,7 +197,7 @@ export const specSchema = field(
       devicePlugin,
       "Resources that a device plugin writes. restock only zeroes or prunes them.",
     ),
-    waitFor: namedList(awaited, "Resources that someone else writes. restock only waits for them."),
+    waitFor: namedList(waitForEntry, "Resources that someone else writes. restock only waits for them."),
     draDrivers: namedList(draDriver, "DRA drivers whose devices must be in the node's ResourceSlices."),
     gate: gate.optional(),
   }),

@@ -14,7 +14,7 @@ import { Announcer } from "./node/announcer.ts";
 import { Contests } from "./node/contests.ts";
 import { type Job, KeyedQueue, PRIORITY, type Priority } from "./node/queue.ts";
 import { Reconciler } from "./node/reconciler.ts";
-import type { Outcome } from "./policy-status/summary.ts";
+import type { NodeResult } from "./policy-status/summary.ts";
 import { StatusWriter } from "./policy-status/writer.ts";
 
 export interface ControllerOptions {
@@ -30,7 +30,7 @@ const FAILURES_BEFORE_REPORT = 3;
 /** Decides which nodes to reconcile and when, and holds what came of it. */
 export class Controller {
   readonly #stop = new AbortController();
-  readonly #outcomes = new Map<string, Outcome>();
+  readonly #nodeResults = new Map<string, NodeResult>();
   readonly #contests = new Contests();
   readonly #caches: Caches;
   readonly #queue: KeyedQueue;
@@ -55,7 +55,7 @@ export class Controller {
       {
         onNode: (before, after) => this.#onNode(before, after),
         onPolicy: (before, after) => this.#onPolicy(before, after),
-        onContents: (name) => this.#outcomes.has(name) && this.#isActive && this.#queue.add(name, PRIORITY.single),
+        onContents: (name) => this.#nodeResults.has(name) && this.#isActive && this.#queue.add(name, PRIORITY.single),
         onPolicyStatus: () => this.#status.touch(),
         onCacheState: () => this.#enqueue(() => true),
       },
@@ -87,7 +87,7 @@ export class Controller {
     });
     this.#status = new StatusWriter(client, log, {
       caches,
-      outcomes: this.#outcomes,
+      nodeResults: this.#nodeResults,
       isActive: () => this.#isActive,
       isBusy: () => this.#queue.depth > options.concurrency || caches.isListingPods,
       fence,
@@ -97,8 +97,8 @@ export class Controller {
   }
 
   /** The kinds that have yet to be listed before it can work. */
-  get awaited(): string[] {
-    return this.#caches.awaited;
+  get unsyncedKinds(): string[] {
+    return this.#caches.unsyncedKinds;
   }
 
   start(): void {
@@ -110,7 +110,7 @@ export class Controller {
   /** Whatever was known as a leader is stale by the next time, so each term starts from nothing. */
   onLeadership(): void {
     this.#queue.clear();
-    this.#outcomes.clear();
+    this.#nodeResults.clear();
     this.#status.reset();
     this.#enqueue(() => true);
   }
@@ -126,11 +126,11 @@ export class Controller {
   refreshGauges(): void {
     this.metrics.queueDepth.set(QUEUE, this.#queue.depth);
     this.metrics.leader.set({ name: "restock" }, this.options.isLeader() ? 1 : 0);
-    setGauges(this.metrics, this.#caches, this.#isActive ? this.#outcomes : undefined);
+    setGauges(this.metrics, this.#caches, this.#isActive ? this.#nodeResults : undefined);
   }
 
   get #isActive(): boolean {
-    return !this.#stop.signal.aborted && this.options.isLeader() && this.#caches.awaited.length === 0;
+    return !this.#stop.signal.aborted && this.options.isLeader() && this.#caches.unsyncedKinds.length === 0;
   }
 
   #enqueue(wanted: (node: Node) => boolean): void {
@@ -168,9 +168,9 @@ export class Controller {
 
   async #work(job: Job): Promise<void> {
     if (!this.#isActive) return;
-    const { outcome, wakeAt, plannedAt = 0 } = await this.#reconciler.reconcile(job);
-    this.#queue.forget(job.key, plannedAt);
-    this.#record(job.key, outcome);
+    const { nodeResult, wakeAt, plannedAt = 0 } = await this.#reconciler.reconcile(job);
+    this.#queue.dropAddedBefore(job.key, plannedAt);
+    this.#record(job.key, nodeResult);
     if (wakeAt !== undefined) this.#queue.addAfter(job.key, wakeAt - Date.now());
   }
 
@@ -181,10 +181,11 @@ export class Controller {
     if (failures >= FAILURES_BEFORE_REPORT) this.#record(name, this.#reconciler.failed(name, error));
   }
 
-  #record(name: string, outcome: Outcome | undefined): void {
-    const matters = outcome && (outcome.verdicts.length > 0 || outcome.orphaned) && this.#caches.nodes.items.has(name);
-    if (matters) this.#outcomes.set(name, outcome);
-    else if (!this.#outcomes.delete(name)) return;
+  #record(name: string, nodeResult: NodeResult | undefined): void {
+    const matters =
+      nodeResult && (nodeResult.results.length > 0 || nodeResult.orphaned) && this.#caches.nodes.items.has(name);
+    if (matters) this.#nodeResults.set(name, nodeResult);
+    else if (!this.#nodeResults.delete(name)) return;
     this.#status.touch();
   }
 }

@@ -5,12 +5,12 @@ import type { Node } from "../model/node.ts";
 import { type HostPort, type Pod, podId } from "../model/pod.ts";
 import { tolerates } from "../model/taint.ts";
 import { kubeletMayRestore, unmetPlacement } from "./placement.ts";
-import type { Cause, NodeEvent, Refusal, ResourceKind } from "./refusal.ts";
+import type { Cause, NodeEvent, Refusal, ResourceWriter } from "./refusal.ts";
 
 export interface Start {
   readonly node: Node;
   readonly event: NodeEvent;
-  kindOf(resource: string): ResourceKind;
+  writerOf(resource: string): ResourceWriter;
 }
 
 type Finding = Omit<Refusal, "pod">;
@@ -28,7 +28,7 @@ const requestOf = (pod: Pod, name: string): number => (name === "pods" ? 1 : (po
 
 const sumOf = (pods: readonly Pod[], name: string): number => pods.reduce((sum, pod) => sum + requestOf(pod, name), 0);
 
-function shortages(pod: Pod, { node, kindOf }: Start, { sure, maybe }: Before): Finding[] {
+function shortages(pod: Pod, { node, writerOf }: Start, { sure, maybe }: Before): Finding[] {
   const findings: Finding[] = [];
   for (const name of new Set([...FIRST, ...pod.requests.keys()])) {
     const requested = requestOf(pod, name);
@@ -37,7 +37,7 @@ function shortages(pod: Pod, { node, kindOf }: Start, { sure, maybe }: Before): 
     const used = sumOf(sure, name);
     const atMost = used + sumOf(maybe, name);
     if (requested + atMost <= allocatable) continue;
-    const kind = isExtendedName(name) ? kindOf(name) : "native";
+    const kind = isExtendedName(name) ? writerOf(name) : "native";
     // An absent extended name is forgiven, and a plugin's value is raised to what its checkpoint has handed out.
     if (kind === "plugin" || (kind !== "native" && !node.allocatable.has(name))) continue;
     const doubt = kind === "unknown" ? "writer" : requested + used <= allocatable ? "order" : undefined;
@@ -77,12 +77,12 @@ function untolerated(pod: Pod, node: Node): Finding[] {
 }
 
 /** Only a container that is still running keeps its device without asking the plugin, which may not be up yet. */
-function lostDevices(pod: Pod, { event, kindOf }: Start): Finding[] {
+function lostDevices(pod: Pod, { event, writerOf }: Start): Finding[] {
   if (event === "restart" && pod.stage === "running") return [];
   return [...pod.requests.keys()]
     .filter(
       (name) =>
-        isExtendedName(name) && (event === "restart" ? kindOf(name) === "plugin" : kindOf(name) !== "advertised"),
+        isExtendedName(name) && (event === "restart" ? writerOf(name) === "plugin" : writerOf(name) !== "advertised"),
     )
     .map((name) => ({ certainty: "possible", cause: { kind: "device", name, event } }));
 }

@@ -6,7 +6,7 @@ export const NODE_EVENTS = ["restart", "reboot", "reimage"] as const;
 export type NodeEvent = (typeof NODE_EVENTS)[number];
 
 /** Who writes an extended resource. It decides whether a low value is fatal (`advertised`) or harmless (`plugin`). */
-export type ResourceKind = "advertised" | "plugin" | "unknown";
+export type ResourceWriter = "advertised" | "plugin" | "unknown";
 
 export type Cause =
   | { kind: "resource"; name: string; requested: number; allocatable: number; used: number; doubt?: "order" | "writer" }

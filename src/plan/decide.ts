@@ -4,9 +4,9 @@ import { withChanges } from "./change.ts";
 import { changedAnnotations, changedConditions, mergeChanges } from "./patch.ts";
 import { isNewBoot, nextBoot } from "./state/boot.ts";
 import { resolve } from "./state/ownership.ts";
-import { standingOf } from "./state/readiness.ts";
-import { type NodeRecord, recordAnnotations, type Share } from "./state/record.ts";
-import { resourceKinds } from "./state/writers.ts";
+import { readinessOf } from "./state/readiness.ts";
+import { type NodeRecord, type PolicyRecord, recordAnnotations } from "./state/record.ts";
+import { resourceWriters } from "./state/writers.ts";
 import { advertise } from "./steps/advertise.ts";
 import { gate, isClosed } from "./steps/gate.ts";
 import { deviceless } from "./steps/pods-without-device.ts";
@@ -33,13 +33,13 @@ export function decide(input: PlanInput, record: NodeRecord): Plan {
   const after = withChanges(stripped, pruned.changes);
   const changes = mergeChanges([...advertised.changes, ...strips, ...pruned.changes]);
 
-  const standings = live.map((policy) => standingOf(policy, after, ownership, devices));
-  const gated = gate(node, standings, frozen, record, now);
+  const readinesses = live.map((policy) => readinessOf(policy, after, ownership, devices));
+  const gated = gate(node, readinesses, frozen, record, now);
   const lost = deviceless(after, input, ownership, record, { strips, rebooted });
 
   const isOwnedBy = (policy: string) => (name: string) => ownership.advertised.get(name)?.policy.name === policy;
   const shares = live.map(
-    ({ name }): Share => ({
+    ({ name }): PolicyRecord => ({
       name,
       advertised: [...advertised.owned].filter(isOwnedBy(name)),
       plugins: guardedNames(name, restored, after, ownership, record),
@@ -48,7 +48,7 @@ export function decide(input: PlanInput, record: NodeRecord): Plan {
   );
   // When the node's boot record moves on, a frozen policy keeps the one it saw, and so still strips when it thaws.
   const missesBoot = selected && isNewBoot(record.boot, node.boot);
-  const kept = frozen.map((share) => (missesBoot ? { ...share, boot: share.boot ?? record.boot } : share));
+  const kept = frozen.map((owner) => (missesBoot ? { ...owner, boot: owner.boot ?? record.boot } : owner));
   const bootedAt = rebooted ? now : record.bootedAt;
   const annotations = selected
     ? recordAnnotations(
@@ -58,8 +58,8 @@ export function decide(input: PlanInput, record: NodeRecord): Plan {
     : recordAnnotations({ ...record, policies: kept }, record.boot);
 
   // By the records that this plan leaves, or the next plan would judge otherwise.
-  const listed = (list: "advertised" | "plugins") => [...shares, ...kept].flatMap((share) => share[list]);
-  const kindOf = resourceKinds(
+  const listed = (list: "advertised" | "plugins") => [...shares, ...kept].flatMap((owner) => owner[list]);
+  const writerOf = resourceWriters(
     after,
     ownership,
     { advertised: listed("advertised"), plugins: listed("plugins") },
@@ -71,26 +71,28 @@ export function decide(input: PlanInput, record: NodeRecord): Plan {
       ? NOT_WARNED
       : unsettled
         ? withholdJudgement(node)
-        : warn(after, pods, kindOf);
+        : warn(after, pods, writerOf);
 
   const released = !selected && frozen.length === 0;
   const unwanted = released ? [RESOURCES_READY, RESTART_SAFE] : selected && pods === "off" ? [RESTART_SAFE] : [];
-  const judged = standings.map((standing) => {
-    const { name } = standing.policy;
+  const judged = readinesses.map((readiness) => {
+    const { name } = readiness.policy;
     const shrinking = advertised.shrinking.filter(({ resource }) => isOwnedBy(name)(resource));
-    return judge(node, standing, { gate: gated.records.get(name), shrinking, bootedAt, now });
+    return judge(node, readiness, { gate: gated.records.get(name), shrinking, bootedAt, now });
   });
 
   return {
     changes,
     annotations: changedAnnotations(node, annotations),
-    conditions: selected ? changedConditions(node, [report(standings, changes.length > 0), warned.condition], now) : [],
+    conditions: selected
+      ? changedConditions(node, [report(readinesses, changes.length > 0), warned.condition], now)
+      : [],
     droppedConditions: unwanted.filter((type) => conditionOf(node, type)),
     taintChanges: gated.taintChanges,
     taints: gated.taints,
-    notices: [...gated.notices, ...warned.notices, ...lost.notices],
+    events: [...gated.events, ...warned.events, ...lost.events],
     gateWaits: gated.waits,
-    verdicts: judged.map(({ verdict }) => verdict),
+    results: judged.map(({ verdict }) => verdict),
     atRisk: warned.atRisk,
     needsFreshSlices: gated.needsFreshSlices,
     wakeAt: earliest([...pruned.wakes, ...lost.wakes, ...judged.flatMap(({ wakes }) => wakes)], now),

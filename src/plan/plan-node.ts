@@ -4,9 +4,9 @@ import { isPaused } from "../model/node.ts";
 import { earliest } from "../model/time.ts";
 import { decide } from "./decide.ts";
 import { noWrites } from "./patch.ts";
-import { type NodeRecord, readRecord, shareOf } from "./state/record.ts";
+import { type NodeRecord, policyRecordOf, readRecord } from "./state/record.ts";
 import { withheld } from "./steps/policy-result.ts";
-import type { Plan, PlanInput, Verdict, Writes } from "./types.ts";
+import type { Plan, PlanInput, PolicyResult, Writes } from "./types.ts";
 
 /** The resource and taint changes of one plan that another does not have. */
 export function changesBeyond(plan: Writes, other: Writes): Pick<Writes, "changes" | "taintChanges"> {
@@ -24,16 +24,16 @@ function preview(
   input: PlanInput,
   record: NodeRecord,
   real: Plan,
-): { verdict: Verdict; wakeAt: number | undefined } {
+): { verdict: PolicyResult; wakeAt: number | undefined } {
   const thawed = withoutDryRun(policy);
   const plan = decide(
     { ...input, policies: input.policies.map((other) => (other === policy ? thawed : other)) },
     record,
   );
-  const judged = plan.verdicts.find((verdict) => verdict.policy === thawed);
-  const verdict: Verdict = {
+  const judged = plan.results.find((verdict) => verdict.policy === thawed);
+  const verdict: PolicyResult = {
     state: "released",
-    excused: true,
+    inGracePeriod: true,
     wouldChange: false,
     problems: [],
     ...judged,
@@ -53,23 +53,23 @@ export function planNode(input: PlanInput): Plan {
   const real = decide(input, record);
   const previews = input.policies
     .filter(isValid)
-    .filter((policy) => policy.spec.dryRun && (selects(policy, node) || shareOf(record, policy.name)))
+    .filter((policy) => policy.spec.dryRun && (selects(policy, node) || policyRecordOf(record, policy.name)))
     .sort(byName)
     .map((policy) => preview(policy, input, record, real));
   const plan = isPaused(node)
     ? {
         ...real,
         ...noWrites(node),
-        notices: [],
+        events: [],
         gateWaits: [],
         needsFreshSlices: false,
-        verdicts: real.verdicts.map((verdict) => withheld(verdict, real, "Paused")),
+        results: real.results.map((verdict) => withheld(verdict, real, "Paused")),
       }
     : real;
   if (previews.length === 0) return plan;
   return {
     ...plan,
-    verdicts: [...plan.verdicts, ...previews.map(({ verdict }) => verdict)],
+    results: [...plan.results, ...previews.map(({ verdict }) => verdict)],
     wakeAt: earliest([plan.wakeAt, ...previews.map(({ wakeAt }) => wakeAt)], now),
   };
 }

@@ -73,12 +73,12 @@ export interface Problem {
 }
 
 /** How one node stands with one policy. */
-export interface Verdict {
+export interface PolicyResult {
   readonly policy: ValidPolicy;
   /** `pending`: a cache it depends on has not synced. `released`: a `dryRun` policy no longer selects the node. */
   readonly state: "ready" | "waiting" | "down" | "pending" | "released";
   /** New or rebooted within the timeout, so it does not yet count against the policy's Ready. */
-  readonly excused: boolean;
+  readonly inGracePeriod: boolean;
   readonly wouldChange: boolean;
   readonly problems: readonly Problem[];
   readonly gate?: {
@@ -89,7 +89,7 @@ export interface Verdict {
   };
 }
 
-export interface Notice {
+export interface PlannedEvent {
   /** The pod it is about; otherwise it is about the node. */
   readonly pod?: Pod;
   readonly type: "Normal" | "Warning";
@@ -111,10 +111,10 @@ export interface Writes {
 
 export interface Plan extends Writes {
   /** To send once the status patch has landed, which makes each of them happen once. */
-  readonly notices: readonly Notice[];
+  readonly events: readonly PlannedEvent[];
   /** How long each gate that this plan opens was closed, in milliseconds. */
   readonly gateWaits: readonly number[];
-  readonly verdicts: readonly Verdict[];
+  readonly results: readonly PolicyResult[];
   readonly atRisk: readonly Refusal[];
   /** A gate opens because of ResourceSlices, so they must not come from a cache. */
   readonly needsFreshSlices: boolean;

@@ -20,7 +20,7 @@ function mislisted(input: Input, applied: readonly ValidPolicy[]): string[] {
   const { node } = input;
   const record = readRecord(node);
   return [...resolve(input, record).plugins]
-    .filter(([, claims]) => claims.some(({ policy, entry }) => applied.includes(policy) && !isPattern(entry.name)))
+    .filter(([, matches]) => matches.some(({ policy, entry }) => applied.includes(policy) && !isPattern(entry.name)))
     .map(([name]) => name)
     .filter(
       (name) =>
@@ -38,7 +38,7 @@ export function forecast(before: Input, applied: readonly ValidPolicy[], daemonS
     policies: [...before.policies.filter((old) => applied.every(({ name }) => name !== old.name)), ...applied],
   };
   const plan = planNode(after);
-  const verdicts = plan.verdicts.filter(({ policy }) => applied.includes(policy));
+  const results = plan.results.filter(({ policy }) => applied.includes(policy));
 
   const alreadyAtRisk = new Set(
     plan.atRisk.length > 0
@@ -71,7 +71,7 @@ export function forecast(before: Input, applied: readonly ValidPolicy[], daemonS
   const gateKeys = sortedSet(livePoliciesOf(applied, node).flatMap(({ spec }) => spec.gate?.taintKey ?? []));
   return {
     name: node.name,
-    selected: verdicts.some(({ state }) => state !== "released"),
+    selected: results.some(({ state }) => state !== "released"),
     changes: plan.changes.map((change) => ({
       action: change.action,
       resource: change.resource,
@@ -80,7 +80,7 @@ export function forecast(before: Input, applied: readonly ValidPolicy[], daemonS
     })),
     taints: plan.taintChanges,
     problems: [
-      ...plan.verdicts.flatMap(({ policy, problems }) =>
+      ...plan.results.flatMap(({ policy, problems }) =>
         problems
           .filter(({ reason }) => applied.includes(policy) || reason === "Conflict")
           .map((problem) => ({ policy: policy.name, ...problem })),
@@ -92,4 +92,4 @@ export function forecast(before: Input, applied: readonly ValidPolicy[], daemonS
   };
 }
 
-export type Forecast = ReturnType<typeof forecast>;
+export type NodePlan = ReturnType<typeof forecast>;

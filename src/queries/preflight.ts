@@ -3,7 +3,7 @@ import { explain } from "../kubelet/explain.ts";
 import { type NodeEvent, type Refusal, reasonOf } from "../kubelet/refusal.ts";
 import { resolve } from "../plan/state/ownership.ts";
 import { readRecord } from "../plan/state/record.ts";
-import { resourceKinds } from "../plan/state/writers.ts";
+import { resourceWriters } from "../plan/state/writers.ts";
 import type { PlanInput } from "../plan/types.ts";
 
 /** What an event would cost on the node as it is now. The policies serve only to tell who writes each resource. */
@@ -11,7 +11,10 @@ export function predict(input: PlanInput, event: NodeEvent): Refusal[] {
   const { node, pods, devices } = input;
   if (typeof pods === "string" || pods.length === 0) return [];
   const record = readRecord(node);
-  return refusals({ node, event, kindOf: resourceKinds(node, resolve(input, record), record, devices.served) }, pods);
+  return refusals(
+    { node, event, writerOf: resourceWriters(node, resolve(input, record), record, devices.served) },
+    pods,
+  );
 }
 
 /** A refusal as the commands print it. */

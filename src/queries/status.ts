@@ -11,8 +11,8 @@ import type { DaemonSet } from "../model/workload.ts";
 import { describeChange, showValue, valueOn } from "../plan/change.ts";
 import { planNode } from "../plan/plan-node.ts";
 import { type Ownership, resolve } from "../plan/state/ownership.ts";
-import { type Need, needsOf } from "../plan/state/readiness.ts";
-import { readRecord, shareOf } from "../plan/state/record.ts";
+import { type ResourceCheck, resourceChecksOf } from "../plan/state/readiness.ts";
+import { policyRecordOf, readRecord } from "../plan/state/record.ts";
 import { carries, orphanedGateKeys, timesOutAt } from "../plan/steps/gate.ts";
 import { describeTaintChange } from "../plan/steps/policy-result.ts";
 import type { PlanInput } from "../plan/types.ts";
@@ -23,13 +23,13 @@ type Input = PlanInput & { readonly pods: readonly Pod[] };
 
 function resourceRow(
   policy: string,
-  { list, name, wanted, present, lack, conflict }: Need,
+  { list, name, wanted, present, unmet, conflict }: ResourceCheck,
   { node, pods }: Input,
   ownership: Ownership,
 ) {
   const show = (amount: number | undefined) => (amount === undefined ? null : formatAmount(name, amount));
   const isSum = list === "draDrivers" || isPattern(name);
-  const members = isPattern(name) ? ownership.matches(name) : [name];
+  const members = isPattern(name) ? ownership.namesMatching(name) : [name];
   return {
     name,
     policy,
@@ -37,9 +37,9 @@ function resourceRow(
     declared: show(wanted),
     actual: isSum ? show(present) : showValue(name, valueOn(node, name)),
     inUse: list === "draDrivers" ? null : show(members.reduce((sum, member) => sum + inUse(pods, member), 0)),
-    reason: (lack ?? conflict)?.reason ?? null,
-    message: (lack ?? conflict)?.message ?? null,
-    missing: lack !== undefined,
+    reason: (unmet ?? conflict)?.reason ?? null,
+    message: (unmet ?? conflict)?.message ?? null,
+    missing: unmet !== undefined,
   };
 }
 
@@ -51,13 +51,15 @@ export function inspect(input: Input, daemonSets: readonly DaemonSet[]) {
   const ownership = resolve(input, record);
   const plan = planNode(input);
   const resources = ownership.live.flatMap((policy) =>
-    needsOf(policy, node, ownership, devices).map((need) => resourceRow(policy.name, need, input, ownership)),
+    resourceChecksOf(policy, node, ownership, devices).map((check) =>
+      resourceRow(policy.name, check, input, ownership),
+    ),
   );
 
   const gates = [
     ...ownership.live.flatMap(({ name, spec: { gate } }) => {
       if (!gate || !carries(node, gate.taintKey)) return [];
-      const stored = shareOf(record, name)?.gate;
+      const stored = policyRecordOf(record, name)?.gate;
       return {
         key: gate.taintKey,
         policy: name,
@@ -83,7 +85,7 @@ export function inspect(input: Input, daemonSets: readonly DaemonSet[]) {
     missingSince: (condition?.status === "False" && condition.lastTransitionTime) || null,
     paused: isPaused(node),
     policies: ownership.live.map(({ name }) => name),
-    dryRunPolicies: plan.verdicts.filter(({ policy }) => policy.spec.dryRun).map(({ policy }) => policy.name),
+    dryRunPolicies: plan.results.filter(({ policy }) => policy.spec.dryRun).map(({ policy }) => policy.name),
     resources,
     gates,
     otherTaints: node.taints
@@ -91,7 +93,7 @@ export function inspect(input: Input, daemonSets: readonly DaemonSet[]) {
       .map(describeTaint),
     unwritten: [...plan.changes.map(describeChange), ...plan.taintChanges.map(describeTaintChange)],
     notes: sortedSet(
-      plan.verdicts.flatMap(({ problems }) =>
+      plan.results.flatMap(({ problems }) =>
         problems.filter(({ reason }) => reason === "Shrinking" || reason === "Paused").map(({ message }) => message),
       ),
     ),
@@ -104,4 +106,4 @@ export function inspect(input: Input, daemonSets: readonly DaemonSet[]) {
   };
 }
 
-export type Inspection = ReturnType<typeof inspect>;
+export type NodeStatus = ReturnType<typeof inspect>;

@@ -28,7 +28,7 @@ export function createMetrics() {
     nodes: gauge("restock_nodes", "Nodes that a policy selects, by state: ready, waiting or down.", "policy", "state"),
     overdueNodes: gauge(
       "restock_overdue_nodes",
-      "Waiting nodes that are no longer excused as new or rebooted.",
+      "Waiting nodes that are past the grace period of a new or rebooted node.",
       "policy",
     ),
     gatedNodes: gauge(

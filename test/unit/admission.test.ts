@@ -8,7 +8,7 @@ import { slimNode } from "../../src/model/node.ts";
 import { pod, rawNode } from "../support/planning.ts";
 
 const judge = (pods, options = {}) =>
-  refusals({ node: slimNode(rawNode(options)), event: "restart", kindOf: () => "plugin" }, pods);
+  refusals({ node: slimNode(rawNode(options)), event: "restart", writerOf: () => "plugin" }, pods);
 const cores = (name, second, cpu, more = {}) => pod(name, { second, requests: { cpu }, ...more });
 const mirror = { metadata: { annotations: { "kubernetes.io/config.mirror": "x" } } };
 

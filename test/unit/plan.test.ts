@@ -41,7 +41,7 @@ test("a node with the records of the first release is read whole, and needs no w
   );
   const { patches, plan } = reconcile(stored, policies);
   assert.deepEqual(patches, NOTHING);
-  assert.deepEqual([plan.verdicts[0].gate.timesOutAt, plan.wakeAt], [NOW + 890 * SECOND, NOW + 20 * SECOND]);
+  assert.deepEqual([plan.results[0].gate.timesOutAt, plan.wakeAt], [NOW + 890 * SECOND, NOW + 20 * SECOND]);
 });
 
 for (const [destination, spec, options, expected] of [
@@ -168,7 +168,7 @@ test("a condition's time moves only with its status", () => {
 test("StartedWithoutDevice is given once, 30 s into a boot, and only where restock itself had to strip", () => {
   const policies = [policy("p", gpus)];
   const pods = [pod("victim", { requests: { [GPU]: 1 } }), pod("bystander")];
-  const told = ({ plan }) => plan.notices.map(({ pod, reason }) => `${pod.name} ${reason}`);
+  const told = ({ plan }) => plan.events.map(({ pod, reason }) => `${pod.name} ${reason}`);
   const start = settled({ resources: { [GPU]: 2 } }, ...policies);
   const stripped = reconcile(rebooted(start), policies, { pods }).node;
   assert.deepEqual(told(reconcile(stripped, policies, later(29, { pods }))), []);

@@ -11,7 +11,7 @@ import type { DaemonSet } from "../../model/workload.ts";
 import { readRecord } from "../../plan/state/record.ts";
 import type { PlanInput } from "../../plan/types.ts";
 import { gateToleration } from "../../queries/kept-off.ts";
-import { type Forecast, forecast } from "../../queries/plan.ts";
+import { forecast, type NodePlan } from "../../queries/plan.ts";
 import { listPolicies, readDaemonSets, readDevices, readNodesAndPods, requireNodes } from "../cluster.ts";
 import { collect, handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import { type Cell, EXIT, type ExitCode, note, paint, print, printStructured } from "../terminal.ts";
@@ -54,7 +54,7 @@ async function fromFile(path: string, { selector }: PlanOptions, applied: readon
   return { nodes, pods: snapshot.pods, policies, daemonSets: [], devicesOf: () => ({ served: new Set(), slices: [] }) };
 }
 
-function linesOf({ changes, taints, problems, podsAtRisk, keptOff }: Forecast): Cell[] {
+function linesOf({ changes, taints, problems, podsAtRisk, keptOff }: NodePlan): Cell[] {
   return [
     ...changes.map(({ resource, from, to, cause }) => {
       const line = `${resource}: ${from} -> ${to} (${cause})`;
@@ -76,7 +76,7 @@ function linesOf({ changes, taints, problems, podsAtRisk, keptOff }: Forecast): 
   ];
 }
 
-function printGroups(forecasts: readonly Forecast[], wide: boolean): void {
+function printGroups(forecasts: readonly NodePlan[], wide: boolean): void {
   const diffs = forecasts
     .map((each) => ({ name: each.name, lines: linesOf(each) }))
     .filter(({ lines }) => lines.length > 0);

@@ -41,7 +41,7 @@ function zeroesFor(node: Node, policies: readonly Policy[], served: ReadonlySet<
       `no live policy lists a resource of ${node.name} under devicePlugins, so there is nothing to probe`,
     );
   return [...plugins]
-    .filter(([name, claims]) => isStrippable(node, name, claims) && isPositive(valueOn(node, name)))
+    .filter(([name, matches]) => isStrippable(node, name, matches) && isPositive(valueOn(node, name)))
     .map(([name]) => name)
     .sort()
     .map((name) => ({

@@ -83,8 +83,8 @@ async function run(options: RunOptions): Promise<never> {
   await listen(log, "--health-probe-bind-address", options.healthProbeBindAddress, {
     "/healthz": () => ({ body: "ok\n" }),
     "/readyz": () =>
-      controller.awaited.length > 0
-        ? { status: 503, body: `waiting for ${controller.awaited.join(", ")}\n` }
+      controller.unsyncedKinds.length > 0
+        ? { status: 503, body: `waiting for ${controller.unsyncedKinds.join(", ")}\n` }
         : { body: "ok\n" },
   });
   const stop = new AbortController();

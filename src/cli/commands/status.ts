@@ -3,7 +3,7 @@ import { KubeClient } from "../../kube/client.ts";
 import { podId } from "../../model/pod.ts";
 import { plural, someOf } from "../../model/text.ts";
 import { gateToleration } from "../../queries/kept-off.ts";
-import { type Inspection, inspect } from "../../queries/status.ts";
+import { inspect, type NodeStatus } from "../../queries/status.ts";
 import { readDaemonSets, readDevices, readNodesAndPods, requirePolicies } from "../cluster.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import {
@@ -21,7 +21,7 @@ import {
 /** Lists of pods are cut to this many, so that a node fits on one screen. */
 const SHOWN = 5;
 
-const stateCell = ({ state, paused }: Inspection): Cell =>
+const stateCell = ({ state, paused }: NodeStatus): Cell =>
   paint(state === "ready" ? "green" : state === "down" ? "red" : "yellow", paused ? `${state},paused` : state);
 
 function when(time: string, now: number): string {
@@ -30,7 +30,7 @@ function when(time: string, now: number): string {
 }
 
 function describeGate(
-  { key, policy, since, timesOutAt, onTimeout, keptOff }: Inspection["gates"][number],
+  { key, policy, since, timesOutAt, onTimeout, keptOff }: NodeStatus["gates"][number],
   now: number,
 ): string[] {
   const clock =
@@ -46,7 +46,7 @@ function describeGate(
 }
 
 /** Everything about a node that its table rows do not say. */
-function explanation(node: Inspection, now: number, limit: number): string[] {
+function explanation(node: NodeStatus, now: number, limit: number): string[] {
   const since = node.missingSince ? ` since ${when(node.missingSince, now)}` : "";
   const listed = (title: string, items: readonly string[]) =>
     items.length > 0 ? [`${title}: ${someOf(items, limit, "; ")}`] : [];
@@ -71,7 +71,7 @@ function explanation(node: Inspection, now: number, limit: number): string[] {
   ];
 }
 
-function printNodes(nodes: readonly Inspection[], wide: boolean, now: number): void {
+function printNodes(nodes: readonly NodeStatus[], wide: boolean, now: number): void {
   const rows = nodes.flatMap((node): Cell[][] => {
     if (node.resources.length === 0)
       return [[node.name, stateCell(node), "-", "-", "-", "-", ...(wide ? [node.policies.join(",") || "-", "-"] : [])]];
@@ -119,7 +119,7 @@ async function status(options: ReaderOptions, names: string[]): Promise<ExitCode
     if (inspected.length > 0) printNodes(inspected, options.output === "wide", now);
     else note(`No live policy selects any of the ${plural(nodes.length, "node")}.`);
   }
-  const isTroubled = ({ state, podsAtRisk, unwritten }: Inspection) =>
+  const isTroubled = ({ state, podsAtRisk, unwritten }: NodeStatus) =>
     state === "waiting" || state === "down" || podsAtRisk.length + unwritten.length > 0;
   return inspected.some(isTroubled) ? EXIT.found : EXIT.nothing;
 }

@@ -110,7 +110,7 @@ export class Caches {
   }
 
   /** The kinds that no node can be planned without. Pods and slices are not among them: no strip waits for those. */
-  get awaited(): string[] {
+  get unsyncedKinds(): string[] {
     const unsynced = [this.policies.informer, this.nodes].filter(({ state }) => state !== "synced");
     return [...unsynced, ...(this.#classes.state === "pending" ? [this.#classes] : [])].map(resourceName);
   }

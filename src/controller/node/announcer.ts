@@ -3,7 +3,7 @@ import type { EventRecorder } from "../../kube/events.ts";
 import type { Node } from "../../model/node.ts";
 import { podId } from "../../model/pod.ts";
 import { describeChange, showChange } from "../../plan/change.ts";
-import type { Action, Notice, Plan } from "../../plan/types.ts";
+import type { Action, Plan, PlannedEvent } from "../../plan/types.ts";
 import type { Log } from "../../telemetry/log.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 
@@ -61,9 +61,9 @@ export class Announcer {
     }
     if (plan.changes.length > 0) this.metrics.repairSeconds.observe(tookMs / 1000);
     for (const waitMs of plan.gateWaits) this.metrics.gateSeconds.observe(waitMs / 1000);
-    for (const notice of plan.notices) {
-      this.log.warn({ node: node.name, pod: notice.pod && podId(notice.pod), reason: notice.reason }, notice.note);
-      this.#event(node, notice);
+    for (const event of plan.events) {
+      this.log.warn({ node: node.name, pod: event.pod && podId(event.pod), reason: event.reason }, event.note);
+      this.#event(node, event);
     }
   }
 
@@ -78,7 +78,7 @@ export class Announcer {
     }
   }
 
-  #event(node: Node, { pod, type, reason, note }: Notice): void {
+  #event(node: Node, { pod, type, reason, note }: PlannedEvent): void {
     const regarding = pod
       ? { kind: "Pod" as const, namespace: pod.namespace, name: pod.name, uid: pod.uid }
       : { kind: "Node" as const, name: node.name, uid: node.uid };

@@ -72,7 +72,7 @@ export class KeyedQueue {
   }
 
   /** For a run that has read its inputs again since it began: what was added before that needs no run of its own. */
-  forget(key: string, addedBefore: number): void {
+  dropAddedBefore(key: string, addedBefore: number): void {
     if ((this.#waiting.get(key)?.lastAddedAt ?? Infinity) < addedBefore) this.#waiting.delete(key);
   }
 

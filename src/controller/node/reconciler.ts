@@ -8,10 +8,10 @@ import { earliest } from "../../model/time.ts";
 import { statusPatch, taintPatch } from "../../plan/patch.ts";
 import { planNode } from "../../plan/plan-node.ts";
 import { orphanedGateKeys } from "../../plan/steps/gate.ts";
-import type { Plan, PlanInput, Problem, Verdict } from "../../plan/types.ts";
+import type { Plan, PlanInput, PolicyResult, Problem } from "../../plan/types.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 import type { Caches } from "../cache/caches.ts";
-import type { Outcome } from "../policy-status/summary.ts";
+import type { NodeResult } from "../policy-status/summary.ts";
 import type { Announcer } from "./announcer.ts";
 import type { Contested, Contests } from "./contests.ts";
 import type { Job } from "./queue.ts";
@@ -27,7 +27,7 @@ export interface ReconcilerParts {
 
 export interface Reconciled {
   /** Undefined for a node that is gone. */
-  readonly outcome: Outcome | undefined;
+  readonly nodeResult: NodeResult | undefined;
   readonly wakeAt?: number | undefined;
   /** When the last plan's inputs were read, on the monotonic clock. */
   readonly plannedAt?: number;
@@ -40,13 +40,13 @@ const MAX_STEPS = 12;
 const TAINTS = "the gate's taint";
 const RECORDS = "restock's annotations or conditions";
 
-const removesSomething = ({ changes, annotations, taintChanges, verdicts }: Plan): boolean =>
+const removesSomething = ({ changes, annotations, taintChanges, results }: Plan): boolean =>
   changes.some(({ action }) => action === "withdraw" || action === "prune") ||
   Object.values(annotations).includes(null) ||
-  taintChanges.some(({ action, key }) => action === "lift" && !verdicts.some(({ gate }) => gate?.key === key));
+  taintChanges.some(({ action, key }) => action === "lift" && !results.some(({ gate }) => gate?.key === key));
 
-function withContests(verdict: Verdict, { subjects }: Contested): Verdict {
-  const { advertise = [], devicePlugins = [], gate } = verdict.policy.spec;
+function withContests(result: PolicyResult, { subjects }: Contested): PolicyResult {
+  const { advertise = [], devicePlugins = [], gate } = result.policy.spec;
   const concerns = (subject: string) =>
     subject === RECORDS ||
     (subject === TAINTS
@@ -61,12 +61,12 @@ function withContests(verdict: Verdict, { subjects }: Contested): Verdict {
       message: `another writer keeps overwriting ${subject}; restock is backing off`,
     }),
   );
-  return problems.length > 0 ? { ...verdict, problems: [...problems, ...verdict.problems] } : verdict;
+  return problems.length > 0 ? { ...result, problems: [...problems, ...result.problems] } : result;
 }
 
-function outcomeOf({ node, policies }: PlanInput, plan: Plan, contested: Contested): Outcome {
+function nodeResultOf({ node, policies }: PlanInput, plan: Plan, contested: Contested): NodeResult {
   return {
-    verdicts: plan.verdicts.map((verdict) => withContests(verdict, contested)),
+    results: plan.results.map((result) => withContests(result, contested)),
     risks: plan.atRisk.map(({ cause }) => reasonOf(cause)),
     orphaned: orphanedGateKeys(node, policies).length > 0,
   };
@@ -81,7 +81,7 @@ export class Reconciler {
     let conflict: unknown;
     for (let step = 0; step < MAX_STEPS; step++) {
       const node = caches.nodes.items.get(name);
-      if (!node) return { outcome: undefined };
+      if (!node) return { nodeResult: undefined };
       const [now, plannedAt] = [Date.now(), performance.now()];
       const contested = contests.on(name, now);
       const input = { ...caches.inputFor(node, now), held: contested.held };
@@ -91,12 +91,12 @@ export class Reconciler {
         if (input.policies !== caches.policies.all || (await this.#write(node, plan, contested, firstAddedAt)))
           continue;
         return {
-          outcome: outcomeOf(input, plan, contested),
+          nodeResult: nodeResultOf(input, plan, contested),
           wakeAt: earliest([plan.wakeAt, contested.wakeAt], now),
           plannedAt,
         };
       } catch (error) {
-        if (hasStatus(error, 404) && (await this.#isGone(name))) return { outcome: undefined };
+        if (hasStatus(error, 404) && (await this.#isGone(name))) return { nodeResult: undefined };
         if (!hasStatus(error, 409)) throw error;
         conflict = error;
         if (caches.nodes.items.get(name) === node) caches.nodes.remember(await getNode(client, name));
@@ -107,24 +107,24 @@ export class Reconciler {
     );
   }
 
-  /** The outcome of a node whose writes keep failing, so that its policies do not call it ready. */
-  failed(name: string, error: unknown): Outcome | undefined {
+  /** The result for a node whose writes keep failing, so that its policies do not call it ready. */
+  failed(name: string, error: unknown): NodeResult | undefined {
     const { caches, contests } = this.parts;
     const node = caches.nodes.items.get(name);
     if (!node) return undefined;
     const input = caches.inputFor(node, Date.now());
-    const outcome = outcomeOf(input, planNode(input), contests.on(name, input.now));
+    const nodeResult = nodeResultOf(input, planNode(input), contests.on(name, input.now));
     const problem: Problem = { resource: "", reason: "WriteFailed", message: messageOf(error) };
-    const fail = (verdict: Verdict): Verdict =>
-      verdict.policy.spec.dryRun
-        ? verdict
+    const fail = (result: PolicyResult): PolicyResult =>
+      result.policy.spec.dryRun
+        ? result
         : {
-            ...verdict,
-            state: verdict.state === "down" ? "down" : "waiting",
-            excused: false,
-            problems: [problem, ...verdict.problems],
+            ...result,
+            state: result.state === "down" ? "down" : "waiting",
+            inGracePeriod: false,
+            problems: [problem, ...result.problems],
           };
-    return { ...outcome, verdicts: outcome.verdicts.map(fail) };
+    return { ...nodeResult, results: nodeResult.results.map(fail) };
   }
 
   #isGone(name: string): Promise<boolean> {

@@ -2,14 +2,14 @@ import { isLive, type Policy } from "../../api/policy.ts";
 import type { PolicyStatus, StatusCondition } from "../../api/status.ts";
 import { clip, plural } from "../../model/text.ts";
 import { timestamp } from "../../model/time.ts";
-import type { Tally } from "./summary.ts";
+import type { PolicySummary } from "./summary.ts";
 
 type Judgement = Pick<StatusCondition, "status" | "reason" | "message">;
 
 const MAX_MESSAGE = 512;
 
-function readiness(policy: Policy, tally: Tally): Judgement {
-  const { matched, ready, waiting, down, overdue, pending, wouldChange } = tally;
+function readiness(policy: Policy, summary: PolicySummary): Judgement {
+  const { matched, ready, waiting, down, overdue, pending, wouldChange } = summary;
   if (pending > 0)
     return { status: "False", reason: "Progressing", message: `${plural(pending, "node")} not planned yet` };
   const status = overdue > 0 ? "False" : "True";
@@ -22,18 +22,18 @@ function readiness(policy: Policy, tally: Tally): Judgement {
       message: `${overdue} of ${plural(matched, "node")} lack what is declared; see status.problems`,
     };
   if (matched === 0) return { status, reason: "NoNodesMatched", message: "The selector matches no node" };
-  const excused = [waiting > 0 && `${waiting} starting`, down > 0 && `${down} down`].filter(Boolean);
+  const others = [waiting > 0 && `${waiting} starting`, down > 0 && `${down} down`].filter(Boolean);
   return {
     status,
     reason: "Reconciled",
-    message: [`${ready} of ${plural(matched, "node")} ready`, ...excused].join(", "),
+    message: [`${ready} of ${plural(matched, "node")} ready`, ...others].join(", "),
   };
 }
 
 /** A policy's status by the kstatus conventions: `Stalled` is there only while it is true. */
 export function policyStatus(
   policy: Policy,
-  tally: Tally,
+  summary: PolicySummary,
   previous: PolicyStatus | undefined,
   now: number,
 ): PolicyStatus {
@@ -49,21 +49,21 @@ export function policyStatus(
       lastTransitionTime,
     };
   };
-  const { blocker } = tally;
+  const { blocker } = summary;
   const stall = blocker && {
     reason: blocker.reason,
     message: blocker.node ? `${blocker.node}: ${blocker.message}` : blocker.message,
   };
   return {
     observedGeneration: policy.generation,
-    matchedNodes: tally.matched,
-    readyNodes: tally.ready,
-    waitingNodes: tally.waiting,
-    downNodes: tally.down,
-    wouldChangeNodes: tally.wouldChange,
-    problems: tally.problems.map((problem) => ({ ...problem, message: clip(problem.message, MAX_MESSAGE) })),
+    matchedNodes: summary.matched,
+    readyNodes: summary.ready,
+    waitingNodes: summary.waiting,
+    downNodes: summary.down,
+    wouldChangeNodes: summary.wouldChange,
+    problems: summary.problems.map((problem) => ({ ...problem, message: clip(problem.message, MAX_MESSAGE) })),
     conditions: stall
       ? [condition("Ready", { ...stall, status: "False" }), condition("Stalled", { ...stall, status: "True" })]
-      : [condition("Ready", readiness(policy, tally))],
+      : [condition("Ready", readiness(policy, summary))],
   };
 }

@@ -3,11 +3,11 @@ import { MAX_PROBLEMS, type StatusProblem } from "../../api/status.ts";
 import { byName, compareText } from "../../model/collections.ts";
 import { brokenExpression } from "../../plan/state/declared-value.ts";
 import { DRA_UNAVAILABLE } from "../../plan/state/readiness.ts";
-import { type Problem, REASONS, type Reason, type Verdict } from "../../plan/types.ts";
+import { type PolicyResult, type Problem, REASONS, type Reason } from "../../plan/types.ts";
 
 /** What the last reconcile of a node found. */
-export interface Outcome {
-  readonly verdicts: readonly Verdict[];
+export interface NodeResult {
+  readonly results: readonly PolicyResult[];
   /** The kubelet's reason for each pod at risk. */
   readonly risks: readonly string[];
   /** It has a gate's taint that no policy will lift. */
@@ -16,19 +16,19 @@ export interface Outcome {
 
 export type NodeProblem = StatusProblem & Problem;
 
-/** One policy's outcomes, summed. Its size does not grow with the nodes. */
-export class Tally {
+/** One policy's results, summed. Its size does not grow with the nodes. */
+export class PolicySummary {
   ready = 0;
   waiting = 0;
   down = 0;
   /** Judged by an older version of the policy, or before a cache had synced. */
   pending = 0;
-  /** Waiting, and not excused. */
+  /** Waiting, and past its grace period. */
   overdue = 0;
   gated = 0;
   wouldChange = 0;
   readonly reasons = new Map<Reason, number>();
-  /** The most serious problem that only a person can mend. */
+  /** The most serious problem that only a person can repair. */
   blocker: NodeProblem | undefined;
   #problems: NodeProblem[] = [];
 
@@ -48,9 +48,9 @@ export class Tally {
     if (this.#problems.push(found) > MAX_PROBLEMS * 10) this.#problems = this.problems;
   }
 
-  addVerdict(node: string, { state, excused, wouldChange, gate, problems }: Verdict): void {
+  addVerdict(node: string, { state, inGracePeriod, wouldChange, gate, problems }: PolicyResult): void {
     if (state !== "released") this[state]++;
-    if (state === "waiting" && !excused) this.overdue++;
+    if (state === "waiting" && !inGracePeriod) this.overdue++;
     if (wouldChange) this.wouldChange++;
     if (gate?.closed) this.gated++;
     for (const problem of problems) {
@@ -81,26 +81,26 @@ function ownProblems(policy: Policy, hasDra: boolean): Problem[] {
   ];
 }
 
-export function tallyOutcomes(
+export function summarize(
   policies: readonly Policy[],
-  outcomes: ReadonlyMap<string, Outcome>,
+  nodeResults: ReadonlyMap<string, NodeResult>,
   hasDra: boolean,
-): Map<Policy, Tally> {
-  const tallies = new Map<Policy, Tally>();
-  const named = new Map<string, Tally>();
+): Map<Policy, PolicySummary> {
+  const summaries = new Map<Policy, PolicySummary>();
+  const named = new Map<string, PolicySummary>();
   for (const policy of policies) {
-    const tally = new Tally();
-    for (const problem of ownProblems(policy, hasDra)) tally.addProblem("", problem, true);
-    tallies.set(policy, tally);
-    named.set(policy.name, tally);
+    const summary = new PolicySummary();
+    for (const problem of ownProblems(policy, hasDra)) summary.addProblem("", problem, true);
+    summaries.set(policy, summary);
+    named.set(policy.name, summary);
   }
-  for (const [node, { verdicts }] of outcomes) {
-    for (const verdict of verdicts) {
-      const current = tallies.get(verdict.policy);
-      const newer = named.get(verdict.policy.name);
-      if (current) current.addVerdict(node, verdict);
+  for (const [node, { results }] of nodeResults) {
+    for (const result of results) {
+      const current = summaries.get(result.policy);
+      const newer = named.get(result.policy.name);
+      if (current) current.addVerdict(node, result);
       else if (newer) newer.pending++;
     }
   }
-  return tallies;
+  return summaries;
 }

@@ -7,11 +7,11 @@ import { errorFields, tolerate } from "../../kube/errors.ts";
 import type { Log } from "../../telemetry/log.ts";
 import type { Caches } from "../cache/caches.ts";
 import { policyStatus } from "./status.ts";
-import { type Outcome, type Tally, tallyOutcomes } from "./summary.ts";
+import { type NodeResult, type PolicySummary, summarize } from "./summary.ts";
 
 export interface StatusWriterOptions {
   readonly caches: Caches;
-  readonly outcomes: ReadonlyMap<string, Outcome>;
+  readonly nodeResults: ReadonlyMap<string, NodeResult>;
   isActive(): boolean;
   /** The figures are about to change again, as in a mass repair. */
   isBusy(): boolean;
@@ -39,7 +39,7 @@ export class StatusWriter {
     this.#dirtySince ??= performance.now();
   }
 
-  /** For when the outcomes have been thrown away. */
+  /** For when the results have been thrown away. */
   reset(): void {
     this.#planned = new WeakSet();
     this.touch();
@@ -61,21 +61,21 @@ export class StatusWriter {
   }
 
   async #writeAll(): Promise<boolean> {
-    const { caches, outcomes, isActive } = this.options;
-    const tallies = tallyOutcomes(caches.policies.all, outcomes, caches.hasDra);
-    for (const [policy, tally] of tallies) tally.pending += this.#countUnplanned(policy);
+    const { caches, nodeResults, isActive } = this.options;
+    const summaries = summarize(caches.policies.all, nodeResults, caches.hasDra);
+    for (const [policy, summary] of summaries) summary.pending += this.#countUnplanned(policy);
     let succeeded = true;
     let interim = 0;
-    for (const [policy, tally] of tallies) {
+    for (const [policy, summary] of summaries) {
       const stored = caches.policies.informer.items.get(policy.name);
       if (stored?.policy !== policy) continue;
       // After a restart, the status that is there is better than a count of what has not been looked at again.
-      if (tally.pending > 0 && stored.status?.observedGeneration === policy.generation) continue;
-      if (tally.pending > 0 && ++interim > MOST_INTERIM_WRITES) {
+      if (summary.pending > 0 && stored.status?.observedGeneration === policy.generation) continue;
+      if (summary.pending > 0 && ++interim > MOST_INTERIM_WRITES) {
         this.touch();
         continue;
       }
-      await this.#write(policy, tally, stored.status).catch((error) => {
+      await this.#write(policy, summary, stored.status).catch((error) => {
         succeeded = false;
         if (isActive())
           this.log.warn({ policy: policy.name, ...errorFields(error) }, "cannot write the policy's status");
@@ -90,7 +90,7 @@ export class StatusWriter {
     for (const node of this.options.caches.nodes.items.values()) {
       if (
         selects(policy, node) &&
-        !this.options.outcomes.get(node.name)?.verdicts.some((verdict) => verdict.policy.name === policy.name)
+        !this.options.nodeResults.get(node.name)?.results.some((result) => result.policy.name === policy.name)
       )
         count++;
     }
@@ -98,8 +98,8 @@ export class StatusWriter {
     return count;
   }
 
-  async #write(policy: Policy, tally: Tally, stored: PolicyStatus | undefined): Promise<void> {
-    const status = policyStatus(policy, tally, stored, Date.now());
+  async #write(policy: Policy, summary: PolicySummary, stored: PolicyStatus | undefined): Promise<void> {
+    const status = policyStatus(policy, summary, stored, Date.now());
     if (isDeepStrictEqual(status, stored)) return;
     const body = { metadata: { uid: policy.uid }, status };
     await this.client

@@ -8,9 +8,9 @@ import { namesOwnedByNfd } from "../../model/node.ts";
 import { namesOn } from "../change.ts";
 import type { PlanInput } from "../types.ts";
 import { declaredValue, type Resolved } from "./declared-value.ts";
-import type { NodeRecord, Share } from "./record.ts";
+import type { NodeRecord, PolicyRecord } from "./record.ts";
 
-export interface PluginClaim {
+export interface PluginMatch {
   readonly policy: ValidPolicy;
   readonly entry: PluginEntry;
 }
@@ -19,13 +19,13 @@ export interface Ownership {
   /** The live policies that select the node, the strongest first. */
   readonly live: readonly ValidPolicy[];
   /** The shares of policies that are broken or in `dryRun`. They stay exactly as they are. */
-  readonly frozen: readonly Share[];
+  readonly frozen: readonly PolicyRecord[];
   readonly advertised: ReadonlyMap<string, { readonly policy: ValidPolicy; readonly value: Resolved }>;
   /** The names that Strip and Prune may act on, each with the entries that cover it, exact ones first. */
-  readonly plugins: ReadonlyMap<string, readonly PluginClaim[]>;
+  readonly plugins: ReadonlyMap<string, readonly PluginMatch[]>;
   readonly waitedFor: ReadonlySet<string>;
   /** The names that count towards a pattern. */
-  matches(pattern: string): string[];
+  namesMatching(pattern: string): string[];
   /** Who has a name, for the policy that does not. */
   holderOf(name: string): string | undefined;
 }
@@ -35,34 +35,34 @@ export function resolve({ node, policies, devices }: PlanInput, record: NodeReco
   const frozen = record.policies.filter(({ name }) =>
     policies.some((policy) => policy.name === name && !isLive(policy)),
   );
-  const claims = live.flatMap((policy) => (policy.spec.devicePlugins ?? []).map((entry) => ({ policy, entry })));
+  const matches = live.flatMap((policy) => (policy.spec.devicePlugins ?? []).map((entry) => ({ policy, entry })));
   const waitedFor = new Set(live.flatMap(({ spec }) => (spec.waitFor ?? []).map(({ name }) => name)));
   const declared = new Set(live.flatMap(({ spec }) => (spec.advertise ?? []).map(({ name }) => name)));
 
   // Later entries win. A zero is harmless only for a name that really is a plugin's, so these are not stripped either.
   const holders = new Map<string, string>();
-  const frozenBy = ({ name }: Share) => `the policy ${name}, which is broken or in dryRun, still holds it`;
-  for (const share of frozen) for (const name of share.advertised) holders.set(name, frozenBy(share));
+  const frozenBy = ({ name }: PolicyRecord) => `the policy ${name}, which is broken or in dryRun, still holds it`;
+  for (const owner of frozen) for (const name of owner.advertised) holders.set(name, frozenBy(owner));
   for (const name of devices.served) holders.set(name, "a DeviceClass serves it");
   for (const name of namesOwnedByNfd(node)) holders.set(name, "Node Feature Discovery owns it");
 
   // Exact names count even while absent, so that writing one does not change which entries cover it.
-  const known = new Set([...namesOn(node), ...claims.map(({ entry }) => entry.name)]);
-  const matches = (pattern: string) =>
+  const known = new Set([...namesOn(node), ...matches.map(({ entry }) => entry.name)]);
+  const namesMatching = (pattern: string) =>
     [...known].filter((name) => matchesPattern(pattern, name) && !declared.has(name) && !waitedFor.has(name));
 
-  const plugins = new Map<string, PluginClaim[]>();
-  const cover = (name: string, claim: PluginClaim) => {
-    if (!holders.has(name)) plugins.set(name, [...(plugins.get(name) ?? []), claim]);
+  const plugins = new Map<string, PluginMatch[]>();
+  const cover = (name: string, match: PluginMatch) => {
+    if (!holders.has(name)) plugins.set(name, [...(plugins.get(name) ?? []), match]);
   };
-  for (const claim of claims) if (!isPattern(claim.entry.name)) cover(claim.entry.name, claim);
-  for (const claim of claims)
-    if (isPattern(claim.entry.name)) for (const name of matches(claim.entry.name)) cover(name, claim);
+  for (const match of matches) if (!isPattern(match.entry.name)) cover(match.entry.name, match);
+  for (const match of matches)
+    if (isPattern(match.entry.name)) for (const name of namesMatching(match.entry.name)) cover(name, match);
 
   for (const [name, [first]] of plugins)
     holders.set(name, `the policy ${first?.policy.name} lists it under devicePlugins`);
-  for (const share of frozen)
-    for (const name of share.plugins) if (!holders.has(name)) holders.set(name, frozenBy(share));
+  for (const owner of frozen)
+    for (const name of owner.plugins) if (!holders.has(name)) holders.set(name, frozenBy(owner));
 
   const advertised = new Map<string, { policy: ValidPolicy; value: Resolved }>();
   for (const policy of live) {
@@ -72,5 +72,5 @@ export function resolve({ node, policies, devices }: PlanInput, record: NodeReco
       advertised.set(entry.name, { policy, value: declaredValue(policy, entry, node) });
     }
   }
-  return { live, frozen, advertised, plugins, waitedFor, matches, holderOf: (name) => holders.get(name) };
+  return { live, frozen, advertised, plugins, waitedFor, namesMatching, holderOf: (name) => holders.get(name) };
 }

@@ -1,4 +1,4 @@
-// What a policy asks of a node, beside what the node has. Report, Gate and `restock status` all judge by this.
+// What a policy asks of a node, beside what the node has. The condition, the gate and `restock status` all judge by this.
 
 import type { ValidPolicy } from "../../api/policy.ts";
 import { countDevices } from "../../model/dra.ts";
@@ -9,15 +9,15 @@ import type { PlanInput, Problem } from "../types.ts";
 import { declaredMinimum, type Resolved } from "./declared-value.ts";
 import type { Ownership } from "./ownership.ts";
 
-export interface Need {
+export interface ResourceCheck {
   readonly list: "advertise" | "devicePlugins" | "waitFor" | "draDrivers";
   readonly name: string;
   /** Undefined where it cannot be worked out. */
   readonly wanted: number | undefined;
   readonly present: number | undefined;
-  /** Why the need is not met. */
-  readonly lack: Problem | undefined;
-  /** Set where another writer has the name. That alone is no lack. */
+  /** Why it is not met. */
+  readonly unmet: Problem | undefined;
+  /** Set where another writer has the name. That alone leaves nothing unmet. */
   readonly conflict?: Problem | undefined;
 }
 
@@ -25,10 +25,10 @@ export const DRA_UNAVAILABLE = "the cluster does not serve ResourceSlices, or re
 
 const exactly = (count: number): Resolved => ({ kind: "value", count });
 
-function need(list: Need["list"], name: string, minimum: Resolved, present: number): Need {
-  if (minimum.kind === "waiting") return { list, name, wanted: undefined, present, lack: minimum.problem };
+function check(list: ResourceCheck["list"], name: string, minimum: Resolved, present: number): ResourceCheck {
+  if (minimum.kind === "waiting") return { list, name, wanted: undefined, present, unmet: minimum.problem };
   const wanted = minimum.count;
-  if (present >= wanted) return { list, name, wanted, present, lack: undefined };
+  if (present >= wanted) return { list, name, wanted, present, unmet: undefined };
   const isDra = list === "draDrivers";
   const message = `${name}: ${formatAmount(name, present)} of ${formatAmount(name, wanted)} ${isDra ? "devices in ResourceSlices" : "allocatable"}`;
   return {
@@ -36,7 +36,7 @@ function need(list: Need["list"], name: string, minimum: Resolved, present: numb
     name,
     wanted,
     present,
-    lack: { resource: name, reason: isDra ? "DevicesMissing" : "ResourceMissing", message },
+    unmet: { resource: name, reason: isDra ? "DevicesMissing" : "ResourceMissing", message },
   };
 }
 
@@ -46,7 +46,12 @@ const largest = (mine: Resolved, all: readonly Resolved[]): Resolved =>
     ? mine
     : exactly(Math.max(mine.count, ...all.map((other) => (other.kind === "value" ? other.count : 0))));
 
-export function needsOf(policy: ValidPolicy, node: Node, ownership: Ownership, devices: PlanInput["devices"]): Need[] {
+export function resourceChecksOf(
+  policy: ValidPolicy,
+  node: Node,
+  ownership: Ownership,
+  devices: PlanInput["devices"],
+): ResourceCheck[] {
   const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [] } = policy.spec;
   const allocatable = (name: string) => node.allocatable.get(name) ?? 0;
   // For a name that a DeviceClass serves, 0 or absent is healthy.
@@ -62,9 +67,9 @@ export function needsOf(policy: ValidPolicy, node: Node, ownership: Ownership, d
     );
 
   return [
-    ...advertise.map(({ name }): Need => {
+    ...advertise.map(({ name }): ResourceCheck => {
       const winner = ownership.advertised.get(name);
-      const judged = need("advertise", name, unlessServed(name, winner?.value ?? exactly(1)), allocatable(name));
+      const judged = check("advertise", name, unlessServed(name, winner?.value ?? exactly(1)), allocatable(name));
       if (winner?.policy === policy) return judged;
       return {
         ...judged,
@@ -82,11 +87,11 @@ export function needsOf(policy: ValidPolicy, node: Node, ownership: Ownership, d
         ({ spec }) => spec.devicePlugins,
         (each) => declaredMinimum(each, node),
       );
-      const present = (isPattern(name) ? ownership.matches(name) : [name]).reduce(
+      const present = (isPattern(name) ? ownership.namesMatching(name) : [name]).reduce(
         (sum, each) => sum + allocatable(each),
         0,
       );
-      return need("devicePlugins", name, unlessServed(name, wanted), present);
+      return check("devicePlugins", name, unlessServed(name, wanted), present);
     }),
     ...waitFor.map((entry) => {
       const wanted = minimum(
@@ -94,9 +99,9 @@ export function needsOf(policy: ValidPolicy, node: Node, ownership: Ownership, d
         ({ spec }) => spec.waitFor,
         (each) => exactly(parseAmount(each.name, each.minimum ?? 1) ?? 0),
       );
-      return need("waitFor", entry.name, unlessServed(entry.name, wanted), allocatable(entry.name));
+      return check("waitFor", entry.name, unlessServed(entry.name, wanted), allocatable(entry.name));
     }),
-    ...draDrivers.map((entry): Need => {
+    ...draDrivers.map((entry): ResourceCheck => {
       const { name } = entry;
       const wanted = minimum(
         entry,
@@ -104,39 +109,39 @@ export function needsOf(policy: ValidPolicy, node: Node, ownership: Ownership, d
         (each) => exactly(each.minimum),
       );
       if (typeof devices.slices !== "string")
-        return need("draDrivers", name, wanted, countDevices(devices.slices, name));
-      const lack: Problem = { resource: name, reason: "DRAUnavailable", message: `${name}: ${DRA_UNAVAILABLE}` };
+        return check("draDrivers", name, wanted, countDevices(devices.slices, name));
+      const unmet: Problem = { resource: name, reason: "DRAUnavailable", message: `${name}: ${DRA_UNAVAILABLE}` };
       return {
         list: "draDrivers",
         name,
         wanted: entry.minimum,
         present: undefined,
-        lack: devices.slices === "pending" ? undefined : lack,
+        unmet: devices.slices === "pending" ? undefined : unmet,
       };
     }),
   ];
 }
 
-/** A policy's needs on one node, summed up. */
-export interface Standing {
+/** A policy's checks on one node, summed up. */
+export interface Readiness {
   readonly policy: ValidPolicy;
-  readonly lacks: readonly Problem[];
+  readonly unmet: readonly Problem[];
   readonly conflicts: readonly Problem[];
-  /** Its ResourceSlices have not been listed, so `lacks` may be short. */
+  /** Its ResourceSlices have not been listed, so `unmet` may be short. */
   readonly pending: boolean;
 }
 
-export function standingOf(
+export function readinessOf(
   policy: ValidPolicy,
   node: Node,
   ownership: Ownership,
   devices: PlanInput["devices"],
-): Standing {
-  const needs = needsOf(policy, node, ownership, devices);
+): Readiness {
+  const checks = resourceChecksOf(policy, node, ownership, devices);
   return {
     policy,
-    lacks: needs.flatMap(({ lack }) => lack ?? []),
-    conflicts: needs.flatMap(({ conflict }) => conflict ?? []),
-    pending: needs.some(({ present, lack }) => present === undefined && !lack),
+    unmet: checks.flatMap(({ unmet }) => unmet ?? []),
+    conflicts: checks.flatMap(({ conflict }) => conflict ?? []),
+    pending: checks.some(({ present, unmet }) => present === undefined && !unmet),
   };
 }

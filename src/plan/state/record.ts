@@ -26,7 +26,7 @@ const gateSchema = z.object({
   since: lenient(time),
 });
 
-const shareSchema = z.object({
+const policyRecordSchema = z.object({
   name: z.string(),
   advertised: names,
   plugins: names,
@@ -36,7 +36,7 @@ const shareSchema = z.object({
 });
 
 const stateSchema = z.object({
-  policies: z.array(shareSchema).catch([]),
+  policies: z.array(policyRecordSchema).catch([]),
   bootedAt: lenient(time),
   /** Names stripped at a new boot whose plugin has yet to report. */
   awaited: lenient(z.object({ names, since: time, recreated: lenient(z.literal(true)) })),
@@ -44,8 +44,8 @@ const stateSchema = z.object({
 });
 
 export type GateRecord = z.output<typeof gateSchema>;
-/** One policy's share of a node. */
-export type Share = z.output<typeof shareSchema>;
+/** One policy's part of the record. */
+export type PolicyRecord = z.output<typeof policyRecordSchema>;
 export type State = z.output<typeof stateSchema>;
 
 export interface NodeRecord extends State {
@@ -80,7 +80,7 @@ export function readRecord({ annotations }: Node): NodeRecord {
   };
 }
 
-export const shareOf = (record: NodeRecord, policy: string): Share | undefined =>
+export const policyRecordOf = (record: NodeRecord, policy: string): PolicyRecord | undefined =>
   record.policies.find(({ name }) => name === policy);
 
 const iso = (at: number | undefined) => (at === undefined ? undefined : new Date(at).toISOString());
@@ -90,7 +90,7 @@ const unlessEmpty = <T>(list: readonly T[]) => (list.length > 0 ? list : undefin
 export function recordAnnotations(state: State, boot: string | undefined): Record<string, string | undefined> {
   if (state.policies.length === 0) return Object.fromEntries(RECORD_KEYS.map((key) => [key, undefined]));
   const listed = (list: "advertised" | "plugins") =>
-    sortedSet(state.policies.flatMap((share) => share[list])).join(",") || undefined;
+    sortedSet(state.policies.flatMap((owner) => owner[list])).join(",") || undefined;
   const { awaited } = state;
   return {
     [ADVERTISED]: listed("advertised"),

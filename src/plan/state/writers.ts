@@ -1,25 +1,25 @@
-import type { ResourceKind } from "../../kubelet/refusal.ts";
+import type { ResourceWriter } from "../../kubelet/refusal.ts";
 import { isPattern } from "../../model/names.ts";
 import { type Node, namesOwnedByNfd } from "../../model/node.ts";
 import type { Ownership } from "./ownership.ts";
 import type { NodeRecord } from "./record.ts";
 
 /** Who writes each extended name on a node, by its policies, else by its records, else by `managedFields`. */
-export function resourceKinds(
+export function resourceWriters(
   node: Node,
   ownership: Ownership,
   record: Pick<NodeRecord, "advertised" | "plugins">,
   served: ReadonlySet<string>,
-): (name: string) => ResourceKind {
+): (name: string) => ResourceWriter {
   return (name) => {
-    const claims = ownership.plugins.get(name) ?? [];
-    if (claims.some(({ entry }) => !isPattern(entry.name)) || served.has(name)) return "plugin";
+    const matches = ownership.plugins.get(name) ?? [];
+    if (matches.some(({ entry }) => !isPattern(entry.name)) || served.has(name)) return "plugin";
     if (ownership.advertised.has(name) || record.advertised.includes(name) || namesOwnedByNfd(node).includes(name))
       return "advertised";
     if (record.plugins.includes(name)) return "plugin";
     // A zero says nothing of its writer: the kubelet zeroes both kinds, and restock zeroes plugins' names.
     if (node.kubeletWrote && (node.capacity.get(name) ?? 0) > 0)
       return node.kubeletWrote.includes(name) ? "plugin" : "advertised";
-    return claims.length > 0 ? "plugin" : "unknown";
+    return matches.length > 0 ? "plugin" : "unknown";
   };
 }

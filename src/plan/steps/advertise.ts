@@ -69,7 +69,7 @@ export function advertise(input: PlanInput, ownership: Ownership, record: NodeRe
   }
 
   for (const name of record.advertised) {
-    if (ownership.advertised.has(name) || ownership.frozen.some((share) => share.advertised.includes(name))) continue;
+    if (ownership.advertised.has(name) || ownership.frozen.some((owner) => owner.advertised.includes(name))) continue;
     if (isHandedOver(name, input, ownership)) continue;
     const from = valueOn(node, name);
     const cause = ownership.holderOf(name) ?? "no policy declares it for the node any more";

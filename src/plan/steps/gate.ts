@@ -5,9 +5,9 @@ import { isGateKey } from "../../model/names.ts";
 import { isDown, isOutOfService, isYoung, type Node } from "../../model/node.ts";
 import type { Taint } from "../../model/taint.ts";
 import { someOf } from "../../model/text.ts";
-import type { Standing } from "../state/readiness.ts";
-import { type GateRecord, type NodeRecord, type Share, shareOf } from "../state/record.ts";
-import type { Notice, TaintChange } from "../types.ts";
+import type { Readiness } from "../state/readiness.ts";
+import { type GateRecord, type NodeRecord, type PolicyRecord, policyRecordOf } from "../state/record.ts";
+import type { PlannedEvent, TaintChange } from "../types.ts";
 import { isNewBootFor } from "./strip.ts";
 
 /** The value of the taints that restock adds. It may lift those even after their policy has gone. */
@@ -27,69 +27,76 @@ export const timesOutAt = (gate: GateRecord | undefined, spec: GateSpec): number
   gate?.since === undefined ? undefined : gate.since + spec.timeoutSeconds * 1000;
 
 interface Gate {
-  readonly standing: Standing;
+  readonly readiness: Readiness;
   readonly spec: GateSpec;
   readonly stored: GateRecord | undefined;
   readonly rebooted: boolean;
 }
 
-function isStarting({ standing, spec, stored, rebooted }: Gate, node: Node, now: number): boolean {
+function isStarting({ readiness, spec, stored, rebooted }: Gate, node: Node, now: number): boolean {
   if (rebooted || isClosed(stored) || carries(node, spec.taintKey) || isOutOfService(node)) return true;
   // Slices that are not listed yet are no reason to close a node that may be healthy.
-  return stored === undefined && isYoung(node, now) && !standing.pending;
+  return stored === undefined && isYoung(node, now) && !readiness.pending;
 }
 
-function nextOnStartingNode({ standing, spec, stored, rebooted }: Gate, node: Node, now: number): GateRecord {
+function nextOnStartingNode({ readiness, spec, stored, rebooted }: Gate, node: Node, now: number): GateRecord {
   const key = spec.taintKey;
   // What a node that is down shows is stale, and its time does not run.
   if (isDown(node)) return { key, phase: "closed" };
-  if (standing.lacks.length === 0 && !standing.pending) return { key, phase: "open" };
+  if (readiness.unmet.length === 0 && !readiness.pending) return { key, phase: "open" };
   const started = rebooted ? undefined : stored?.since;
   const since = started !== undefined && started <= now + CLOCK_SLACK_MS ? started : now;
-  if (standing.pending && stored && (since === started || (stored.phase === "open" && !rebooted)))
+  if (readiness.pending && stored && (since === started || (stored.phase === "open" && !rebooted)))
     return { ...stored, key };
   if (now < since + spec.timeoutSeconds * 1000) return { key, phase: "closed", since };
   return { key, phase: spec.onTimeout === "Hold" ? "held" : "expired", since };
 }
 
-function nextOnRunningNode({ standing, spec, stored }: Gate): GateRecord | undefined {
-  if (standing.pending) return stored;
-  return stored?.phase === "expired" && standing.lacks.length > 0
+function nextOnRunningNode({ readiness, spec, stored }: Gate): GateRecord | undefined {
+  if (readiness.pending) return stored;
+  return stored?.phase === "expired" && readiness.unmet.length > 0
     ? { ...stored, key: spec.taintKey }
     : { key: spec.taintKey, phase: "open" };
 }
 
-const lacking = ({ lacks }: Standing): string =>
+const lacking = ({ unmet }: Readiness): string =>
   someOf(
-    lacks.map(({ message }) => message),
+    unmet.map(({ message }) => message),
     5,
     "; ",
   );
 
-export const timeoutMessage = (standing: Standing, spec: GateSpec): string =>
-  `the gate ${spec.taintKey} timed out after ${spec.timeoutSeconds} s and ${spec.onTimeout === "Hold" ? "stays closed" : "was opened"}: ${lacking(standing)}`;
+export const timeoutMessage = (readiness: Readiness, spec: GateSpec): string =>
+  `the gate ${spec.taintKey} timed out after ${spec.timeoutSeconds} s and ${spec.onTimeout === "Hold" ? "stays closed" : "was opened"}: ${lacking(readiness)}`;
 
 export interface Gated {
   /** By policy name. */
   readonly records: ReadonlyMap<string, GateRecord | undefined>;
   readonly taintChanges: readonly TaintChange[];
   readonly taints: readonly Taint[];
-  readonly notices: readonly Notice[];
+  readonly events: readonly PlannedEvent[];
   readonly waits: readonly number[];
   readonly needsFreshSlices: boolean;
 }
 
 export function gate(
   node: Node,
-  standings: readonly Standing[],
-  frozen: readonly Share[],
+  readinesses: readonly Readiness[],
+  frozen: readonly PolicyRecord[],
   record: NodeRecord,
   now: number,
 ): Gated {
-  const before = standings.flatMap((standing): Gate[] => {
-    const { name, spec } = standing.policy;
+  const before = readinesses.flatMap((readiness): Gate[] => {
+    const { name, spec } = readiness.policy;
     return spec.gate
-      ? [{ standing, spec: spec.gate, stored: shareOf(record, name)?.gate, rebooted: isNewBootFor(name, node, record) }]
+      ? [
+          {
+            readiness,
+            spec: spec.gate,
+            stored: policyRecordOf(record, name)?.gate,
+            rebooted: isNewBootFor(name, node, record),
+          },
+        ]
       : [];
   });
   const starting = before.some((each) => isStarting(each, node, now));
@@ -102,9 +109,9 @@ export function gate(
   const added = sortedSet(closed.map(({ spec }) => spec.taintKey)).filter((key) => !carries(node, key));
   const mayLift = (taint: Taint): boolean => {
     if (!isGateTaint(taint) || closed.some(({ spec }) => spec.taintKey === taint.key)) return false;
-    if (gates.some(({ spec, standing }) => spec.taintKey === taint.key && standing.pending)) return false;
-    const frozenGates = frozen.filter((share) => share.gate?.key === taint.key);
-    if (frozenGates.some((share) => isClosed(share.gate))) return false;
+    if (gates.some(({ spec, readiness }) => spec.taintKey === taint.key && readiness.pending)) return false;
+    const frozenGates = frozen.filter((owner) => owner.gate?.key === taint.key);
+    if (frozenGates.some((owner) => isClosed(owner.gate))) return false;
     return (
       gates.some(({ spec }) => spec.taintKey === taint.key) ||
       (taint.value === OWN_TAINT_VALUE && frozenGates.length === 0)
@@ -113,7 +120,7 @@ export function gate(
   const lifted = node.taints.filter(mayLift);
 
   const whyClosed = (key: string) => {
-    const holders = closed.filter(({ spec }) => spec.taintKey === key).map(({ standing }) => lacking(standing));
+    const holders = closed.filter(({ spec }) => spec.taintKey === key).map(({ readiness }) => lacking(readiness));
     return isDown(node)
       ? "the node is down"
       : holders.filter(Boolean).join("; ") || "its ResourceSlices are not listed yet";
@@ -125,7 +132,7 @@ export function gate(
   };
 
   return {
-    records: new Map(gates.map(({ standing, next }) => [standing.policy.name, next])),
+    records: new Map(gates.map(({ readiness, next }) => [readiness.policy.name, next])),
     taintChanges: [
       ...added.map((key): TaintChange => ({ action: "add", key, cause: whyClosed(key) })),
       ...lifted.map(({ key }): TaintChange => ({ action: "lift", key, cause: whyOpen(key) })),
@@ -134,14 +141,14 @@ export function gate(
       ...node.taints.filter((taint) => !lifted.includes(taint)),
       ...added.map((key) => ({ key, value: OWN_TAINT_VALUE, effect: "NoSchedule" })),
     ],
-    notices: gates
+    events: gates
       .filter(
         ({ stored, next }) => (next?.phase === "held" || next?.phase === "expired") && stored?.phase !== next.phase,
       )
-      .map(({ standing, spec }) => ({
+      .map(({ readiness, spec }) => ({
         type: "Warning",
         reason: "GateTimedOut",
-        note: `Policy ${standing.policy.name}: ${timeoutMessage(standing, spec)}`,
+        note: `Policy ${readiness.policy.name}: ${timeoutMessage(readiness, spec)}`,
       })),
     waits: gates.flatMap(({ stored, next }) =>
       stored?.since !== undefined && isClosed(stored) && !isClosed(next) ? Math.max(0, now - stored.since) : [],
@@ -149,8 +156,8 @@ export function gate(
     needsFreshSlices:
       starting &&
       gates.some(
-        ({ standing, stored, next, rebooted }) =>
-          !!standing.policy.spec.draDrivers?.length &&
+        ({ readiness, stored, next, rebooted }) =>
+          !!readiness.policy.spec.draDrivers?.length &&
           next?.phase === "open" &&
           (rebooted || stored?.phase !== "open" || lifted.some(({ key }) => key === next.key)),
       ),

@@ -3,7 +3,7 @@ import { isDown, type Node } from "../../model/node.ts";
 import { isExactly, valueOn } from "../change.ts";
 import type { Ownership } from "../state/ownership.ts";
 import type { NodeRecord, State } from "../state/record.ts";
-import type { Change, Notice, PlanInput } from "../types.ts";
+import type { Change, PlanInput, PlannedEvent } from "../types.ts";
 import { STRIP_CAUSE } from "./strip.ts";
 
 /** Three of the kubelet's status periods: by then a live plugin's value is back, and a refused pod shows as Failed. */
@@ -11,7 +11,7 @@ const GRACE_MS = 30_000;
 
 export interface Deviceless {
   readonly awaited: State["awaited"];
-  readonly notices: readonly Notice[];
+  readonly events: readonly PlannedEvent[];
   readonly wakes: readonly number[];
 }
 
@@ -34,14 +34,14 @@ export function deviceless(
   { strips, rebooted }: { strips: readonly Change[]; rebooted: boolean },
 ): Deviceless {
   const watch = nowAwaited(strips, record, rebooted, now);
-  const isListed = (name: string) => plugins.has(name) || frozen.some((share) => share.plugins.includes(name));
+  const isListed = (name: string) => plugins.has(name) || frozen.some((owner) => owner.plugins.includes(name));
   const names = watch?.names.filter((name) => isListed(name) && isExactly(valueOn(node, name), 0)) ?? [];
   // A silent kubelet reports neither a plugin's return nor a pod's refusal, so the evidence is void.
   if (!watch || names.length === 0 || pods === "off" || isDown(node))
-    return { awaited: undefined, notices: [], wakes: [] };
+    return { awaited: undefined, events: [], wakes: [] };
 
   const due = watch.since + GRACE_MS;
-  if (now < due || pods === "pending") return { awaited: { ...watch, names }, notices: [], wakes: [due] };
+  if (now < due || pods === "pending") return { awaited: { ...watch, names }, events: [], wakes: [due] };
 
   // A Node object can be made anew under containers that kept running, and kept their devices.
   const suspects = pods.filter(
@@ -52,7 +52,7 @@ export function deviceless(
   return {
     awaited: unreported.length > 0 ? { ...watch, names: unreported } : undefined,
     wakes: [],
-    notices: names.flatMap((name) =>
+    events: names.flatMap((name) =>
       victims(name).map((pod) => ({
         pod,
         type: "Warning",

@@ -29,9 +29,9 @@ export function prune(
       : [];
   if (pods === "off" || node.ready !== "True") return { changes, zeroSince, wakes };
 
-  for (const [name, claims] of ownership.plugins) {
+  for (const [name, matches] of ownership.plugins) {
     // Every entry that covers the name must allow it, and the most patient one decides.
-    const seconds = Math.max(...claims.map(({ entry }) => entry.pruneAfterSeconds ?? Infinity));
+    const seconds = Math.max(...matches.map(({ entry }) => entry.pruneAfterSeconds ?? Infinity));
     if (seconds === Infinity || !isZero(name)) continue;
     const since = (rebooted ? undefined : record.zeroSince.find((clock) => clock.name === name)?.since) ?? now;
     const due = since + seconds * 1000;
@@ -41,7 +41,7 @@ export function prune(
       changes.push({
         action: "prune",
         resource: name,
-        declared: claims[0]?.entry.name ?? name,
+        declared: matches[0]?.entry.name ?? name,
         from: valueOn(node, name),
         to: undefined,
         cause,

@@ -1,13 +1,13 @@
 import { sortedSet } from "../../model/collections.ts";
 import { type Condition, RESOURCES_READY } from "../../model/node.ts";
 import { clip, someOf } from "../../model/text.ts";
-import type { Standing } from "../state/readiness.ts";
+import type { Readiness } from "../state/readiness.ts";
 
 /** The `ExtendedResourcesReady` condition, or undefined to leave it as it is until the slices are listed. */
-export function report(standings: readonly Standing[], valuesChanged: boolean): Condition | undefined {
-  const lacks = sortedSet(standings.flatMap((standing) => standing.lacks.map(({ message }) => message)));
-  if (standings.some(({ pending }) => pending) && !(valuesChanged && lacks.length > 0)) return undefined;
-  return lacks.length === 0
+export function report(readinesses: readonly Readiness[], valuesChanged: boolean): Condition | undefined {
+  const unmet = sortedSet(readinesses.flatMap((readiness) => readiness.unmet.map(({ message }) => message)));
+  if (readinesses.some(({ pending }) => pending) && !(valuesChanged && unmet.length > 0)) return undefined;
+  return unmet.length === 0
     ? {
         type: RESOURCES_READY,
         status: "True",
@@ -18,6 +18,6 @@ export function report(standings: readonly Standing[], valuesChanged: boolean): 
         type: RESOURCES_READY,
         status: "False",
         reason: "ResourcesMissing",
-        message: clip(someOf(lacks, 10, "; "), 2048),
+        message: clip(someOf(unmet, 10, "; "), 2048),
       };
 }

@@ -1,19 +1,19 @@
 import { refusals } from "../../kubelet/admission.ts";
 import { explain } from "../../kubelet/explain.ts";
-import { type Refusal, type ResourceKind, reasonOf } from "../../kubelet/refusal.ts";
+import { type Refusal, type ResourceWriter, reasonOf } from "../../kubelet/refusal.ts";
 import { type Condition, conditionOf, type Node, RESTART_SAFE } from "../../model/node.ts";
 import { hasStarted, type Pod, podId } from "../../model/pod.ts";
 import { someOf } from "../../model/text.ts";
-import type { Notice } from "../types.ts";
+import type { PlannedEvent } from "../types.ts";
 
 export interface Warned {
   /** Undefined leaves the condition as it is. */
   readonly condition: Condition | undefined;
   readonly atRisk: readonly Refusal[];
-  readonly notices: readonly Notice[];
+  readonly events: readonly PlannedEvent[];
 }
 
-export const NOT_WARNED: Warned = { condition: undefined, atRisk: [], notices: [] };
+export const NOT_WARNED: Warned = { condition: undefined, atRisk: [], events: [] };
 
 /** For a node that is down or starting. An old warning is withdrawn, and no new one is given. */
 export function withholdJudgement(node: Node): Warned {
@@ -25,19 +25,19 @@ export function withholdJudgement(node: Node): Warned {
 }
 
 /** The started pods that a restart would cost. Where only the order among them is in doubt, one of them is still lost. */
-function podsAtRisk(node: Node, pods: readonly Pod[], kindOf: (name: string) => ResourceKind): Refusal[] {
-  const provenKind = (name: string) => (kindOf(name) === "advertised" ? "advertised" : "plugin");
+function podsAtRisk(node: Node, pods: readonly Pod[], writerOf: (name: string) => ResourceWriter): Refusal[] {
+  const provenKind = (name: string) => (writerOf(name) === "advertised" ? "advertised" : "plugin");
   // Each is judged as running: one that still waits for its device is ordinary churn.
   const started = pods
     .filter(hasStarted)
     .map((pod): Pod => (pod.stage === "running" ? pod : { ...pod, stage: "running" }));
-  return refusals({ node, event: "restart", kindOf: provenKind }, started).filter(
+  return refusals({ node, event: "restart", writerOf: provenKind }, started).filter(
     ({ certainty, cause }) => certainty === "certain" || cause.kind !== "placement",
   );
 }
 
-export function warn(node: Node, pods: readonly Pod[], kindOf: (name: string) => ResourceKind): Warned {
-  const atRisk = podsAtRisk(node, pods, kindOf);
+export function warn(node: Node, pods: readonly Pod[], writerOf: (name: string) => ResourceWriter): Warned {
+  const atRisk = podsAtRisk(node, pods, writerOf);
   if (atRisk.length === 0) {
     const message = "A kubelet restart would refuse no running pod";
     return { ...NOT_WARNED, condition: { type: RESTART_SAFE, status: "True", reason: "NoPodsAtRisk", message } };
@@ -49,7 +49,7 @@ export function warn(node: Node, pods: readonly Pod[], kindOf: (name: string) =>
   return {
     condition: { type: RESTART_SAFE, status: "False", reason: "PodsAtRisk", message },
     atRisk,
-    notices: news.map((refusal) => ({
+    events: news.map((refusal) => ({
       pod: refusal.pod,
       type: "Warning",
       reason: "KubeletRestartUnsafe",
