@@ -12,7 +12,7 @@ import { servedNames, slimDeviceClass, slimSlice } from "../model/dra.ts";
 import { type Node, slimNode } from "../model/node.ts";
 import { type Pod, slimPod } from "../model/pod.ts";
 import { type DaemonSet, slimDaemonSet } from "../model/workload.ts";
-import type { PlanInput } from "../plan/types.ts";
+import type { PlanInput } from "../plan/context.ts";
 import { note, progress } from "./terminal.ts";
 
 const PAGE_SIZE = 500;

@@ -2,19 +2,18 @@ import { type Policy, selects } from "../api/policy.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { errorFields } from "../kube/errors.ts";
 import { EventRecorder } from "../kube/events.ts";
-import { own } from "../model/collections.ts";
 import { isYoung, type Node } from "../model/node.ts";
-import { hasRebooted } from "../plan/state/boot.ts";
-import { STATE } from "../plan/state/record.ts";
+import { policyRecordOf, readRecord } from "../plan/state/record.ts";
+import { racesKubelet } from "../plan/steps/strip.ts";
 import type { Log } from "../telemetry/log.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import { Caches } from "./cache/caches.ts";
 import { setGauges } from "./gauges.ts";
 import { Announcer } from "./node/announcer.ts";
 import { Contests } from "./node/contests.ts";
-import { type Job, KeyedQueue, PRIORITY, type Priority } from "./node/queue.ts";
+import type { NodeResult } from "./node/node-result.ts";
+import { type Job, KeyedQueue, PRIORITY, type Priority, type Trigger } from "./node/queue.ts";
 import { Reconciler } from "./node/reconciler.ts";
-import type { NodeResult } from "./policy-status/summary.ts";
 import { StatusWriter } from "./policy-status/writer.ts";
 
 export interface ControllerOptions {
@@ -55,9 +54,12 @@ export class Controller {
       {
         onNode: (before, after) => this.#onNode(before, after),
         onPolicy: (before, after) => this.#onPolicy(before, after),
-        onContents: (name) => this.#nodeResults.has(name) && this.#isActive && this.#queue.add(name, PRIORITY.single),
+        onContents: (name) =>
+          this.#nodeResults.has(name) &&
+          this.#isActive &&
+          this.#queue.add(name, PRIORITY.single, "pods-or-slices-changed"),
         onPolicyStatus: () => this.#status.touch(),
-        onCacheState: () => this.#enqueue(() => true),
+        onCacheState: () => this.#enqueue("cache-changed"),
       },
       this.#stop.signal,
     );
@@ -112,7 +114,7 @@ export class Controller {
     this.#queue.clear();
     this.#nodeResults.clear();
     this.#status.reset();
-    this.#enqueue(() => true);
+    this.#enqueue("became-leader");
   }
 
   /** Takes no more work, and resolves when what is under way has ended. */
@@ -133,12 +135,16 @@ export class Controller {
     return !this.#stop.signal.aborted && this.options.isLeader() && this.#caches.unsyncedKinds.length === 0;
   }
 
-  #enqueue(wanted: (node: Node) => boolean): void {
+  #enqueue(trigger: Trigger, wanted: (node: Node) => boolean = () => true): void {
     this.#status.touch();
     if (!this.#isActive) return;
     for (const node of this.#caches.nodes.items.values()) {
-      if (wanted(node)) this.#queue.add(node.name, hasRebooted(node) ? PRIORITY.urgent : PRIORITY.bulk);
+      if (wanted(node)) this.#queue.add(node.name, this.#priorityOf(node, PRIORITY.bulk), trigger);
     }
+  }
+
+  #priorityOf(node: Node, otherwise: Priority): Priority {
+    return racesKubelet(node, this.#caches.policies.all, Date.now()) ? PRIORITY.urgent : otherwise;
   }
 
   #onNode(before: Node | undefined, after: Node | undefined): void {
@@ -147,8 +153,8 @@ export class Controller {
     } else if (this.#isActive) {
       // A recreated Node races the kubelet just as a new boot does.
       const isNew = before?.uid !== after.uid && isYoung(after, Date.now());
-      const priority: Priority = isNew || hasRebooted(after) ? PRIORITY.urgent : PRIORITY.single;
-      this.#queue.add(after.name, priority);
+      if (before?.ready === "Unknown" && after.ready !== "Unknown") this.#contests.outageEnded(after.name);
+      this.#queue.add(after.name, isNew ? PRIORITY.urgent : this.#priorityOf(after, PRIORITY.single), "node-changed");
     }
   }
 
@@ -157,18 +163,19 @@ export class Controller {
     if (after?.kind === "broken")
       this.log.error({ policy: after.name, err: after.error }, "the policy is broken; what it owns stays as it is");
     this.#announcer.declare(this.#caches.policies.all);
-    const mention = JSON.stringify(versions[0]?.name);
     this.#enqueue(
+      "policy-changed",
       (node) =>
-        versions.some((policy) => selects(policy, node)) ||
         node.taints.length > 0 ||
-        (own(node.annotations, STATE)?.includes(mention) ?? false),
+        versions.some((policy) => selects(policy, node) || policyRecordOf(readRecord(node), policy.name)),
     );
   }
 
   async #work(job: Job): Promise<void> {
     if (!this.#isActive) return;
-    const { nodeResult, wakeAt, plannedAt = 0 } = await this.#reconciler.reconcile(job);
+    const reconciled = await this.#reconciler.reconcile(job);
+    const { nodeResult, wakeAt, plannedAt = 0 } = reconciled;
+    this.#announcer.planned(job, reconciled);
     this.#queue.dropAddedBefore(job.key, plannedAt);
     this.#record(job.key, nodeResult);
     if (wakeAt !== undefined) this.#queue.addAfter(job.key, wakeAt - Date.now());

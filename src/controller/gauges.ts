@@ -1,7 +1,8 @@
-import type { Reason } from "../plan/types.ts";
+import type { Reason } from "../plan/problem.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { Caches } from "./cache/caches.ts";
-import { type NodeResult, summarize } from "./policy-status/summary.ts";
+import type { NodeResult } from "./node/node-result.ts";
+import { summarize } from "./policy-status/summary.ts";
 
 /** These exist at zero, so that an alert or a panel on them has a series to look at. */
 const USUAL_RISKS = ["NodeAffinity", "NodePorts", "TaintToleration"];

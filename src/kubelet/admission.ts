@@ -40,7 +40,8 @@ function shortages(pod: Pod, { node, writerOf }: Start, { sure, maybe }: Before)
     const kind = isExtendedName(name) ? writerOf(name) : "native";
     // An absent extended name is forgiven, and a plugin's value is raised to what its checkpoint has handed out.
     if (kind === "plugin" || (kind !== "native" && !node.allocatable.has(name))) continue;
-    const doubt = kind === "unknown" ? "writer" : requested + used <= allocatable ? "order" : undefined;
+    const byOrder = requested + used <= allocatable ? "order" : undefined;
+    const doubt = kind === "unknown" ? "writer" : byOrder;
     const cause: Cause = {
       kind: "resource",
       name,

@@ -6,28 +6,44 @@ import { describeTaint } from "../model/taint.ts";
 import { kubeletMayRestore, type Unmet } from "./placement.ts";
 import type { Cause, Refusal } from "./refusal.ts";
 
-/** Cures get pasted into a shell, and some of their words come from pod specs. */
-const quoted = (word: string): string => (/^[\w./:=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-
-const kubectl = (...words: string[]): string => ["kubectl", ...words.map(quoted)].join(" ");
-
-function labelEdit({ requirement: { key, operator, values = [] } }: Unmet): string {
-  const [first = ""] = values;
-  if (operator === "NotIn" || operator === "DoesNotExist") return `${key}-`;
-  if (operator === "Gt" || operator === "Lt") return `${key}=${Number(first) + (operator === "Gt" ? 1 : -1)}`;
-  return `${key}=${operator === "Exists" ? "true" : first}`;
+/** A command can be run as it is. Advice is for a person to act on. */
+export interface Fix {
+  readonly kind: "command" | "advice";
+  readonly text: string;
 }
 
-function explainPlacement(node: string, unmet: readonly Unmet[]): [string, string] {
+type Explained = [fact: string, fix: Fix];
+
+const advice = (text: string): Fix => ({ kind: "advice", text });
+
+/** Commands get pasted into a shell, and some of their words come from pod specs. */
+const quoted = (word: string): string => (/^[\w./:=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+const kubectl = (...words: string[]): Fix => ({ kind: "command", text: ["kubectl", ...words.map(quoted)].join(" ") });
+
+/** A value of the label that meets the requirement; undefined to remove the label. */
+function valueMeeting({ requirement: { operator, values = [] } }: Unmet): string | undefined {
+  const [first = ""] = values;
+  if (operator === "NotIn" || operator === "DoesNotExist") return undefined;
+  if (operator === "Gt" || operator === "Lt") return String(Number(first) + (operator === "Gt" ? 1 : -1));
+  return operator === "Exists" ? "true" : first;
+}
+
+function labelEdit(unmet: Unmet): string {
+  const value = valueMeeting(unmet);
+  return value === undefined ? `${unmet.requirement.key}-` : `${unmet.requirement.key}=${value}`;
+}
+
+function explainPlacement(node: string, unmet: readonly Unmet[]): Explained {
   if (unmet.length === 0)
-    return ["its node affinity matches no node", "recreate the pod with an affinity that can be met"];
+    return ["its node affinity matches no node", advice("recreate the pod with an affinity that can be met")];
   const facts = unmet.map(({ requirement, actual }) => {
     const found = actual === undefined ? "no such label" : `${requirement.key}=${actual}`;
     return `it requires ${describeRequirement(requirement)}, and the node has ${found}`;
   });
   if (unmet.every(kubeletMayRestore)) facts.push("the kubelet may write that label back in time");
-  if (unmet.some(({ isField }) => isField)) return [facts.join("; "), "move the pod to the node it names"];
-  const overwrite = unmet.some((item) => item.actual !== undefined && !labelEdit(item).endsWith("-"));
+  if (unmet.some(({ isField }) => isField)) return [facts.join("; "), advice("move the pod to the node it names")];
+  const overwrite = unmet.some((item) => item.actual !== undefined && valueMeeting(item) !== undefined);
   return [
     facts.join("; "),
     kubectl("label", "node", node, ...new Set(unmet.map(labelEdit)), ...(overwrite ? ["--overwrite"] : [])),
@@ -40,10 +56,10 @@ function explainShortage({
   allocatable,
   used,
   doubt,
-}: Extract<Cause, { kind: "resource" }>): [string, string] {
+}: Extract<Cause, { kind: "resource" }>): Explained {
   const show = (amount: number) => formatAmount(name, amount);
-  const others =
-    used > 0 ? `, of which ${doubt === "order" ? "pods as old or older" : "older pods"} take ${show(used)}` : "";
+  const rivals = doubt === "order" ? "pods as old or older" : "older pods";
+  const others = used > 0 ? `, of which ${rivals} take ${show(used)}` : "";
   const fact = `it requests ${show(requested)} of ${name}, and the node has ${show(allocatable)} allocatable${others}`;
   const caveat = {
     order: "; the kubelet's order decides which is refused",
@@ -53,10 +69,10 @@ function explainShortage({
   const raise = isExtendedName(name)
     ? `advertise at least ${show(requested + used)} of ${name}`
     : `raise the node's allocatable ${name}`;
-  return [fact + caveat, `${raise}, or move the pod first`];
+  return [fact + caveat, advice(`${raise}, or move the pod first`)];
 }
 
-function explainCause(node: string, cause: Cause): [fact: string, cure: string] {
+function explainCause(node: string, cause: Cause): Explained {
   switch (cause.kind) {
     case "resource":
       return explainShortage(cause);
@@ -65,7 +81,7 @@ function explainCause(node: string, cause: Cause): [fact: string, cure: string] 
     case "port":
       return [
         `host port ${cause.port.port}/${cause.port.protocol} is also taken by ${podId(cause.holder)}`,
-        "move one of the two pods first",
+        advice("move one of the two pods first"),
       ];
     case "taint":
       return [
@@ -83,14 +99,14 @@ function explainCause(node: string, cause: Cause): [fact: string, cure: string] 
     case "preemption":
       return [
         `the critical pod ${podId(cause.by)} does not fit in ${cause.name}, and the kubelet may evict this one for it`,
-        `raise the node's allocatable ${cause.name}, or move a pod first`,
+        advice(`raise the node's allocatable ${cause.name}, or move a pod first`),
       ];
   }
 }
 
-/** What is wrong and how to mend it, as a command where there is one. */
-export function explain(node: string, { pod, cause }: Refusal): { fact: string; cure: string; message: string } {
-  const [why, cure] = explainCause(node, cause);
+/** What is wrong and how to fix it, as a command where there is one. */
+export function explain(node: string, { pod, cause }: Refusal): { fact: string; fix: Fix; message: string } {
+  const [why, fix] = explainCause(node, cause);
   const fact = pod.hasOwner || pod.static ? why : `${why}; it has no owner, so nothing will recreate it`;
-  return { fact, cure, message: `${fact}. Cure: ${cure}` };
+  return { fact, fix, message: `${fact}. Cure: ${fix.text}` };
 }

@@ -34,12 +34,16 @@ function unmetIn({ matchExpressions = [], matchFields = [] }: AffinityTerm, node
   return unmet;
 }
 
-const effort = (unmet: readonly Unmet[]): number =>
-  unmet.reduce((sum, item) => sum + (kubeletMayRestore(item) ? 1 : item.isField ? 1e6 : 1e3), 0);
+function effortOf(unmet: Unmet): number {
+  if (unmet.isField) return 1e6;
+  return kubeletMayRestore(unmet) ? 1 : 1e3;
+}
+
+const effort = (unmet: readonly Unmet[]): number => unmet.reduce((sum, item) => sum + effortOf(item), 0);
 
 /**
  * Why a node fails a pod's `nodeSelector` and required affinity, or undefined if it does not. Of the affinity's terms,
- * the one that is easiest to mend is given. An empty term matches no node, so the list can be empty.
+ * the one that is easiest to meet is given. An empty term matches no node, so the list can be empty.
  */
 export function unmetPlacement({ nodeSelector, affinity }: Placement, node: Node): Unmet[] | undefined {
   const unmet = unmetIn({ matchExpressions: nodeSelector }, node);

@@ -29,6 +29,10 @@ export const isPattern = (declared: string): boolean => declared.endsWith("*");
 export const matchesPattern = (pattern: string, name: string): boolean =>
   name.startsWith(pattern.slice(0, -1)) && isExtendedName(name);
 
+/** Whether a declared name, exact or a pattern, stands for this one. */
+export const covers = (declared: string, name: string): boolean =>
+  isPattern(declared) ? matchesPattern(declared, name) : declared === name;
+
 export const DEFAULT_TAINT_KEY = "restock.dev/not-ready";
 export const GATE_KEY_PREFIXES = ["restock.dev/", "startup-taint.cluster-autoscaler.kubernetes.io/"] as const;
 

@@ -56,7 +56,6 @@ export interface Node {
   /** `bootID/machineID/systemUUID`; any part may be empty. */
   readonly boot: string;
   readonly ready: string | undefined;
-  readonly readySince: string | undefined;
   /** restock's own conditions only. */
   readonly conditions: readonly Condition[];
   /** The extended names whose capacity the kubelet last wrote; undefined where `managedFields` shows no kubelet. */
@@ -97,7 +96,6 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
     allocatable: sharedAmounts(status?.allocatable ?? {}),
     boot: [bootID, machineID, systemUUID].map((part) => part.replaceAll("/", "_")).join("/"),
     ready: ready?.status,
-    readySince: ready?.lastTransitionTime,
     conditions: conditions
       .filter(({ type }) => type === RESOURCES_READY || type === RESTART_SAFE)
       .map(({ type, status, reason, message, lastTransitionTime }) => ({
@@ -114,6 +112,11 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
 /** True for a heartbeat, or any other change that no decision could depend on. */
 export const isSameNode = (a: Node, b: Node): boolean =>
   isDeepStrictEqual({ ...a, resourceVersion: b.resourceVersion }, b);
+
+export const namesOn = (node: Node): string[] => [...new Set([...node.capacity.keys(), ...node.allocatable.keys()])];
+
+/** True only on evidence: `managedFields` shows a kubelet, and it is not the last writer of this name's capacity. */
+export const isWrittenByAnother = (node: Node, name: string): boolean => node.kubeletWrote?.includes(name) === false;
 
 export const isPaused = (node: Node): boolean => own(node.annotations, PAUSED) === "true";
 

@@ -55,6 +55,8 @@ export function describeRequirement({ key, operator, values = [] }: Requirement)
   return `${key} ${operator.toLowerCase()} (${values.join(",")})`;
 }
 
+const OPERATORS: Strings = { "!=": "NotIn", notin: "NotIn", "<": "Lt", ">": "Gt" };
+
 /** Parses kubectl's `-l` syntax, for nodes that come from a file and so cannot be filtered by the API server. */
 export function parseSelector(text: string): Requirement[] {
   return text.split(/,(?![^(]*\))/).map((part) => {
@@ -67,7 +69,7 @@ export function parseSelector(text: string): Requirement[] {
       [];
     if (key === undefined || value === undefined)
       throw new Error(`"${term}" is not a label selector, such as pool=gpu`);
-    const operator = sign === "!=" || sign === "notin" ? "NotIn" : sign === "<" ? "Lt" : sign === ">" ? "Gt" : "In";
+    const operator = OPERATORS[sign ?? ""] ?? "In";
     return { key, operator, values: value.split(",").map((item) => item.trim()) };
   });
 }

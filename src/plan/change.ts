@@ -1,6 +1,37 @@
 import type { Node } from "../model/node.ts";
 import { type Amounts, formatAmount } from "../model/quantity.ts";
-import type { Change, Value } from "./types.ts";
+import { describeHolder, type Holder } from "./state/ownership.ts";
+
+export type Action = "restore" | "withdraw" | "strip" | "prune";
+
+export interface Value {
+  readonly capacity: number | undefined;
+  readonly allocatable: number | undefined;
+}
+
+export type ChangeCause =
+  | { readonly kind: "declared" | "declared-zero"; readonly policy: string }
+  | { readonly kind: "other-writer"; readonly holder: Holder }
+  | { readonly kind: "unused"; readonly seconds: number }
+  | { readonly kind: "in-use" | "undeclared" | "new-boot" | "node-unknown" | "new-node" | "probe" | "cleanup" };
+
+export interface Change {
+  readonly action: Action;
+  readonly resource: string;
+  /** The name or pattern under which a policy declares it. */
+  readonly declared: string;
+  readonly from: Value;
+  /** For capacity and allocatable alike; undefined deletes both. */
+  readonly to: number | undefined;
+  readonly cause: ChangeCause;
+}
+
+export interface TaintChange {
+  readonly action: "add" | "lift";
+  readonly key: string;
+  /** For people. */
+  readonly why: string;
+}
 
 export const valueOn = (node: Node, name: string): Value => ({
   capacity: node.capacity.get(name),
@@ -12,22 +43,71 @@ export const isExactly = ({ capacity, allocatable }: Value, amount: number | und
 
 export const isPositive = ({ capacity = 0, allocatable = 0 }: Value): boolean => capacity > 0 || allocatable > 0;
 
-export const namesOn = (node: Node): string[] => [...new Set([...node.capacity.keys(), ...node.allocatable.keys()])];
-
 /** `capacity/allocatable`, as in `4/4`, `2/-` or `absent`. */
 export function showValue(name: string, value: Value): string {
   const show = (amount: number | undefined) => (amount === undefined ? "-" : formatAmount(name, amount));
   return isExactly(value, undefined) ? "absent" : `${show(value.capacity)}/${show(value.allocatable)}`;
 }
 
-export const showChange = ({ resource, from, to }: Change) => ({
+function describeCause(cause: ChangeCause): string {
+  switch (cause.kind) {
+    case "declared":
+      return `the policy ${cause.policy} declares it`;
+    case "declared-zero":
+      return `the policy ${cause.policy} works it out as 0`;
+    case "other-writer":
+      return describeHolder(cause.holder);
+    case "unused":
+      return `it has been 0/0 for ${cause.seconds} s and no pod requests it`;
+    case "in-use":
+      return "started pods hold that much";
+    case "undeclared":
+      return "no policy declares it for the node any more";
+    case "new-boot":
+      return "the node has a new boot identity";
+    case "node-unknown":
+      return "the node's Ready condition is Unknown";
+    case "new-node":
+      return "it is absent on a new node, where a pod could start without its device";
+    case "probe":
+    case "cleanup":
+      return cause.kind;
+  }
+}
+
+export const showChange = ({ resource, from, to, cause }: Change) => ({
   from: showValue(resource, from),
   to: showValue(resource, { capacity: to, allocatable: to }),
+  cause: describeCause(cause),
 });
 
 export function describeChange(change: Change): string {
-  const { from, to } = showChange(change);
-  return `${change.resource}: ${from} -> ${to} (${change.cause})`;
+  const { from, to, cause } = showChange(change);
+  return `${change.resource}: ${from} -> ${to} (${cause})`;
+}
+
+export const describeTaintChange = ({ action, key, why }: TaintChange): string =>
+  `${action} the taint ${key}:NoSchedule (${why})`;
+
+/** Sets a name to `to`, from whatever the node has. */
+export const changeOf = (
+  node: Node,
+  action: Action,
+  resource: string,
+  to: number | undefined,
+  cause: ChangeCause,
+  declared = resource,
+): Change => ({ action, resource, declared, from: valueOn(node, resource), to, cause });
+
+/** Where steps change one name in turn, the node sees only where it began and where it ends. */
+export function mergeChanges(changes: readonly Change[]): Change[] {
+  const merged = new Map<string, Change>();
+  for (const change of changes)
+    merged.set(change.resource, { ...change, from: (merged.get(change.resource) ?? change).from });
+  return [...merged.keys()]
+    .sort()
+    .flatMap((name) => merged.get(name) ?? [])
+    .filter(({ from, to }) => !isExactly(from, to));
 }
 
 /** The node as these changes would leave it. */

@@ -1,8 +1,20 @@
 import { own } from "../model/collections.ts";
 import { type Condition, conditionOf, type Node } from "../model/node.ts";
+import type { Taint } from "../model/taint.ts";
 import { timestamp } from "../model/time.ts";
-import { isExactly } from "./change.ts";
-import type { Change, Writes } from "./types.ts";
+import type { Change, TaintChange } from "./change.ts";
+
+/** The difference between a node and what it should be. */
+export interface Writes {
+  readonly changes: readonly Change[];
+  /** null deletes. */
+  readonly annotations: Readonly<Record<string, string | null>>;
+  readonly conditions: readonly Condition[];
+  readonly droppedConditions: readonly string[];
+  readonly taintChanges: readonly TaintChange[];
+  /** The whole list after `taintChanges`. */
+  readonly taints: readonly Taint[];
+}
 
 export const noWrites = (node: Node): Writes => ({
   changes: [],
@@ -13,17 +25,6 @@ export const noWrites = (node: Node): Writes => ({
   taints: node.taints,
 });
 
-/** Where steps change one name in turn, the node sees only where it began and where it ends. */
-export function mergeChanges(changes: readonly Change[]): Change[] {
-  const merged = new Map<string, Change>();
-  for (const change of changes)
-    merged.set(change.resource, { ...change, from: (merged.get(change.resource) ?? change).from });
-  return [...merged.keys()]
-    .sort()
-    .flatMap((name) => merged.get(name) ?? [])
-    .filter(({ from, to }) => !isExactly(from, to));
-}
-
 export function changedAnnotations(
   node: Node,
   wanted: Readonly<Record<string, string | undefined>>,
@@ -32,9 +33,8 @@ export function changedAnnotations(
   return Object.fromEntries(differing.map(([key, value]) => [key, value ?? null]));
 }
 
-export function changedConditions(node: Node, wanted: readonly (Condition | undefined)[], now: number): Condition[] {
+export function changedConditions(node: Node, wanted: readonly Condition[], now: number): Condition[] {
   return wanted.flatMap((condition) => {
-    if (!condition) return [];
     const old = conditionOf(node, condition.type);
     if (old?.status !== condition.status) return { ...condition, lastTransitionTime: timestamp(now) };
     return old.reason === condition.reason && old.message === condition.message

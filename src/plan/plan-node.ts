@@ -1,75 +1,98 @@
-import { isValid, selects, type ValidPolicy, withoutDryRun } from "../api/policy.ts";
+import { isValid, selects, withoutDryRun } from "../api/policy.ts";
 import { byName } from "../model/collections.ts";
-import { isPaused } from "../model/node.ts";
+import { conditionOf, isPaused } from "../model/node.ts";
 import { earliest } from "../model/time.ts";
-import { decide } from "./decide.ts";
-import { noWrites } from "./patch.ts";
-import { type NodeRecord, policyRecordOf, readRecord } from "./state/record.ts";
-import { withheld } from "./steps/policy-result.ts";
-import type { Plan, PlanInput, PolicyResult, Writes } from "./types.ts";
+import { type Context, contextOf, type PlanInput } from "./context.ts";
+import { type Draft, firstDraft, type Step } from "./draft.ts";
+import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
+import { nextBoot } from "./state/boot.ts";
+import { policyRecordOf, recordAnnotations } from "./state/record.ts";
+import { advertise } from "./steps/advertise.ts";
+import { gate } from "./steps/gate.ts";
+import { podsWithoutDevice } from "./steps/pods-without-device.ts";
+import { policyResult } from "./steps/policy-result.ts";
+import { prune } from "./steps/prune.ts";
+import { readyCondition } from "./steps/ready-condition.ts";
+import { restartSafety } from "./steps/restart-safety.ts";
+import { strip } from "./steps/strip.ts";
+import { inDryRun, whilePaused } from "./withheld.ts";
 
-/** The resource and taint changes of one plan that another does not have. */
-export function changesBeyond(plan: Writes, other: Writes): Pick<Writes, "changes" | "taintChanges"> {
+/** Each step sees the node and its record as the steps before it leave them. */
+const STEPS: readonly Step[] = [
+  advertise,
+  strip,
+  prune,
+  readyCondition,
+  gate,
+  podsWithoutDevice,
+  restartSafety,
+  policyResult,
+];
+
+export interface Plan extends Writes, Pick<Draft, "events" | "gateWaits" | "results" | "atRisk" | "needsFreshSlices"> {
+  /** It takes something off the node, so the policies must not come from a cache that is behind. */
+  readonly needsFreshPolicies: boolean;
+  /** When time alone could change the plan. */
+  readonly wakeAt: number | undefined;
+}
+
+const removesSomething = ({ changes, taintChanges, results }: Draft, annotations: Writes["annotations"]): boolean =>
+  changes.some(({ action }) => action === "withdraw" || action === "prune") ||
+  Object.values(annotations).includes(null) ||
+  taintChanges.some(({ action, key }) => action === "lift" && !results.some(({ gate }) => gate?.key === key));
+
+/** Runs the steps for the live policies, and keeps what differs from the node. */
+function runSteps(context: Context): Plan {
+  const { node, record, ownership, now } = context;
+  const draft = STEPS.reduce((soFar, step) => step(context, soFar), firstDraft(context));
+  const { changes, taintChanges, events, gateWaits, results, atRisk, needsFreshSlices } = draft;
+  const boot = ownership.live.length > 0 ? nextBoot(record.boot, node.boot) : record.boot;
+  const annotations = changedAnnotations(node, recordAnnotations(draft.state, boot));
   return {
-    changes: plan.changes.filter((a) => !other.changes.some((b) => a.resource === b.resource && a.to === b.to)),
-    taintChanges: plan.taintChanges.filter(
-      (a) => !other.taintChanges.some((b) => a.key === b.key && a.action === b.action),
-    ),
+    changes,
+    annotations,
+    conditions: changedConditions(node, draft.conditions, now),
+    droppedConditions: draft.droppedConditions.filter((type) => conditionOf(node, type)),
+    taintChanges,
+    taints: draft.node.taints,
+    events,
+    gateWaits,
+    results,
+    atRisk,
+    needsFreshSlices,
+    needsFreshPolicies: removesSomething(draft, annotations),
+    wakeAt: earliest(draft.wakes, now),
   };
 }
 
-/** What a `dryRun` policy would do if it alone went live, beside what happens anyway. */
-function preview(
-  policy: ValidPolicy,
-  input: PlanInput,
-  record: NodeRecord,
-  real: Plan,
-): { verdict: PolicyResult; wakeAt: number | undefined } {
-  const thawed = withoutDryRun(policy);
-  const plan = decide(
-    { ...input, policies: input.policies.map((other) => (other === policy ? thawed : other)) },
-    record,
-  );
-  const judged = plan.results.find((verdict) => verdict.policy === thawed);
-  const verdict: PolicyResult = {
-    state: "released",
-    inGracePeriod: true,
-    wouldChange: false,
-    problems: [],
-    ...judged,
-    policy,
-    gate: undefined,
-  };
-  return {
-    verdict: withheld(verdict, changesBeyond(plan, real), isPaused(input.node) ? "Paused" : "WouldChange"),
-    wakeAt: plan.wakeAt,
-  };
-}
+const paused = (context: Context, plan: Plan): Plan => ({
+  ...plan,
+  ...noWrites(context.node),
+  events: [],
+  gateWaits: [],
+  needsFreshSlices: false,
+  needsFreshPolicies: false,
+  results: plan.results.map((result) => whilePaused(context, result, plan)),
+});
 
 /** Everything restock decides about one node. The same input gives the same plan, whatever events were missed. */
 export function planNode(input: PlanInput): Plan {
-  const { node, now } = input;
-  const record = readRecord(node);
-  const real = decide(input, record);
-  const previews = input.policies
+  const context = contextOf(input);
+  const { node, policies, record, now } = context;
+  const real = runSteps(context);
+  const dryRuns = policies
     .filter(isValid)
     .filter((policy) => policy.spec.dryRun && (selects(policy, node) || policyRecordOf(record, policy.name)))
-    .sort(byName)
-    .map((policy) => preview(policy, input, record, real));
-  const plan = isPaused(node)
-    ? {
-        ...real,
-        ...noWrites(node),
-        events: [],
-        gateWaits: [],
-        needsFreshSlices: false,
-        results: real.results.map((verdict) => withheld(verdict, real, "Paused")),
-      }
-    : real;
-  if (previews.length === 0) return plan;
+    .sort(byName);
+  const previews = dryRuns.map((policy) => {
+    const thawed = policies.map((other) => (other === policy ? withoutDryRun(policy) : other));
+    const live = runSteps(contextOf({ ...input, policies: thawed }));
+    return { result: inDryRun(context, policy, live, real), wakeAt: live.wakeAt };
+  });
+  const plan = isPaused(node) ? paused(context, real) : real;
   return {
     ...plan,
-    results: [...plan.results, ...previews.map(({ verdict }) => verdict)],
+    results: [...plan.results, ...previews.map(({ result }) => result)],
     wakeAt: earliest([plan.wakeAt, ...previews.map(({ wakeAt }) => wakeAt)], now),
   };
 }

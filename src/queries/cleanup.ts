@@ -1,13 +1,12 @@
 import { livePoliciesOf, type Policy } from "../api/policy.ts";
-import type { Node, RawNode } from "../model/node.ts";
-import { isExactly, valueOn } from "../plan/change.ts";
-import { changedAnnotations, noWrites } from "../plan/patch.ts";
-import { RECORD_KEYS, readRecord } from "../plan/state/record.ts";
-import { isGateTaint, OWN_TAINT_VALUE } from "../plan/steps/gate.ts";
-import type { Writes } from "../plan/types.ts";
+import { conditionOf, type Node, type RawNode, RESOURCES_READY, RESTART_SAFE } from "../model/node.ts";
+import { changeOf, isExactly, valueOn } from "../plan/change.ts";
+import { changedAnnotations, noWrites, type Writes } from "../plan/patch.ts";
+import { isGateTaint, OWN_TAINT_VALUE } from "../plan/state/gate-taint.ts";
+import { NO_RECORD, readRecord } from "../plan/state/record.ts";
 
 /** Takes all that restock wrote off a node. A gate's taint goes too, since nothing would be left to lift it. */
-export function erase(node: Node, policies: readonly Policy[], keepValues: boolean): Writes {
+export function cleanup(node: Node, policies: readonly Policy[], keepValues: boolean): Writes {
   const record = readRecord(node);
   const ownZeroes = record.plugins.filter(
     (name) => isExactly(valueOn(node, name), 0) && !node.kubeletWrote?.includes(name),
@@ -23,17 +22,10 @@ export function erase(node: Node, policies: readonly Policy[], keepValues: boole
     ...noWrites(node),
     changes: names
       .filter((name) => !isExactly(valueOn(node, name), undefined))
-      .map((name) => ({
-        action: "withdraw",
-        resource: name,
-        declared: name,
-        from: valueOn(node, name),
-        to: undefined,
-        cause: "cleanup",
-      })),
-    annotations: changedAnnotations(node, Object.fromEntries(RECORD_KEYS.map((key) => [key, undefined]))),
-    droppedConditions: node.conditions.map(({ type }) => type),
-    taintChanges: lifted.map(({ key }) => ({ action: "lift", key, cause: "cleanup" })),
+      .map((name) => changeOf(node, "withdraw", name, undefined, { kind: "cleanup" })),
+    annotations: changedAnnotations(node, NO_RECORD),
+    droppedConditions: [RESOURCES_READY, RESTART_SAFE].filter((type) => conditionOf(node, type)),
+    taintChanges: lifted.map(({ key }) => ({ action: "lift", key, why: "cleanup" })),
     taints: node.taints.filter((taint) => !lifted.includes(taint)),
   };
 }

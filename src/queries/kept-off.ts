@@ -2,7 +2,7 @@ import { unmetPlacement } from "../kubelet/placement.ts";
 import type { Node } from "../model/node.ts";
 import { type Toleration, tolerates } from "../model/taint.ts";
 import type { DaemonSet } from "../model/workload.ts";
-import { isGateTaint, OWN_TAINT_VALUE } from "../plan/steps/gate.ts";
+import { isGateTaint, OWN_TAINT_VALUE } from "../plan/state/gate-taint.ts";
 
 /** The taint has no value when the kubelet registers it, and restock's own when restock adds it. */
 export const toleratesGate = (tolerations: readonly Toleration[], key: string): boolean =>

@@ -1,6 +1,6 @@
-// Why a node is, or is not, taking pods. Unlike a plan's verdict, this judges the values that the node has right now.
+// Why a node is, or is not, taking pods. Unlike a policy's result, this judges the values that the node has right now.
 import { wasRefused } from "../kubelet/refusal.ts";
-import { sortedSet } from "../model/collections.ts";
+import { groupBy, sortedSet } from "../model/collections.ts";
 import { isPattern } from "../model/names.ts";
 import { conditionOf, isDown, isPaused, RESOURCES_READY } from "../model/node.ts";
 import { inUse, type Pod } from "../model/pod.ts";
@@ -8,24 +8,24 @@ import { formatAmount } from "../model/quantity.ts";
 import { describeTaint } from "../model/taint.ts";
 import { timestamp } from "../model/time.ts";
 import type { DaemonSet } from "../model/workload.ts";
-import { describeChange, showValue, valueOn } from "../plan/change.ts";
+import { describeChange, describeTaintChange, showValue, valueOn } from "../plan/change.ts";
+import { type Context, contextOf, type PlanInput } from "../plan/context.ts";
 import { planNode } from "../plan/plan-node.ts";
-import { type Ownership, resolve } from "../plan/state/ownership.ts";
+import { carries, orphanedGateKeys } from "../plan/state/gate-taint.ts";
 import { type ResourceCheck, resourceChecksOf } from "../plan/state/readiness.ts";
-import { policyRecordOf, readRecord } from "../plan/state/record.ts";
-import { carries, orphanedGateKeys, timesOutAt } from "../plan/steps/gate.ts";
-import { describeTaintChange } from "../plan/steps/policy-result.ts";
-import type { PlanInput } from "../plan/types.ts";
+import { policyRecordOf } from "../plan/state/record.ts";
+import { timesOutAt } from "../plan/steps/gate.ts";
+import { podsAtRisk } from "../plan/steps/restart-safety.ts";
+import { findingOf } from "./finding.ts";
 import { keptOff } from "./kept-off.ts";
-import { findingOf, predict } from "./preflight.ts";
 
 type Input = PlanInput & { readonly pods: readonly Pod[] };
 
 function resourceRow(
   policy: string,
   { list, name, wanted, present, unmet, conflict }: ResourceCheck,
-  { node, pods }: Input,
-  ownership: Ownership,
+  { node, ownership }: Context,
+  pods: readonly Pod[],
 ) {
   const show = (amount: number | undefined) => (amount === undefined ? null : formatAmount(name, amount));
   const isSum = list === "draDrivers" || isPattern(name);
@@ -45,15 +45,19 @@ function resourceRow(
 
 const timeOrNull = (at: number | undefined) => (at === undefined ? null : timestamp(at));
 
-export function inspect(input: Input, daemonSets: readonly DaemonSet[]) {
-  const { node, pods, policies, devices } = input;
-  const record = readRecord(node);
-  const ownership = resolve(input, record);
+function stateOf({ node, ownership }: Context, isWaiting: boolean): "down" | "waiting" | "ready" | "unmanaged" {
+  if (isDown(node)) return "down";
+  if (isWaiting) return "waiting";
+  return ownership.live.length > 0 ? "ready" : "unmanaged";
+}
+
+export function status(input: Input, daemonSets: readonly DaemonSet[]) {
+  const { node, pods, policies } = input;
+  const context = contextOf(input);
+  const { record, ownership } = context;
   const plan = planNode(input);
   const resources = ownership.live.flatMap((policy) =>
-    resourceChecksOf(policy, node, ownership, devices).map((check) =>
-      resourceRow(policy.name, check, input, ownership),
-    ),
+    resourceChecksOf(context, node, policy).map((check) => resourceRow(policy.name, check, context, pods)),
   );
 
   const gates = [
@@ -81,7 +85,7 @@ export function inspect(input: Input, daemonSets: readonly DaemonSet[]) {
   const isWaiting = gates.length > 0 || resources.some(({ missing }) => missing);
   return {
     name: node.name,
-    state: isDown(node) ? "down" : isWaiting ? "waiting" : ownership.live.length > 0 ? "ready" : "unmanaged",
+    state: stateOf(context, isWaiting),
     missingSince: (condition?.status === "False" && condition.lastTransitionTime) || null,
     paused: isPaused(node),
     policies: ownership.live.map(({ name }) => name),
@@ -97,13 +101,20 @@ export function inspect(input: Input, daemonSets: readonly DaemonSet[]) {
         problems.filter(({ reason }) => reason === "Shrinking" || reason === "Paused").map(({ message }) => message),
       ),
     ),
-    podsAtRisk: isDown(node)
-      ? []
-      : predict(input, "restart")
-          .filter(({ certainty }) => certainty === "certain")
-          .map((refusal) => findingOf(node.name, refusal)),
+    podsAtRisk: isDown(node) ? [] : podsAtRisk(context).map((refusal) => findingOf(node.name, refusal)),
     refusedPods: pods.filter(wasRefused).map(({ namespace, name, reason }) => ({ namespace, name, reason })),
   };
 }
 
-export type NodeStatus = ReturnType<typeof inspect>;
+export type NodeStatus = ReturnType<typeof status>;
+
+/** Of the policies that share a gate's key, the one that will keep it closed longest. */
+export function decidingGates({ gates }: NodeStatus): NodeStatus["gates"] {
+  const closedUntil = ({ timesOutAt, onTimeout }: NodeStatus["gates"][number]) => {
+    if (timesOutAt === null) return 0;
+    return onTimeout === "Hold" ? Number.MAX_SAFE_INTEGER : Date.parse(timesOutAt);
+  };
+  return [...groupBy(gates, ({ key }) => key).values()].map((sharers) =>
+    sharers.reduce((longest, gate) => (closedUntil(gate) > closedUntil(longest) ? gate : longest)),
+  );
+}

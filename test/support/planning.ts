@@ -1,6 +1,6 @@
 // Runs the planner on plain objects, and applies its patches as the API server would.
 
-import { nodeObject, podObject } from "../../harness/objects.ts";
+import { DONGLE, GPU, nodeObject, podObject, readyCondition } from "../../harness/objects.ts";
 import { readPolicy } from "../../src/api/policy.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { slimPod } from "../../src/model/pod.ts";
@@ -45,12 +45,13 @@ export function pod(name, { second = 0, status = { phase: "Running" }, metadata 
 export const policy = (name, spec = {}) =>
   readPolicy({ metadata: { name }, spec: { nodeSelector: { matchLabels: { pool: "n" } }, ...spec } });
 
-export const inputFor = (raw, policies, { pods = [], slices = [], served = [], now = NOW } = {}) => ({
+export const inputFor = (raw, policies, { pods = [], slices = [], served = [], now = NOW, ...more } = {}) => ({
   node: slimNode(raw),
   pods,
   devices: { served: new Set(served), slices },
   policies,
   now,
+  ...more,
 });
 
 function merge(target, patch) {
@@ -83,3 +84,12 @@ export function reconcile(raw, policies, options = {}) {
   const patches = [statusPatch(input.node, plan), taintPatch(input.node, plan)];
   return { plan, patches, node: patches.reduce(patched, raw) };
 }
+
+export const dongles = (quantity) => ({ advertise: [{ name: DONGLE, quantity }] });
+export const gpus = { devicePlugins: [{ name: GPU }] };
+export const later = (seconds, more = {}) => ({ now: NOW + seconds * SECOND, ...more });
+export const withStatus = (node, status) => patched(node, { status });
+export const rebooted = (node, bootID = "second") => withStatus(node, { nodeInfo: { bootID } });
+export const withReady = (node, status) => withStatus(node, { conditions: [readyCondition(status)] });
+export const settled = (options, ...policies) => reconcile(rawNode(options), policies).node;
+export const NOTHING = [undefined, undefined];

@@ -62,16 +62,16 @@ for (const [story, pods, expected, options] of [
   });
 }
 
-test("a cure is the smallest command that mends the node, and is safe to paste", () => {
+test("a fix is the smallest command that repairs the node, and is safe to paste", () => {
   const needing = (...terms) =>
     pod("a", { affinity: requiring(...terms.map((matchExpressions) => ({ matchExpressions }))) });
   const exists = (key) => ({ key, operator: "Exists" });
-  for (const [doomed, cure] of [
+  for (const [doomed, text] of [
     [needing([exists("a"), exists("b")], [exists("c")]), "kubectl label node n c=true"],
     [needing([{ key: "pool", operator: "DoesNotExist" }]), "kubectl label node n pool-"],
     [needing([{ key: "tier", operator: "Gt", values: ["2"] }]), "kubectl label node n tier=3"],
     [needing([{ key: "a", operator: "In", values: ["x'; reboot"] }]), "kubectl label node n 'a=x'\\''; reboot'"],
   ]) {
-    assert.equal(explain("n", judge([doomed])[0]).cure, cure);
+    assert.deepEqual(explain("n", judge([doomed])[0]).fix, { kind: "command", text });
   }
 });

@@ -4,7 +4,7 @@ import { DEFAULT_TAINT_KEY } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
 import { someOf } from "../../model/text.ts";
 import type { DaemonSet } from "../../model/workload.ts";
-import { orphanedGateKeys } from "../../plan/steps/gate.ts";
+import { orphanedGateKeys } from "../../plan/state/gate-taint.ts";
 import { gateToleration, keptOff, toleratesGate } from "../../queries/kept-off.ts";
 import type { Install } from "./install.ts";
 import { failed, passed, type Result } from "./result.ts";
@@ -35,8 +35,8 @@ export function checkDaemonSets(
     for (const id of new Set(
       nodes.filter((node) => selects(policy, node)).flatMap((node) => keptOff(daemonSets, node, key)),
     )) {
-      const cure = `give it the toleration ${gateToleration(key)}; if it should wait for the gate, pass --ignore-daemonset ${id}`;
-      faults.set(`${id} ${key}`, failed("daemonsets", `the gate ${key} keeps the DaemonSet ${id} off`, cure));
+      const fix = `give it the toleration ${gateToleration(key)}; if it should wait for the gate, pass --ignore-daemonset ${id}`;
+      faults.set(`${id} ${key}`, failed("daemonsets", `the gate ${key} keeps the DaemonSet ${id} off`, fix));
     }
   }
   return faults.size > 0 ? [...faults.values()] : [passed("daemonsets", "no gate keeps a DaemonSet off")];

@@ -29,7 +29,7 @@ async function checkLease(client: KubeClient, namespace: string): Promise<Result
       );
 }
 
-async function check(options: CheckOptions): Promise<ExitCode> {
+async function runCheck(options: CheckOptions): Promise<ExitCode> {
   const client = new KubeClient(options);
   const namespace = options.namespace ?? client.namespace;
   const [install, nodes, policies = [], daemonSets] = await Promise.all([
@@ -78,5 +78,5 @@ export function addCheck(program: Command): void {
     )
     .addOption(selectorOption())
     .addOption(outputOption());
-  handle(command, check);
+  handle(command, runCheck);
 }

@@ -11,9 +11,8 @@ import { NODES } from "../../kube/resources.ts";
 import { isPaused, type Node, PAUSED, type RawNode, slimNode } from "../../model/node.ts";
 import { messageOf, plural, someOf } from "../../model/text.ts";
 import { showValue } from "../../plan/change.ts";
-import { statusPatch, taintPatch } from "../../plan/patch.ts";
-import type { Writes } from "../../plan/types.ts";
-import { erase, managerPatch } from "../../queries/cleanup.ts";
+import { statusPatch, taintPatch, type Writes } from "../../plan/patch.ts";
+import { cleanup, managerPatch } from "../../queries/cleanup.ts";
 import { listPolicies } from "../cluster.ts";
 import { editNode } from "../edit-node.ts";
 import { liveLeaseHolder } from "../lease-holder.ts";
@@ -52,7 +51,7 @@ async function clean(client: KubeClient, node: Node, writesFor: (node: Node) => 
   if (managers) await patchNode(client, node.name, managers);
 }
 
-async function cleanup(options: CleanupOptions): Promise<ExitCode> {
+async function runCleanup(options: CleanupOptions): Promise<ExitCode> {
   const client = new KubeClient(options);
   const namespace = options.namespace ?? client.namespace;
   const holder = await liveLeaseHolder(client, namespace);
@@ -62,7 +61,7 @@ async function cleanup(options: CleanupOptions): Promise<ExitCode> {
     );
 
   const policies = (await listPolicies(client).catch(tolerate(404))) ?? [];
-  const writesFor = (node: Node) => erase(node, policies, options.keepValues ?? false);
+  const writesFor = (node: Node) => cleanup(node, policies, options.keepValues ?? false);
   const ifTraced = (raw: RawNode): Node[] => {
     const node = slimNode(raw);
     const writes = writesFor(node);
@@ -120,5 +119,5 @@ export function addCleanup(program: Command): void {
     .addOption(namespaceOption())
     .addOption(selectorOption())
     .addOption(yesOption());
-  handle(command, cleanup);
+  handle(command, runCleanup);
 }

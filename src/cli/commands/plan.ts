@@ -8,10 +8,10 @@ import { type Pod, podId } from "../../model/pod.ts";
 import { matchesAll, parseSelector } from "../../model/selector.ts";
 import { plural, someOf } from "../../model/text.ts";
 import type { DaemonSet } from "../../model/workload.ts";
-import { readRecord } from "../../plan/state/record.ts";
-import type { PlanInput } from "../../plan/types.ts";
+import { type Change, describeChange, isExactly, showChange } from "../../plan/change.ts";
+import type { PlanInput } from "../../plan/context.ts";
 import { gateToleration } from "../../queries/kept-off.ts";
-import { forecast, type NodePlan } from "../../queries/plan.ts";
+import { type NodePlan, plan } from "../../queries/plan.ts";
 import { listPolicies, readDaemonSets, readDevices, readNodesAndPods, requireNodes } from "../cluster.ts";
 import { collect, handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import { type Cell, EXIT, type ExitCode, note, paint, print, printStructured } from "../terminal.ts";
@@ -44,28 +44,34 @@ async function fromFile(path: string, { selector }: PlanOptions, applied: readon
   const snapshot = await (await import("../input/snapshot.ts")).readSnapshot(path);
   const nodes = snapshot.nodes.filter(({ labels }) => matchesAll(requirements, labels));
   requireNodes(nodes, selector);
-  // Applying some policies deletes no other. Those that the nodes' records name are unseen here, so what they own stays.
-  const unseen = new Set(nodes.flatMap((node) => readRecord(node).policies.map(({ name }) => name)));
-  const policies = [...unseen].map(
-    (name): Policy => ({ kind: "broken", name, uid: "", generation: 0, error: "it was not given" }),
-  );
   if (applied.some(({ spec }) => spec.draDrivers?.length))
     note("warning: with --nodes there are no ResourceSlices, so every DRA driver counts as missing");
-  return { nodes, pods: snapshot.pods, policies, daemonSets: [], devicesOf: () => ({ served: new Set(), slices: [] }) };
+  return {
+    nodes,
+    pods: snapshot.pods,
+    policies: [],
+    daemonSets: [],
+    devicesOf: () => ({ served: new Set(), slices: [] }),
+  };
 }
+
+function changeLine(change: Change): Cell {
+  const line = describeChange(change);
+  if (isExactly(change.from, undefined)) return paint("green", `+ ${line}`);
+  return change.to === undefined ? paint("red", `- ${line}`) : paint("yellow", `~ ${line}`);
+}
+
+const asJson = (node: NodePlan) => ({
+  ...node,
+  changes: node.changes.map((change) => ({ action: change.action, resource: change.resource, ...showChange(change) })),
+  taints: node.taints.map(({ action, key, why }) => ({ action, key, cause: why })),
+});
 
 function linesOf({ changes, taints, problems, podsAtRisk, keptOff }: NodePlan): Cell[] {
   return [
-    ...changes.map(({ resource, from, to, cause }) => {
-      const line = `${resource}: ${from} -> ${to} (${cause})`;
-      return from === "absent"
-        ? paint("green", `+ ${line}`)
-        : to === "absent"
-          ? paint("red", `- ${line}`)
-          : paint("yellow", `~ ${line}`);
-    }),
-    ...taints.map(({ action, key, cause }) =>
-      paint("yellow", `${action === "add" ? "+" : "-"} taint ${key}:NoSchedule (${cause})`),
+    ...changes.map(changeLine),
+    ...taints.map(({ action, key, why }) =>
+      paint("yellow", `${action === "add" ? "+" : "-"} taint ${key}:NoSchedule (${why})`),
     ),
     ...new Set(problems.map(({ reason, message }) => `! ${reason}: ${message}`)),
     ...keptOff.map(
@@ -76,8 +82,8 @@ function linesOf({ changes, taints, problems, podsAtRisk, keptOff }: NodePlan): 
   ];
 }
 
-function printGroups(forecasts: readonly NodePlan[], wide: boolean): void {
-  const diffs = forecasts
+function printGroups(plans: readonly NodePlan[], wide: boolean): void {
+  const diffs = plans
     .map((each) => ({ name: each.name, lines: linesOf(each) }))
     .filter(({ lines }) => lines.length > 0);
   [...groupBy(diffs, ({ lines }) => JSON.stringify(lines)).values()].forEach((group, index) => {
@@ -91,7 +97,7 @@ function printGroups(forecasts: readonly NodePlan[], wide: boolean): void {
   });
 }
 
-async function plan(options: PlanOptions): Promise<ExitCode> {
+async function runPlan(options: PlanOptions): Promise<ExitCode> {
   if (options.nodes === "-" && options.filename.includes("-"))
     throw new Error("only one of --filename and --nodes can be standard input");
   // Loaded only here, to keep the file parsers out of the controller's memory.
@@ -99,10 +105,16 @@ async function plan(options: PlanOptions): Promise<ExitCode> {
   const { nodes, pods, policies, daemonSets, devicesOf } = await (options.nodes === undefined
     ? fromCluster(options, applied)
     : fromFile(options.nodes, options, applied));
+  // Applying some policies deletes no other, and a file of nodes does not show the others.
+  const hasUnseenPolicies = options.nodes !== undefined;
   const now = Date.now();
-  const forecasts = nodes
+  const plans = nodes
     .map((node) =>
-      forecast({ node, pods: pods.get(node.name) ?? [], policies, devices: devicesOf(node), now }, applied, daemonSets),
+      plan(
+        { node, pods: pods.get(node.name) ?? [], policies, hasUnseenPolicies, devices: devicesOf(node), now },
+        applied,
+        daemonSets,
+      ),
     )
     .filter((each) => each.selected || linesOf(each).length > 0);
 
@@ -112,12 +124,12 @@ async function plan(options: PlanOptions): Promise<ExitCode> {
   }
   const summary = {
     nodes: nodes.length,
-    selected: forecasts.filter(({ selected }) => selected).length,
-    changed: forecasts.filter(({ changes, taints }) => changes.length + taints.length > 0).length,
-    podsAtRisk: forecasts.flatMap(({ podsAtRisk }) => podsAtRisk).length,
+    selected: plans.filter(({ selected }) => selected).length,
+    changed: plans.filter(({ changes, taints }) => changes.length + taints.length > 0).length,
+    podsAtRisk: plans.flatMap(({ podsAtRisk }) => podsAtRisk).length,
   };
-  if (!printStructured(options.output, { summary, nodes: forecasts })) {
-    printGroups(forecasts, options.output === "wide");
+  if (!printStructured(options.output, { summary, nodes: plans.map(asJson) })) {
+    printGroups(plans, options.output === "wide");
     note(
       `${summary.selected} of ${plural(summary.nodes, "node")} selected; ${summary.changed} would change; ${plural(summary.podsAtRisk, "pod")} put at risk.`,
     );
@@ -137,5 +149,5 @@ export function addPlan(program: Command): void {
     .option("--nodes <path>", "read nodes, and any pods, from this file and use no cluster")
     .addOption(selectorOption())
     .addOption(outputOption());
-  handle(command, plan);
+  handle(command, runPlan);
 }

@@ -5,7 +5,8 @@ import { explain } from "../../kubelet/explain.ts";
 import { NODE_EVENTS, type NodeEvent, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
 import { podId } from "../../model/pod.ts";
 import { plural } from "../../model/text.ts";
-import { findingOf, predict } from "../../queries/preflight.ts";
+import { findingOf } from "../../queries/finding.ts";
+import { preflight } from "../../queries/preflight.ts";
 import { listPolicies, readNodesAndPods, readServed } from "../cluster.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import { EXIT, type ExitCode, note, paint, print, printStructured, printTable } from "../terminal.ts";
@@ -29,36 +30,33 @@ const UNCHECKED = [
 ];
 
 function printResults(results: readonly Result[], wide: boolean): void {
-  const rows = results.flatMap(({ name, refusals }) =>
-    refusals.length > 0
-      ? refusals.map((refusal) => [
-          name,
-          podId(refusal.pod),
-          reasonOf(refusal.cause),
-          paint(refusal.certainty === "certain" ? "red" : "yellow", refusal.certainty),
-          explain(name, refusal).fact,
-        ])
-      : wide
-        ? [[name, "-", "-", paint("green", "safe"), ""]]
-        : [],
-  );
+  const rows = results.flatMap(({ name, refusals }) => {
+    if (refusals.length === 0) return wide ? [[name, "-", "-", paint("green", "safe"), ""]] : [];
+    return refusals.map((refusal) => [
+      name,
+      podId(refusal.pod),
+      reasonOf(refusal.cause),
+      paint(refusal.certainty === "certain" ? "red" : "yellow", refusal.certainty),
+      explain(name, refusal).fact,
+    ]);
+  });
   if (rows.length === 0) return;
   printTable(["NODE", "POD", "REASON", "CERTAINTY", "WHY"], rows);
-  const cures = new Set(
+  const fixes = new Set(
     results.flatMap(({ name, refusals }) =>
       refusals.map((refusal) => {
-        const { cure } = explain(name, refusal);
-        return cure.startsWith("kubectl ") ? cure : `# ${podId(refusal.pod)} on ${name}: ${cure}`;
+        const { fix } = explain(name, refusal);
+        return fix.kind === "command" ? fix.text : `# ${podId(refusal.pod)} on ${name}: ${fix.text}`;
       }),
     ),
   );
-  if (cures.size === 0) return;
+  if (fixes.size === 0) return;
   print();
   print(paint("bold", "Cures:"));
-  for (const cure of cures) print(`  ${cure}`);
+  for (const fix of fixes) print(`  ${fix}`);
 }
 
-async function preflight(options: PreflightOptions, names: string[]): Promise<ExitCode> {
+async function runPreflight(options: PreflightOptions, names: string[]): Promise<ExitCode> {
   const { event, strict, output } = options;
   const client = new KubeClient(options);
   const [{ nodes, pods }, policies = [], served] = await Promise.all([
@@ -68,7 +66,7 @@ async function preflight(options: PreflightOptions, names: string[]): Promise<Ex
   ]);
   const now = Date.now();
   const results = nodes.map((node): Result => {
-    const refusals = predict(
+    const refusals = preflight(
       { node, pods: pods.get(node.name) ?? [], policies, devices: { served, slices: "unavailable" }, now },
       event,
     );
@@ -102,5 +100,5 @@ export function addPreflight(program: Command): void {
     .option("--strict", "count a possible loss as unsafe too")
     .addOption(selectorOption())
     .addOption(outputOption());
-  handle(command, preflight);
+  handle(command, runPreflight);
 }

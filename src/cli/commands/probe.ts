@@ -1,16 +1,12 @@
 import type { Command } from "commander";
-import type { Policy } from "../../api/policy.ts";
 import { pause } from "../../kube/backoff.ts";
 import { KubeClient } from "../../kube/client.ts";
 import { patchNodeStatus } from "../../kube/nodes.ts";
-import { isOutOfService, isPaused, type Node } from "../../model/node.ts";
+import { isWrittenByAnother, type Node } from "../../model/node.ts";
 import { plural, someOf } from "../../model/text.ts";
-import { isPositive, showValue, valueOn } from "../../plan/change.ts";
+import { type Change, showValue } from "../../plan/change.ts";
 import { noWrites, statusPatch } from "../../plan/patch.ts";
-import { resolve } from "../../plan/state/ownership.ts";
-import { readRecord } from "../../plan/state/record.ts";
-import { isStrippable } from "../../plan/steps/strip.ts";
-import type { Change } from "../../plan/types.ts";
+import { probe, probeResult } from "../../queries/probe.ts";
 import { readNode, readNodes, readServed, requirePolicies } from "../cluster.ts";
 import { editNode } from "../edit-node.ts";
 import { handle, outputOption, type ReaderOptions, wholeNumber, yesOption } from "../options.ts";
@@ -23,66 +19,32 @@ interface ProbeOptions extends ReaderOptions {
 
 const POLL_MS = 500;
 
-function requireProbeable(node: Node): void {
-  if (node.ready !== "True" || isOutOfService(node))
-    throw new Error(`${node.name} is not Ready, so its kubelet could not put a live value back`);
-  if (isPaused(node)) throw new Error(`${node.name} is paused, and restock writes nothing to a paused node`);
-}
-
-/** The zeroes that Strip would write at a new boot, for the names that have a value to test. */
-function zeroesFor(node: Node, policies: readonly Policy[], served: ReadonlySet<string>): Change[] {
-  requireProbeable(node);
-  const { plugins } = resolve(
-    { node, policies, pods: "off", devices: { served, slices: "unavailable" }, now: Date.now() },
-    readRecord(node),
-  );
-  if (plugins.size === 0)
-    throw new Error(
-      `no live policy lists a resource of ${node.name} under devicePlugins, so there is nothing to probe`,
-    );
-  return [...plugins]
-    .filter(([name, matches]) => isStrippable(node, name, matches) && isPositive(valueOn(node, name)))
-    .map(([name]) => name)
-    .sort()
-    .map((name) => ({
-      action: "strip",
-      resource: name,
-      declared: name,
-      from: valueOn(node, name),
-      to: 0,
-      cause: "probe",
-    }));
-}
-
 async function awaitReturn(client: KubeClient, name: string, zeroed: readonly Change[], deadline: number) {
   for (;;) {
     const node = await readNode(client, name);
-    const resources = zeroed.map(({ resource, from }) => {
-      const value = valueOn(node, resource);
-      // The kubelet keeps a plugin that has gone at N/0 for five minutes.
-      const result = value.allocatable ? "live" : value.capacity ? "unhealthy" : "stale";
-      return { name: resource, before: showValue(resource, from), after: showValue(resource, value), result };
-    });
+    const resources = zeroed.map((change) => probeResult(node, change));
     if (resources.every(({ result }) => result === "live") || performance.now() > deadline) return { name, resources };
     progress(() => `waiting up to ${Math.ceil((deadline - performance.now()) / 1000)} s for the values to come back`);
     await pause(POLL_MS);
   }
 }
 
-async function probe(options: ProbeOptions, names: string[]): Promise<ExitCode> {
+async function runProbe(options: ProbeOptions, names: string[]): Promise<ExitCode> {
   const client = new KubeClient(options);
   const [nodes, policies, served] = await Promise.all([
     readNodes(client, names),
     requirePolicies(client),
     readServed(client),
   ]);
+  const zeroesFor = (node: Node) =>
+    probe({ node, policies, pods: "off", devices: { served, slices: "unavailable" }, now: Date.now() });
   const planned = nodes.map((node) => ({
     node,
-    agreed: zeroesFor(node, policies, served).map(({ resource }) => resource),
+    agreed: zeroesFor(node).map(({ resource }) => resource),
   }));
   for (const { node, agreed } of planned) {
     if (agreed.length === 0) note(`${node.name} has no plugin value above 0 to probe`);
-    for (const name of agreed.filter((each) => node.kubeletWrote?.includes(each) === false)) {
+    for (const name of agreed.filter((each) => isWrittenByAnother(node, each))) {
       note(
         `warning: ${name} on ${node.name} was not written by the kubelet; if it was patched in by hand, it will not come back`,
       );
@@ -98,7 +60,7 @@ async function probe(options: ProbeOptions, names: string[]): Promise<ExitCode> 
   const zeroed: [string, Change[]][] = [];
   for (const { node, agreed } of planned) {
     await editNode(client, node, async (current) => {
-      const changes = zeroesFor(current, policies, served).filter(({ resource }) => agreed.includes(resource));
+      const changes = zeroesFor(current).filter(({ resource }) => agreed.includes(resource));
       const patch = statusPatch(current, { ...noWrites(current), changes });
       if (patch) await patchNodeStatus(client, node.name, patch);
       for (const { resource, from } of changes)
@@ -135,5 +97,5 @@ export function addProbe(program: Command): void {
     .option("--timeout <seconds>", "how long to wait for the kubelet", wholeNumber(1, 3600), 30)
     .addOption(yesOption())
     .addOption(outputOption());
-  handle(command, probe);
+  handle(command, runProbe);
 }

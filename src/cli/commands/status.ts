@@ -3,7 +3,7 @@ import { KubeClient } from "../../kube/client.ts";
 import { podId } from "../../model/pod.ts";
 import { plural, someOf } from "../../model/text.ts";
 import { gateToleration } from "../../queries/kept-off.ts";
-import { inspect, type NodeStatus } from "../../queries/status.ts";
+import { decidingGates, type NodeStatus, status } from "../../queries/status.ts";
 import { readDaemonSets, readDevices, readNodesAndPods, requirePolicies } from "../cluster.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import {
@@ -21,8 +21,18 @@ import {
 /** Lists of pods are cut to this many, so that a node fits on one screen. */
 const SHOWN = 5;
 
-const stateCell = ({ state, paused }: NodeStatus): Cell =>
-  paint(state === "ready" ? "green" : state === "down" ? "red" : "yellow", paused ? `${state},paused` : state);
+const STATE_COLOURS = { ready: "green", down: "red", waiting: "yellow", unmanaged: "yellow" } as const;
+
+function stateCell({ state, paused, podsAtRisk }: NodeStatus): Cell {
+  const flags = [...(podsAtRisk.length > 0 ? ["at-risk"] : []), ...(paused ? ["paused"] : [])];
+  const colour = state === "ready" && podsAtRisk.length > 0 ? "yellow" : STATE_COLOURS[state];
+  return paint(colour, [state, ...flags].join(","));
+}
+
+function declaredCell({ declared, list }: NodeStatus["resources"][number]): string {
+  if (declared === null) return "?";
+  return list === "advertise" ? declared : `>=${declared}`;
+}
 
 function when(time: string, now: number): string {
   const ahead = Date.parse(time) - now;
@@ -53,11 +63,11 @@ function explanation(node: NodeStatus, now: number, limit: number): string[] {
   return [
     ...(node.state === "down" ? ["The node is down: its Ready is Unknown, or it is out-of-service"] : []),
     ...new Set(
-      node.resources.flatMap(({ message, missing }) =>
-        message === null ? [] : missing ? `Missing${since}: ${message}` : message,
-      ),
+      node.resources
+        .filter(({ message }) => message !== null)
+        .map(({ message, missing }) => `${missing ? `Missing${since}: ` : ""}${message}`),
     ),
-    ...node.gates.flatMap((gate) => describeGate(gate, now)),
+    ...decidingGates(node).flatMap((gate) => describeGate(gate, now)),
     ...node.notes,
     ...listed("Not written yet (if this lasts, run restock check)", node.unwritten),
     ...listed(
@@ -75,14 +85,14 @@ function printNodes(nodes: readonly NodeStatus[], wide: boolean, now: number): v
   const rows = nodes.flatMap((node): Cell[][] => {
     if (node.resources.length === 0)
       return [[node.name, stateCell(node), "-", "-", "-", "-", ...(wide ? [node.policies.join(",") || "-", "-"] : [])]];
-    return node.resources.map(({ name, policy, list, declared, actual, inUse, missing }) => [
+    return node.resources.map((row) => [
       node.name,
       stateCell(node),
-      name,
-      declared === null ? "?" : list === "advertise" ? declared : `>=${declared}`,
-      missing ? paint("red", actual ?? "?") : (actual ?? "?"),
-      inUse ?? "-",
-      ...(wide ? [policy, list] : []),
+      row.name,
+      declaredCell(row),
+      row.missing ? paint("red", row.actual ?? "?") : (row.actual ?? "?"),
+      row.inUse ?? "-",
+      ...(wide ? [row.policy, row.list] : []),
     ]);
   });
   printTable(["NODE", "STATE", "RESOURCE", "DECLARED", "ACTUAL", "IN-USE", ...(wide ? ["POLICY", "LIST"] : [])], rows);
@@ -100,7 +110,7 @@ function printNodes(nodes: readonly NodeStatus[], wide: boolean, now: number): v
   }
 }
 
-async function status(options: ReaderOptions, names: string[]): Promise<ExitCode> {
+async function runStatus(options: ReaderOptions, names: string[]): Promise<ExitCode> {
   const client = new KubeClient(options);
   const [{ nodes, pods }, policies, daemonSets] = await Promise.all([
     readNodesAndPods(client, names, options.selector, { finished: true }),
@@ -109,19 +119,19 @@ async function status(options: ReaderOptions, names: string[]): Promise<ExitCode
   ]);
   const devicesOf = await readDevices(client, policies);
   const now = Date.now();
-  const inspected = nodes
+  const shown = nodes
     .map((node) =>
-      inspect({ node, pods: pods.get(node.name) ?? [], devices: devicesOf(node), policies, now }, daemonSets),
+      status({ node, pods: pods.get(node.name) ?? [], devices: devicesOf(node), policies, now }, daemonSets),
     )
     .filter((node) => names.length > 0 || node.policies.length + node.gates.length + node.unwritten.length > 0);
 
-  if (!printStructured(options.output, { nodes: inspected })) {
-    if (inspected.length > 0) printNodes(inspected, options.output === "wide", now);
+  if (!printStructured(options.output, { nodes: shown })) {
+    if (shown.length > 0) printNodes(shown, options.output === "wide", now);
     else note(`No live policy selects any of the ${plural(nodes.length, "node")}.`);
   }
   const isTroubled = ({ state, podsAtRisk, unwritten }: NodeStatus) =>
     state === "waiting" || state === "down" || podsAtRisk.length + unwritten.length > 0;
-  return inspected.some(isTroubled) ? EXIT.found : EXIT.nothing;
+  return shown.some(isTroubled) ? EXIT.found : EXIT.nothing;
 }
 
 export function addStatus(program: Command): void {
@@ -131,5 +141,5 @@ export function addStatus(program: Command): void {
     .argument("[node]", "the node to show (default: all that a policy selects)")
     .addOption(selectorOption())
     .addOption(outputOption());
-  handle(command, status);
+  handle(command, runStatus);
 }

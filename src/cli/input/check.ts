@@ -6,17 +6,11 @@ import { type Manifest, withoutNulls } from "./manifests.ts";
 function fieldsAt(root: z.ZodType, path: Path): string[] {
   const unwrap = (schema: unknown): unknown =>
     schema instanceof z.ZodOptional || schema instanceof z.ZodDefault ? unwrap(schema.unwrap()) : schema;
-  const found = path.reduce<unknown>(
-    (schema, step) =>
-      unwrap(
-        schema instanceof z.ZodArray
-          ? schema.element
-          : schema instanceof z.ZodObject
-            ? schema.shape[String(step)]
-            : undefined,
-      ),
-    root,
-  );
+  const child = (schema: unknown, step: PropertyKey): unknown => {
+    if (schema instanceof z.ZodArray) return schema.element;
+    return schema instanceof z.ZodObject ? schema.shape[String(step)] : undefined;
+  };
+  const found = path.reduce<unknown>((schema, step) => unwrap(child(schema, step)), root);
   return found instanceof z.ZodObject ? Object.keys(found.shape) : [];
 }
 

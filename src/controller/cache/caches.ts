@@ -13,7 +13,7 @@ import {
 } from "../../model/dra.ts";
 import { isSameNode, type Node, type RawNode, slimNode } from "../../model/node.ts";
 import { isSamePod, type Pod, type RawPod, slimPod } from "../../model/pod.ts";
-import type { PlanInput } from "../../plan/types.ts";
+import type { PlanInput } from "../../plan/context.ts";
 import type { Log } from "../../telemetry/log.ts";
 import { NodeIndex } from "./node-index.ts";
 import { PolicyCache, type PolicyListener } from "./policy-cache.ts";
@@ -135,8 +135,13 @@ export class Caches {
 
   inputFor(node: Node, now: number): PlanInput {
     const slices = this.#slices.state === "synced" ? this.#sliceIndex.on(node.name) : this.#slices.state;
-    const pods = !this.#pods ? "off" : this.#pods.state === "synced" ? this.#podIndex.on(node.name) : "pending";
+    const pods = this.#podsOn(node);
     return { node, pods, devices: { served: this.#served, slices }, policies: this.policies.all, now };
+  }
+
+  #podsOn({ name }: Node): PlanInput["pods"] {
+    if (!this.#pods) return "off";
+    return this.#pods.state === "synced" ? this.#podIndex.on(name) : "pending";
   }
 
   #start(informer: { run(stop: AbortSignal): Promise<void> }): void {

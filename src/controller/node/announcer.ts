@@ -2,10 +2,14 @@ import { isValid, type Policy } from "../../api/policy.ts";
 import type { EventRecorder } from "../../kube/events.ts";
 import type { Node } from "../../model/node.ts";
 import { podId } from "../../model/pod.ts";
-import { describeChange, showChange } from "../../plan/change.ts";
-import type { Action, Plan, PlannedEvent } from "../../plan/types.ts";
+import { timestamp } from "../../model/time.ts";
+import { type Action, describeChange, showChange } from "../../plan/change.ts";
+import type { PlannedEvent } from "../../plan/draft.ts";
+import type { Plan } from "../../plan/plan-node.ts";
 import type { Log } from "../../telemetry/log.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
+import { type Job, PRIORITY } from "./queue.ts";
+import type { Reconciled } from "./reconciler.ts";
 
 const WORDS: Readonly<Record<Action, { line: string; reason: string }>> = {
   restore: { line: "restored a resource", reason: "ResourceRestored" },
@@ -18,7 +22,7 @@ type Series = { action: Action; resource: string };
 
 const seriesKey = ({ action, resource }: Series): string => `${action} ${resource}`;
 
-/** Tells of each write that has landed: one log line, one Event, and the metrics. */
+/** Tells of each plan, and of each write that has landed: one log line, one Event, and the metrics. */
 export class Announcer {
   #series = new Map<string, Series>();
 
@@ -49,10 +53,33 @@ export class Announcer {
     this.#series = series;
   }
 
+  /** Says why a node was planned, and what came of it. */
+  planned({ key, triggers, priority }: Job, { nodeResult, writes = 0, wakeAt }: Reconciled): void {
+    if (!this.log.isLevelEnabled("debug")) return;
+    const policies = nodeResult?.results.map(({ policy, state, gate, problems }) => ({
+      name: policy.name,
+      state,
+      gated: gate?.closed,
+      problems: problems.map(({ reason, message }) => `${reason}: ${message}`),
+    }));
+    this.log.debug(
+      {
+        node: key,
+        triggers,
+        urgent: priority === PRIORITY.urgent,
+        writes,
+        policies,
+        podsAtRisk: nodeResult?.risks.length,
+        nextPlanAt: wakeAt && timestamp(wakeAt),
+      },
+      nodeResult ? "planned a node" : "the node is gone",
+    );
+  }
+
   statusWritten(node: Node, plan: Plan, tookMs: number): void {
     for (const change of plan.changes) {
-      const { action, resource, declared, cause } = change;
-      this.log.info({ node: node.name, action, resource, ...showChange(change), cause }, WORDS[action].line);
+      const { action, resource, declared } = change;
+      this.log.info({ node: node.name, action, resource, ...showChange(change) }, WORDS[action].line);
       this.#event(node, { type: "Normal", reason: WORDS[action].reason, note: describeChange(change) });
       const series =
         this.#series.get(seriesKey({ action, resource: declared })) ??
@@ -68,12 +95,12 @@ export class Announcer {
   }
 
   taintsWritten(node: Node, plan: Plan): void {
-    for (const { action, key, cause } of plan.taintChanges) {
-      this.log.info({ node: node.name, taint: key, cause }, action === "add" ? "closed a gate" : "opened a gate");
+    for (const { action, key, why } of plan.taintChanges) {
+      this.log.info({ node: node.name, taint: key, cause: why }, action === "add" ? "closed a gate" : "opened a gate");
       this.#event(node, {
         type: "Normal",
         reason: action === "add" ? "GateClosed" : "GateOpened",
-        note: `${key}: ${cause}`,
+        note: `${key}: ${why}`,
       });
     }
   }

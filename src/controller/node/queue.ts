@@ -7,10 +7,22 @@ import { hasStatus } from "../../kube/errors.ts";
 export const PRIORITY = { bulk: 0, single: 1, urgent: 2 } as const;
 export type Priority = (typeof PRIORITY)[keyof typeof PRIORITY];
 
+/** Why a node is planned. */
+export type Trigger =
+  | "node-changed"
+  | "pods-or-slices-changed"
+  | "policy-changed"
+  | "cache-changed"
+  | "became-leader"
+  | "deadline"
+  | "retry";
+
 /** Times are on the monotonic clock. */
 export interface Job {
   readonly key: string;
   readonly priority: Priority;
+  /** All that asked for this run. */
+  readonly triggers: readonly Trigger[];
   readonly firstAddedAt: number;
   readonly lastAddedAt: number;
 }
@@ -47,12 +59,13 @@ export class KeyedQueue {
     return this.#waiting.size;
   }
 
-  add(key: string, priority: Priority, firstAddedAt = performance.now()): void {
+  add(key: string, priority: Priority, trigger: Trigger, firstAddedAt = performance.now()): void {
     const queued = this.#waiting.get(key);
     const isRaised = !queued || priority > queued.priority;
     this.#waiting.set(key, {
       key,
       priority: isRaised ? priority : queued.priority,
+      triggers: [...new Set(queued?.triggers).add(trigger)],
       firstAddedAt: Math.min(firstAddedAt, queued?.firstAddedAt ?? Infinity),
       lastAddedAt: performance.now(),
     });
@@ -61,12 +74,13 @@ export class KeyedQueue {
     if (isRaised && !this.#running.has(key)) this.#schedule(key, priority);
   }
 
-  /** Adds the key later. A key has one timer, which each run of it cancels. */
-  addAfter(key: string, delayMs: number, priority: Priority = PRIORITY.single, firstAddedAt?: number): void {
+  /** Adds the key later, for a deadline or to try a failed job again. A key has one timer, which each run of it cancels. */
+  addAfter(key: string, delayMs: number, failed?: Job): void {
     this.#cancelTimer(key);
     const fire = () => {
       this.#timers.delete(key);
-      this.add(key, priority, firstAddedAt);
+      if (failed) this.add(key, failed.priority, "retry", failed.firstAddedAt);
+      else this.add(key, PRIORITY.single, "deadline");
     };
     this.#timers.set(key, setTimeout(fire, Math.min(delayMs, MAX_TIMER_MS)));
   }
@@ -116,12 +130,7 @@ export class KeyedQueue {
     } catch (error) {
       const failures = (this.#failures.get(key) ?? 0) + 1;
       this.#failures.set(key, failures);
-      this.addAfter(
-        key,
-        backoffMs(failures, 50, hasStatus(error, 409) ? 500 : 10_000, error),
-        job.priority,
-        job.firstAddedAt,
-      );
+      this.addAfter(key, backoffMs(failures, 50, hasStatus(error, 409) ? 500 : 10_000, error), job);
       this.#options.onRetry(key, error, failures);
     } finally {
       this.#running.delete(key);

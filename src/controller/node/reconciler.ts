@@ -1,19 +1,17 @@
 import type { KubeClient } from "../../kube/client.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { getNode, listSlicesOn, patchNode, patchNodeStatus } from "../../kube/nodes.ts";
-import { reasonOf } from "../../kubelet/refusal.ts";
-import type { Node } from "../../model/node.ts";
 import { messageOf } from "../../model/text.ts";
 import { earliest } from "../../model/time.ts";
+import { isBackedOff, type PlanInput, type Subject } from "../../plan/context.ts";
 import { statusPatch, taintPatch } from "../../plan/patch.ts";
-import { planNode } from "../../plan/plan-node.ts";
-import { orphanedGateKeys } from "../../plan/steps/gate.ts";
-import type { Plan, PlanInput, PolicyResult, Problem } from "../../plan/types.ts";
+import { type Plan, planNode } from "../../plan/plan-node.ts";
+import { afterFailedWrites } from "../../plan/withheld.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 import type { Caches } from "../cache/caches.ts";
-import type { NodeResult } from "../policy-status/summary.ts";
 import type { Announcer } from "./announcer.ts";
-import type { Contested, Contests } from "./contests.ts";
+import type { Contests } from "./contests.ts";
+import { type NodeResult, nodeResultOf } from "./node-result.ts";
 import type { Job } from "./queue.ts";
 
 export interface ReconcilerParts {
@@ -28,6 +26,8 @@ export interface ReconcilerParts {
 export interface Reconciled {
   /** Undefined for a node that is gone. */
   readonly nodeResult: NodeResult | undefined;
+  /** How many patches landed. */
+  readonly writes?: number;
   readonly wakeAt?: number | undefined;
   /** When the last plan's inputs were read, on the monotonic clock. */
   readonly plannedAt?: number;
@@ -36,42 +36,6 @@ export interface Reconciled {
 /** A run that needs more requests than this is losing to another writer, and goes back to the queue. */
 const MAX_STEPS = 12;
 
-// What can be fought over besides a resource. Neither is a valid resource name.
-const TAINTS = "the gate's taint";
-const RECORDS = "restock's annotations or conditions";
-
-const removesSomething = ({ changes, annotations, taintChanges, results }: Plan): boolean =>
-  changes.some(({ action }) => action === "withdraw" || action === "prune") ||
-  Object.values(annotations).includes(null) ||
-  taintChanges.some(({ action, key }) => action === "lift" && !results.some(({ gate }) => gate?.key === key));
-
-function withContests(result: PolicyResult, { subjects }: Contested): PolicyResult {
-  const { advertise = [], devicePlugins = [], gate } = result.policy.spec;
-  const concerns = (subject: string) =>
-    subject === RECORDS ||
-    (subject === TAINTS
-      ? !!gate
-      : [...advertise, ...devicePlugins].some(
-          ({ name }) => name === subject || (name.endsWith("*") && subject.startsWith(name.slice(0, -1))),
-        ));
-  const problems = subjects.filter(concerns).map(
-    (subject): Problem => ({
-      resource: subject === TAINTS || subject === RECORDS ? "" : subject,
-      reason: "Contested",
-      message: `another writer keeps overwriting ${subject}; restock is backing off`,
-    }),
-  );
-  return problems.length > 0 ? { ...result, problems: [...problems, ...result.problems] } : result;
-}
-
-function nodeResultOf({ node, policies }: PlanInput, plan: Plan, contested: Contested): NodeResult {
-  return {
-    results: plan.results.map((result) => withContests(result, contested)),
-    risks: plan.atRisk.map(({ cause }) => reasonOf(cause)),
-    orphaned: orphanedGateKeys(node, policies).length > 0,
-  };
-}
-
 /** Brings one node to its plan: read, decide, write, and again until nothing is left to write. */
 export class Reconciler {
   constructor(private readonly parts: ReconcilerParts) {}
@@ -79,19 +43,24 @@ export class Reconciler {
   async reconcile({ key: name, firstAddedAt, lastAddedAt }: Job): Promise<Reconciled> {
     const { client, caches, contests } = this.parts;
     let conflict: unknown;
+    let writes = 0;
     for (let step = 0; step < MAX_STEPS; step++) {
       const node = caches.nodes.items.get(name);
       if (!node) return { nodeResult: undefined };
       const [now, plannedAt] = [Date.now(), performance.now()];
       const contested = contests.on(name, now);
-      const input = { ...caches.inputFor(node, now), held: contested.held };
+      const input = { ...caches.inputFor(node, now), contests: contested.contests };
       const plan = await this.#plan(input);
       try {
-        if (removesSomething(plan)) await caches.policies.confirm(step === 0 ? lastAddedAt : plannedAt);
-        if (input.policies !== caches.policies.all || (await this.#write(node, plan, contested, firstAddedAt)))
+        if (plan.needsFreshPolicies) await caches.policies.confirm(step === 0 ? lastAddedAt : plannedAt);
+        if (input.policies !== caches.policies.all) continue;
+        if (await this.#write(input, plan, firstAddedAt)) {
+          writes++;
           continue;
+        }
         return {
-          nodeResult: nodeResultOf(input, plan, contested),
+          nodeResult: nodeResultOf(input, plan),
+          writes,
           wakeAt: earliest([plan.wakeAt, contested.wakeAt], now),
           plannedAt,
         };
@@ -112,19 +81,13 @@ export class Reconciler {
     const { caches, contests } = this.parts;
     const node = caches.nodes.items.get(name);
     if (!node) return undefined;
-    const input = caches.inputFor(node, Date.now());
-    const nodeResult = nodeResultOf(input, planNode(input), contests.on(name, input.now));
-    const problem: Problem = { resource: "", reason: "WriteFailed", message: messageOf(error) };
-    const fail = (result: PolicyResult): PolicyResult =>
-      result.policy.spec.dryRun
-        ? result
-        : {
-            ...result,
-            state: result.state === "down" ? "down" : "waiting",
-            inGracePeriod: false,
-            problems: [problem, ...result.problems],
-          };
-    return { ...nodeResult, results: nodeResult.results.map(fail) };
+    const now = Date.now();
+    const input = { ...caches.inputFor(node, now), contests: contests.on(name, now).contests };
+    const plan = planNode(input);
+    return {
+      ...nodeResultOf(input, plan),
+      results: plan.results.map((result) => afterFailedWrites(result, messageOf(error))),
+    };
   }
 
   #isGone(name: string): Promise<boolean> {
@@ -145,26 +108,32 @@ export class Reconciler {
   }
 
   /** Makes the next request that the plan calls for, if any. The status goes first, so a gate never opens ahead of it. */
-  async #write(node: Node, plan: Plan, { held }: Contested, since: number): Promise<boolean> {
+  async #write(input: PlanInput, plan: Plan, since: number): Promise<boolean> {
     const { client, caches, contests, announcer, fence } = this.parts;
-    // The same write in a new boot or after a new outage is no sign of a fight.
-    const wrote = (subject: string, what: unknown) =>
-      contests.wrote(node.name, subject, JSON.stringify([what, node.uid, node.boot, node.readySince]), Date.now());
+    const { node } = input;
+    // The same write in a new boot is no sign of a fight.
+    const wrote = (subject: Subject, what: unknown, forOutage = false) =>
+      contests.wrote(
+        node.name,
+        { subject, content: JSON.stringify([what, node.uid, node.boot]), forOutage },
+        Date.now(),
+      );
 
     const status = statusPatch(node, plan);
-    if (status && (plan.changes.length > 0 || !held.has(RECORDS))) {
+    if (status && (plan.changes.length > 0 || !isBackedOff(input, { kind: "record" }))) {
       caches.nodes.remember(await patchNodeStatus(client, node.name, status, fence));
-      for (const { resource, to } of plan.changes) wrote(resource, to);
-      if (plan.changes.length === 0 && held.size === 0)
-        wrote(RECORDS, [plan.annotations, plan.conditions.map(({ message }) => message)]);
+      for (const { resource, to, cause } of plan.changes)
+        wrote({ kind: "resource", name: resource }, to, cause.kind === "node-unknown");
+      if (plan.changes.length === 0 && !input.contests?.some(({ backedOff }) => backedOff))
+        wrote({ kind: "record" }, [plan.annotations, plan.conditions.map(({ message }) => message)]);
       announcer.statusWritten(node, plan, performance.now() - since);
       return true;
     }
     const taints = taintPatch(node, plan);
-    if (taints && !held.has(TAINTS)) {
+    if (taints && !isBackedOff(input, { kind: "taints" })) {
       caches.nodes.remember(await patchNode(client, node.name, taints, fence));
       wrote(
-        TAINTS,
+        { kind: "taints" },
         plan.taintChanges.map(({ action, key }) => action + key),
       );
       announcer.taintsWritten(node, plan);

@@ -1,18 +1,11 @@
 import { isValid, type Policy } from "../../api/policy.ts";
 import { MAX_PROBLEMS, type StatusProblem } from "../../api/status.ts";
 import { byName, compareText } from "../../model/collections.ts";
+import { type Problem, REASONS, type Reason } from "../../plan/problem.ts";
 import { brokenExpression } from "../../plan/state/declared-value.ts";
 import { DRA_UNAVAILABLE } from "../../plan/state/readiness.ts";
-import { type PolicyResult, type Problem, REASONS, type Reason } from "../../plan/types.ts";
-
-/** What the last reconcile of a node found. */
-export interface NodeResult {
-  readonly results: readonly PolicyResult[];
-  /** The kubelet's reason for each pod at risk. */
-  readonly risks: readonly string[];
-  /** It has a gate's taint that no policy will lift. */
-  readonly orphaned: boolean;
-}
+import type { PolicyResult } from "../../plan/steps/policy-result.ts";
+import type { NodeResult } from "../node/node-result.ts";
 
 export type NodeProblem = StatusProblem & Problem;
 

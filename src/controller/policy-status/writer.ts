@@ -6,8 +6,9 @@ import { type KubeClient, MERGE } from "../../kube/client.ts";
 import { errorFields, tolerate } from "../../kube/errors.ts";
 import type { Log } from "../../telemetry/log.ts";
 import type { Caches } from "../cache/caches.ts";
+import type { NodeResult } from "../node/node-result.ts";
 import { policyStatus } from "./status.ts";
-import { type NodeResult, type PolicySummary, summarize } from "./summary.ts";
+import { type PolicySummary, summarize } from "./summary.ts";
 
 export interface StatusWriterOptions {
   readonly caches: Caches;

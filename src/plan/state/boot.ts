@@ -1,6 +1,6 @@
 import { own } from "../../model/collections.ts";
 import type { Node } from "../../model/node.ts";
-import { BOOT } from "./record.ts";
+import { BOOT, type NodeRecord, policyRecordOf } from "./record.ts";
 
 /** Whether an identity is not the recorded one. An empty part says nothing, on either side. */
 export function isNewBoot(recorded: string | undefined, current: string): boolean {
@@ -17,3 +17,7 @@ export function nextBoot(recorded: string | undefined, current: string): string 
 }
 
 export const hasRebooted = (node: Node): boolean => isNewBoot(own(node.annotations, BOOT), node.boot);
+
+/** Whether the node has booted since this policy last acted on it. */
+export const isNewBootFor = (policy: string, node: Node, record: NodeRecord): boolean =>
+  isNewBoot(policyRecordOf(record, policy)?.boot ?? record.boot, node.boot);

@@ -3,7 +3,7 @@ import type { AdvertiseEntry, PluginEntry } from "../../api/schema.ts";
 import { own } from "../../model/collections.ts";
 import type { Node } from "../../model/node.ts";
 import { type Count, parseCount } from "../../model/quantity.ts";
-import type { Problem, Reason } from "../types.ts";
+import type { Problem, Reason } from "../problem.ts";
 
 export type Resolved = { kind: "value"; count: number } | { kind: "waiting"; problem: Problem };
 

@@ -4,9 +4,8 @@ import { isLive, livePoliciesOf, type ValidPolicy } from "../../api/policy.ts";
 import type { PluginEntry } from "../../api/schema.ts";
 import { byName } from "../../model/collections.ts";
 import { isPattern, matchesPattern } from "../../model/names.ts";
-import { namesOwnedByNfd } from "../../model/node.ts";
-import { namesOn } from "../change.ts";
-import type { PlanInput } from "../types.ts";
+import { namesOn, namesOwnedByNfd } from "../../model/node.ts";
+import type { PlanInput } from "../context.ts";
 import { declaredValue, type Resolved } from "./declared-value.ts";
 import type { NodeRecord, PolicyRecord } from "./record.ts";
 
@@ -15,36 +14,63 @@ export interface PluginMatch {
   readonly entry: PluginEntry;
 }
 
+/** Who has the say over a name. */
+export type Holder =
+  | { readonly kind: "frozen" | "plugin" | "advertiser"; readonly policy: string }
+  | { readonly kind: "device-class" | "node-feature-discovery" };
+
+export function describeHolder(holder: Holder): string {
+  switch (holder.kind) {
+    case "frozen":
+      return `the policy ${holder.policy}, which is broken or in dryRun, still holds it`;
+    case "plugin":
+      return `the policy ${holder.policy} lists it under devicePlugins`;
+    case "advertiser":
+      return `the policy ${holder.policy} advertises it and takes precedence`;
+    case "device-class":
+      return "a DeviceClass serves it";
+    case "node-feature-discovery":
+      return "Node Feature Discovery owns it";
+  }
+}
+
+export const isExact = (matches: readonly PluginMatch[]): boolean =>
+  matches.some(({ entry }) => !isPattern(entry.name));
+
 export interface Ownership {
   /** The live policies that select the node, the strongest first. */
   readonly live: readonly ValidPolicy[];
-  /** The shares of policies that are broken or in `dryRun`. They stay exactly as they are. */
+  /** The records of policies that are broken or in `dryRun`. They stay exactly as they are. */
   readonly frozen: readonly PolicyRecord[];
   readonly advertised: ReadonlyMap<string, { readonly policy: ValidPolicy; readonly value: Resolved }>;
-  /** The names that Strip and Prune may act on, each with the entries that cover it, exact ones first. */
+  /** The names that may be stripped and pruned, each with the entries that cover it, exact ones first. */
   readonly plugins: ReadonlyMap<string, readonly PluginMatch[]>;
   readonly waitedFor: ReadonlySet<string>;
   /** The names that count towards a pattern. */
   namesMatching(pattern: string): string[];
   /** Who has a name, for the policy that does not. */
-  holderOf(name: string): string | undefined;
+  holderOf(name: string): Holder | undefined;
 }
 
-export function resolve({ node, policies, devices }: PlanInput, record: NodeRecord): Ownership {
+export function ownershipOf(
+  { node, policies, devices, hasUnseenPolicies = false }: PlanInput,
+  record: NodeRecord,
+): Ownership {
   const live = livePoliciesOf(policies, node).sort((a, b) => b.spec.priority - a.spec.priority || byName(a, b));
-  const frozen = record.policies.filter(({ name }) =>
-    policies.some((policy) => policy.name === name && !isLive(policy)),
-  );
+  const frozen = record.policies.filter((owner) => {
+    const policy = policies.find(({ name }) => name === owner.name);
+    return policy ? !isLive(policy) : hasUnseenPolicies;
+  });
   const matches = live.flatMap((policy) => (policy.spec.devicePlugins ?? []).map((entry) => ({ policy, entry })));
   const waitedFor = new Set(live.flatMap(({ spec }) => (spec.waitFor ?? []).map(({ name }) => name)));
   const declared = new Set(live.flatMap(({ spec }) => (spec.advertise ?? []).map(({ name }) => name)));
 
   // Later entries win. A zero is harmless only for a name that really is a plugin's, so these are not stripped either.
-  const holders = new Map<string, string>();
-  const frozenBy = ({ name }: PolicyRecord) => `the policy ${name}, which is broken or in dryRun, still holds it`;
+  const holders = new Map<string, Holder>();
+  const frozenBy = ({ name }: PolicyRecord): Holder => ({ kind: "frozen", policy: name });
   for (const owner of frozen) for (const name of owner.advertised) holders.set(name, frozenBy(owner));
-  for (const name of devices.served) holders.set(name, "a DeviceClass serves it");
-  for (const name of namesOwnedByNfd(node)) holders.set(name, "Node Feature Discovery owns it");
+  for (const name of devices.served) holders.set(name, { kind: "device-class" });
+  for (const name of namesOwnedByNfd(node)) holders.set(name, { kind: "node-feature-discovery" });
 
   // Exact names count even while absent, so that writing one does not change which entries cover it.
   const known = new Set([...namesOn(node), ...matches.map(({ entry }) => entry.name)]);
@@ -59,8 +85,7 @@ export function resolve({ node, policies, devices }: PlanInput, record: NodeReco
   for (const match of matches)
     if (isPattern(match.entry.name)) for (const name of namesMatching(match.entry.name)) cover(name, match);
 
-  for (const [name, [first]] of plugins)
-    holders.set(name, `the policy ${first?.policy.name} lists it under devicePlugins`);
+  for (const [name, [first]] of plugins) if (first) holders.set(name, { kind: "plugin", policy: first.policy.name });
   for (const owner of frozen)
     for (const name of owner.plugins) if (!holders.has(name)) holders.set(name, frozenBy(owner));
 
@@ -68,7 +93,7 @@ export function resolve({ node, policies, devices }: PlanInput, record: NodeReco
   for (const policy of live) {
     for (const entry of policy.spec.advertise ?? []) {
       if (holders.has(entry.name)) continue;
-      holders.set(entry.name, `the policy ${policy.name} advertises it and takes precedence`);
+      holders.set(entry.name, { kind: "advertiser", policy: policy.name });
       advertised.set(entry.name, { policy, value: declaredValue(policy, entry, node) });
     }
   }

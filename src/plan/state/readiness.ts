@@ -5,9 +5,10 @@ import { countDevices } from "../../model/dra.ts";
 import { isPattern } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
 import { formatAmount, parseAmount } from "../../model/quantity.ts";
-import type { PlanInput, Problem } from "../types.ts";
+import type { Context } from "../context.ts";
+import type { Problem } from "../problem.ts";
 import { declaredMinimum, type Resolved } from "./declared-value.ts";
-import type { Ownership } from "./ownership.ts";
+import { describeHolder } from "./ownership.ts";
 
 export interface ResourceCheck {
   readonly list: "advertise" | "devicePlugins" | "waitFor" | "draDrivers";
@@ -46,12 +47,7 @@ const largest = (mine: Resolved, all: readonly Resolved[]): Resolved =>
     ? mine
     : exactly(Math.max(mine.count, ...all.map((other) => (other.kind === "value" ? other.count : 0))));
 
-export function resourceChecksOf(
-  policy: ValidPolicy,
-  node: Node,
-  ownership: Ownership,
-  devices: PlanInput["devices"],
-): ResourceCheck[] {
+export function resourceChecksOf({ ownership, devices }: Context, node: Node, policy: ValidPolicy): ResourceCheck[] {
   const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [] } = policy.spec;
   const allocatable = (name: string) => node.allocatable.get(name) ?? 0;
   // For a name that a DeviceClass serves, 0 or absent is healthy.
@@ -70,13 +66,14 @@ export function resourceChecksOf(
     ...advertise.map(({ name }): ResourceCheck => {
       const winner = ownership.advertised.get(name);
       const judged = check("advertise", name, unlessServed(name, winner?.value ?? exactly(1)), allocatable(name));
-      if (winner?.policy === policy) return judged;
+      const holder = ownership.holderOf(name);
+      if (!holder || winner?.policy === policy) return judged;
       return {
         ...judged,
         conflict: {
           resource: name,
           reason: "Conflict",
-          message: `${name} is not advertised by this policy: ${ownership.holderOf(name)}`,
+          message: `${name} is not advertised by this policy: ${describeHolder(holder)}`,
         },
       };
     }),
@@ -131,13 +128,8 @@ export interface Readiness {
   readonly pending: boolean;
 }
 
-export function readinessOf(
-  policy: ValidPolicy,
-  node: Node,
-  ownership: Ownership,
-  devices: PlanInput["devices"],
-): Readiness {
-  const checks = resourceChecksOf(policy, node, ownership, devices);
+export function readinessOf(context: Context, node: Node, policy: ValidPolicy): Readiness {
+  const checks = resourceChecksOf(context, node, policy);
   return {
     policy,
     unmet: checks.flatMap(({ unmet }) => unmet ?? []),

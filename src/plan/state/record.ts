@@ -6,18 +6,27 @@ import { memoized } from "../../model/memo.ts";
 import { isExtendedName, isGateKey } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
 
-export const ADVERTISED = "restock.dev/advertised";
-export const PLUGINS = "restock.dev/plugins";
+const ADVERTISED = "restock.dev/advertised";
+const PLUGINS = "restock.dev/plugins";
 export const BOOT = "restock.dev/boot";
-export const STATE = "restock.dev/state";
-export const RECORD_KEYS = [ADVERTISED, PLUGINS, BOOT, STATE] as const;
+const STATE = "restock.dev/state";
+const RECORD_KEYS = [ADVERTISED, PLUGINS, BOOT, STATE] as const;
 
+// Each field is declared once, as a codec, so that what is read is also written. Equal states give equal text.
 const lenient = <S extends z.ZodType>(schema: S) => schema.optional().catch(undefined);
-const time = z.iso.datetime().transform(Date.parse);
-const names = z
-  .array(z.string())
-  .catch([])
-  .transform((list) => list.filter(isExtendedName));
+
+const time = z.codec(z.iso.datetime(), z.number(), { decode: Date.parse, encode: (at) => new Date(at).toISOString() });
+
+/** A list that is left out while it is empty. `tidy` puts it in its one order. */
+const list = <S extends z.ZodType>(item: S, tidy: (items: readonly z.output<S>[]) => z.output<S>[]) =>
+  z.codec(lenient(z.array(item)), z.custom<readonly z.output<S>[]>(), {
+    decode: (items = []) => tidy(items),
+    encode: (items) => (items.length > 0 ? tidy(items) : undefined),
+  });
+
+const extendedNames = (texts: readonly string[] = []): string[] => sortedSet(texts.filter(isExtendedName));
+const inNameOrder = <T extends { name: string }>(items: readonly T[]): T[] => items.toSorted(byName);
+const names = list(z.string(), extendedNames);
 
 const gateSchema = z.object({
   key: z.string().refine(isGateKey),
@@ -36,11 +45,13 @@ const policyRecordSchema = z.object({
 });
 
 const stateSchema = z.object({
-  policies: z.array(policyRecordSchema).catch([]),
+  policies: list(policyRecordSchema, inNameOrder),
   bootedAt: lenient(time),
   /** Names stripped at a new boot whose plugin has yet to report. */
   awaited: lenient(z.object({ names, since: time, recreated: lenient(z.literal(true)) })),
-  zeroSince: z.array(z.object({ name: z.string().refine(isExtendedName), since: time })).catch([]),
+  zeroSince: list(z.object({ name: z.string().refine(isExtendedName), since: time }), inNameOrder),
+  /** The pods that have had their Event, each as `UID/reason`. */
+  warned: list(z.string(), sortedSet),
 });
 
 export type GateRecord = z.output<typeof gateSchema>;
@@ -48,13 +59,14 @@ export type GateRecord = z.output<typeof gateSchema>;
 export type PolicyRecord = z.output<typeof policyRecordSchema>;
 export type State = z.output<typeof stateSchema>;
 
-export interface NodeRecord extends State {
-  readonly advertised: readonly string[];
-  readonly plugins: readonly string[];
+/** The names of all policies together, as the guard reads them. */
+export type ListedNames = Pick<PolicyRecord, "advertised" | "plugins">;
+
+export interface NodeRecord extends State, ListedNames {
   readonly boot: string | undefined;
 }
 
-const EMPTY: State = { policies: [], zeroSince: [] };
+const EMPTY = stateSchema.decode({});
 
 const parseState = memoized(
   String,
@@ -68,45 +80,34 @@ const parseState = memoized(
   64,
 );
 
-const readNames = (text: string | undefined): string[] => sortedSet(text?.split(",").filter(isExtendedName) ?? []);
-
-export function readRecord({ annotations }: Node): NodeRecord {
+export function readRecord({ annotations }: Pick<Node, "annotations">): NodeRecord {
   const state = own(annotations, STATE);
   return {
     ...(state === undefined ? EMPTY : parseState(state)),
-    advertised: readNames(own(annotations, ADVERTISED)),
-    plugins: readNames(own(annotations, PLUGINS)),
+    advertised: extendedNames(own(annotations, ADVERTISED)?.split(",")),
+    plugins: extendedNames(own(annotations, PLUGINS)?.split(",")),
     boot: own(annotations, BOOT),
   };
 }
 
-export const policyRecordOf = (record: NodeRecord, policy: string): PolicyRecord | undefined =>
-  record.policies.find(({ name }) => name === policy);
+export const policyRecordOf = (state: State, policy: string): PolicyRecord | undefined =>
+  state.policies.find(({ name }) => name === policy);
 
-const iso = (at: number | undefined) => (at === undefined ? undefined : new Date(at).toISOString());
-const unlessEmpty = <T>(list: readonly T[]) => (list.length > 0 ? list : undefined);
+export const listedNames = ({ policies }: State): ListedNames => ({
+  advertised: sortedSet(policies.flatMap(({ advertised }) => advertised)),
+  plugins: sortedSet(policies.flatMap(({ plugins }) => plugins)),
+});
 
-/** The annotations for a state; undefined for those that should be absent. Equal states give equal text. */
+export const NO_RECORD = Object.fromEntries(RECORD_KEYS.map((key) => [key, undefined]));
+
+/** The annotations for a state; undefined for those that should be absent. */
 export function recordAnnotations(state: State, boot: string | undefined): Record<string, string | undefined> {
-  if (state.policies.length === 0) return Object.fromEntries(RECORD_KEYS.map((key) => [key, undefined]));
-  const listed = (list: "advertised" | "plugins") =>
-    sortedSet(state.policies.flatMap((owner) => owner[list])).join(",") || undefined;
-  const { awaited } = state;
+  if (state.policies.length === 0) return NO_RECORD;
+  const { advertised, plugins } = listedNames(state);
   return {
-    [ADVERTISED]: listed("advertised"),
-    [PLUGINS]: listed("plugins"),
+    [ADVERTISED]: advertised.join(",") || undefined,
+    [PLUGINS]: plugins.join(",") || undefined,
     [BOOT]: boot,
-    [STATE]: JSON.stringify({
-      policies: state.policies.toSorted(byName).map(({ name, advertised, plugins, gate, boot }) => ({
-        name,
-        advertised: unlessEmpty(sortedSet(advertised)),
-        plugins: unlessEmpty(sortedSet(plugins)),
-        gate: gate && { key: gate.key, phase: gate.phase, since: iso(gate.since) },
-        boot,
-      })),
-      bootedAt: iso(state.bootedAt),
-      awaited: awaited && { names: sortedSet(awaited.names), since: iso(awaited.since), recreated: awaited.recreated },
-      zeroSince: unlessEmpty(state.zeroSince.toSorted(byName).map(({ name, since }) => ({ name, since: iso(since) }))),
-    }),
+    [STATE]: JSON.stringify(stateSchema.encode(state)),
   };
 }

@@ -1,19 +1,18 @@
 import type { ResourceWriter } from "../../kubelet/refusal.ts";
-import { isPattern } from "../../model/names.ts";
 import { type Node, namesOwnedByNfd } from "../../model/node.ts";
-import type { Ownership } from "./ownership.ts";
-import type { NodeRecord } from "./record.ts";
+import type { Context } from "../context.ts";
+import { isExact } from "./ownership.ts";
+import type { ListedNames } from "./record.ts";
 
 /** Who writes each extended name on a node, by its policies, else by its records, else by `managedFields`. */
 export function resourceWriters(
+  { ownership, devices: { served } }: Context,
   node: Node,
-  ownership: Ownership,
-  record: Pick<NodeRecord, "advertised" | "plugins">,
-  served: ReadonlySet<string>,
+  record: ListedNames,
 ): (name: string) => ResourceWriter {
   return (name) => {
     const matches = ownership.plugins.get(name) ?? [];
-    if (matches.some(({ entry }) => !isPattern(entry.name)) || served.has(name)) return "plugin";
+    if (isExact(matches) || served.has(name)) return "plugin";
     if (ownership.advertised.has(name) || record.advertised.includes(name) || namesOwnedByNfd(node).includes(name))
       return "advertised";
     if (record.plugins.includes(name)) return "plugin";

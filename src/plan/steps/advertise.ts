@@ -1,80 +1,79 @@
 import { namesOwnedByNfd } from "../../model/node.ts";
 import { inUse } from "../../model/pod.ts";
 import { formatAmount, MAX_COUNT } from "../../model/quantity.ts";
-import { isExactly, valueOn } from "../change.ts";
-import type { Ownership } from "../state/ownership.ts";
-import type { NodeRecord } from "../state/record.ts";
-import type { Change, PlanInput, Problem } from "../types.ts";
-
-export interface Advertised {
-  readonly changes: readonly Change[];
-  /** The names to record as restock's own. */
-  readonly owned: ReadonlySet<string>;
-  readonly shrinking: readonly Problem[];
-}
+import { type Change, type ChangeCause, changeOf, isExactly, valueOn } from "../change.ts";
+import { type Context, isBackedOff } from "../context.ts";
+import { adding, type Draft, recordingPerPolicy, type Step } from "../draft.ts";
 
 /** Whether a name that restock no longer advertises has passed, with its value, to another writer. */
-function isHandedOver(name: string, { node }: PlanInput, ownership: Ownership): boolean {
+function isHandedOver(name: string, { node, ownership }: Context): boolean {
   if (ownership.waitedFor.has(name) || namesOwnedByNfd(node).includes(name)) return true;
   return ownership.plugins.has(name) && (node.kubeletWrote?.includes(name) ?? false);
 }
 
-export function advertise(input: PlanInput, ownership: Ownership, record: NodeRecord): Advertised {
-  const { node, pods, held } = input;
-  const changes: Change[] = [];
-  const owned = new Set<string>();
-  const shrinking: Problem[] = [];
-
-  const write = (name: string, to: number | undefined, cause: string) => {
-    const from = valueOn(node, name);
-    if (to !== undefined) owned.add(name);
-    if (isExactly(from, to)) return;
-    if (!held?.has(name))
-      changes.push({
-        action: to === undefined ? "withdraw" : "restore",
-        resource: name,
-        declared: name,
-        from,
-        to,
-        cause,
-      });
-    else if (record.advertised.includes(name)) owned.add(name);
-  };
-  const shrink = (resource: string, count: number, why: string) =>
-    shrinking.push({
-      resource,
-      reason: "Shrinking",
-      message: `${resource} goes down to ${formatAmount(resource, count)} ${why}`,
+function withdrawals(context: Context): Change[] {
+  const { node, record, ownership } = context;
+  const isDeclared = (name: string) =>
+    ownership.advertised.has(name) || ownership.frozen.some(({ advertised }) => advertised.includes(name));
+  return record.advertised
+    .filter((name) => !isDeclared(name) && !isHandedOver(name, context))
+    .map((name) => {
+      const holder = ownership.holderOf(name);
+      return changeOf(
+        node,
+        "withdraw",
+        name,
+        undefined,
+        holder ? { kind: "other-writer", holder } : { kind: "undeclared" },
+      );
     });
+}
 
-  for (const [name, { policy, value }] of ownership.advertised) {
+/** Writes the declared values, and deletes those that are no longer declared. */
+export const advertise: Step = (context, draft) => {
+  const { node, pods, record, ownership } = context;
+  const changes = withdrawals(context);
+  const owned = new Set<string>();
+  const problems: Draft["problems"][number][] = [];
+
+  for (const [
+    name,
+    {
+      policy: { name: policy },
+      value,
+    },
+  ] of ownership.advertised) {
+    const keep = () => record.advertised.includes(name) && owned.add(name);
+    const write = (to: number | undefined, cause: ChangeCause) => {
+      if (to !== undefined) owned.add(name);
+      if (isExactly(valueOn(node, name), to)) return;
+      if (isBackedOff(context, { kind: "resource", name })) keep();
+      else changes.push(changeOf(node, to === undefined ? "withdraw" : "restore", name, to, cause));
+    };
+    const shrinking = (count: number, when: string) => {
+      const message = `${name} goes down to ${formatAmount(name, count)} ${when}`;
+      problems.push({ policy, problem: { resource: name, reason: "Shrinking", message } });
+    };
+    const held = typeof pods === "string" ? 0 : Math.min(inUse(pods, name), MAX_COUNT);
+
     if (value.kind === "waiting") {
-      if (record.advertised.includes(name)) owned.add(name);
+      keep();
     } else if (value.count === 0) {
       // Delete, never zero: the kubelet forgives an absent key but kills running pods over a 0.
-      write(name, undefined, `the policy ${policy.name} works it out as 0`);
+      write(undefined, { kind: "declared-zero", policy });
     } else if (pods === "pending" && (node.allocatable.get(name) ?? 0) > value.count) {
       owned.add(name);
-      shrink(name, value.count, "once the pods have been listed");
-    } else {
+      shrinking(value.count, "once the pods have been listed");
+    } else if (held > value.count) {
       // Below what started pods hold, the next kubelet start would kill the newest of them.
-      const floor = typeof pods === "string" ? 0 : Math.min(inUse(pods, name), MAX_COUNT);
-      if (floor > value.count) shrink(name, value.count, `as pods finish; they hold ${formatAmount(name, floor)}`);
-      write(
-        name,
-        Math.max(floor, value.count),
-        floor > value.count ? "started pods hold that much" : `the policy ${policy.name} declares it`,
-      );
+      shrinking(value.count, `as pods finish; they hold ${formatAmount(name, held)}`);
+      write(held, { kind: "in-use" });
+    } else {
+      write(value.count, { kind: "declared", policy });
     }
   }
 
-  for (const name of record.advertised) {
-    if (ownership.advertised.has(name) || ownership.frozen.some((owner) => owner.advertised.includes(name))) continue;
-    if (isHandedOver(name, input, ownership)) continue;
-    const from = valueOn(node, name);
-    const cause = ownership.holderOf(name) ?? "no policy declares it for the node any more";
-    if (!isExactly(from, undefined))
-      changes.push({ action: "withdraw", resource: name, declared: name, from, to: undefined, cause });
-  }
-  return { changes, owned, shrinking };
-}
+  return recordingPerPolicy(context, adding(draft, { changes, problems }), (owner) => ({
+    advertised: [...owned].filter((name) => ownership.advertised.get(name)?.policy.name === owner.name),
+  }));
+};

@@ -1,31 +1,28 @@
-import { isValid, livePoliciesOf, type Policy, type ValidPolicy } from "../../api/policy.ts";
 import type { GateSpec } from "../../api/schema.ts";
 import { sortedSet } from "../../model/collections.ts";
-import { isGateKey } from "../../model/names.ts";
 import { isDown, isOutOfService, isYoung, type Node } from "../../model/node.ts";
 import type { Taint } from "../../model/taint.ts";
 import { someOf } from "../../model/text.ts";
+import type { TaintChange } from "../change.ts";
+import type { Context } from "../context.ts";
+import { adding, type Draft, type PlannedEvent, recordingPerPolicy, type Step } from "../draft.ts";
+import { isNewBootFor } from "../state/boot.ts";
+import { carries, isGateTaint, OWN_TAINT_VALUE } from "../state/gate-taint.ts";
 import type { Readiness } from "../state/readiness.ts";
-import { type GateRecord, type NodeRecord, type PolicyRecord, policyRecordOf } from "../state/record.ts";
-import type { PlannedEvent, TaintChange } from "../types.ts";
-import { isNewBootFor } from "./strip.ts";
-
-/** The value of the taints that restock adds. It may lift those even after their policy has gone. */
-export const OWN_TAINT_VALUE = "restock";
+import { type GateRecord, policyRecordOf } from "../state/record.ts";
 
 /** Replicas' clocks differ a little. A start time further ahead than this is forged, and would never time out. */
 const CLOCK_SLACK_MS = 60_000;
 
-export const isGateTaint = ({ key, effect }: Taint): boolean => effect === "NoSchedule" && isGateKey(key);
-
-export const carries = (node: Node, key: string): boolean =>
-  node.taints.some((taint) => taint.key === key && isGateTaint(taint));
-
 export const isClosed = (gate: GateRecord | undefined): boolean => gate?.phase === "closed" || gate?.phase === "held";
+
+export const hasTimedOut = (gate: GateRecord | undefined): boolean =>
+  gate?.phase === "held" || gate?.phase === "expired";
 
 export const timesOutAt = (gate: GateRecord | undefined, spec: GateSpec): number | undefined =>
   gate?.since === undefined ? undefined : gate.since + spec.timeoutSeconds * 1000;
 
+/** One policy's gate. */
 interface Gate {
   readonly readiness: Readiness;
   readonly spec: GateSpec;
@@ -33,30 +30,36 @@ interface Gate {
   readonly rebooted: boolean;
 }
 
-function isStarting({ readiness, spec, stored, rebooted }: Gate, node: Node, now: number): boolean {
-  if (rebooted || isClosed(stored) || carries(node, spec.taintKey) || isOutOfService(node)) return true;
-  // Slices that are not listed yet are no reason to close a node that may be healthy.
-  return stored === undefined && isYoung(node, now) && !readiness.pending;
+interface MovedGate extends Gate {
+  readonly next: GateRecord | undefined;
 }
 
-function nextOnStartingNode({ readiness, spec, stored, rebooted }: Gate, node: Node, now: number): GateRecord {
+function isStarting({ readiness, spec, stored, rebooted }: Gate, { node, now }: Context): boolean {
+  const isShut = isClosed(stored) || carries(node, spec.taintKey);
+  // Slices that are not listed yet are no reason to close a node that may be healthy.
+  const isNewNode = stored === undefined && isYoung(node, now) && !readiness.pending;
+  return rebooted || isShut || isOutOfService(node) || isNewNode;
+}
+
+function nextOnStartingNode({ readiness, spec, stored, rebooted }: Gate, { node, now }: Context): GateRecord {
   const key = spec.taintKey;
   // What a node that is down shows is stale, and its time does not run.
   if (isDown(node)) return { key, phase: "closed" };
   if (readiness.unmet.length === 0 && !readiness.pending) return { key, phase: "open" };
   const started = rebooted ? undefined : stored?.since;
-  const since = started !== undefined && started <= now + CLOCK_SLACK_MS ? started : now;
-  if (readiness.pending && stored && (since === started || (stored.phase === "open" && !rebooted)))
-    return { ...stored, key };
+  const isClockRunning = started !== undefined && started <= now + CLOCK_SLACK_MS;
+  const isStillOpen = stored?.phase === "open" && !rebooted;
+  const waitsForSlices = readiness.pending && (isClockRunning || isStillOpen);
+  if (stored && waitsForSlices) return { ...stored, key };
+  const since = isClockRunning ? started : now;
   if (now < since + spec.timeoutSeconds * 1000) return { key, phase: "closed", since };
   return { key, phase: spec.onTimeout === "Hold" ? "held" : "expired", since };
 }
 
 function nextOnRunningNode({ readiness, spec, stored }: Gate): GateRecord | undefined {
   if (readiness.pending) return stored;
-  return stored?.phase === "expired" && readiness.unmet.length > 0
-    ? { ...stored, key: spec.taintKey }
-    : { key: spec.taintKey, phase: "open" };
+  const isStillOverdue = stored?.phase === "expired" && readiness.unmet.length > 0;
+  return isStillOverdue ? { ...stored, key: spec.taintKey } : { key: spec.taintKey, phase: "open" };
 }
 
 const lacking = ({ unmet }: Readiness): string =>
@@ -69,106 +72,85 @@ const lacking = ({ unmet }: Readiness): string =>
 export const timeoutMessage = (readiness: Readiness, spec: GateSpec): string =>
   `the gate ${spec.taintKey} timed out after ${spec.timeoutSeconds} s and ${spec.onTimeout === "Hold" ? "stays closed" : "was opened"}: ${lacking(readiness)}`;
 
-export interface Gated {
-  /** By policy name. */
-  readonly records: ReadonlyMap<string, GateRecord | undefined>;
-  readonly taintChanges: readonly TaintChange[];
-  readonly taints: readonly Taint[];
-  readonly events: readonly PlannedEvent[];
-  readonly waits: readonly number[];
-  readonly needsFreshSlices: boolean;
+/** `sharers` are the live gates with the taint's key. */
+function mayLift(taint: Taint, sharers: readonly MovedGate[], { ownership }: Context): boolean {
+  const frozen = ownership.frozen.filter(({ gate }) => gate?.key === taint.key);
+  const isHeld = sharers.some(({ next }) => isClosed(next)) || frozen.some(({ gate }) => isClosed(gate));
+  const isUndecided = sharers.some(({ readiness }) => readiness.pending);
+  const isOwnLeftover = taint.value === OWN_TAINT_VALUE && frozen.length === 0;
+  return isGateTaint(taint) && !isHeld && !isUndecided && (sharers.length > 0 || isOwnLeftover);
 }
 
-export function gate(
-  node: Node,
-  readinesses: readonly Readiness[],
-  frozen: readonly PolicyRecord[],
-  record: NodeRecord,
-  now: number,
-): Gated {
-  const before = readinesses.flatMap((readiness): Gate[] => {
+function whyClosed(sharers: readonly MovedGate[], node: Node): string {
+  if (isDown(node)) return "the node is down";
+  const reasons = sharers.filter(({ next }) => isClosed(next)).map(({ readiness }) => lacking(readiness));
+  return reasons.filter(Boolean).join("; ") || "its ResourceSlices are not listed yet";
+}
+
+function whyOpen(sharers: readonly MovedGate[]): string {
+  if (sharers.length === 0) return "no policy has this gate for the node any more";
+  return sharers.some(({ next }) => next?.phase === "expired")
+    ? "the gate timed out"
+    : "all declared resources are there";
+}
+
+function opensOnSlices({ readiness, stored, next, rebooted }: MovedGate, lifted: readonly Taint[]): boolean {
+  if (next?.phase !== "open" || !readiness.policy.spec.draDrivers?.length) return false;
+  const wasOpen = stored?.phase === "open" && !rebooted;
+  return !wasOpen || lifted.some(({ key }) => key === next.key);
+}
+
+function timeoutEvents({ readiness, spec, stored, next }: MovedGate): PlannedEvent[] {
+  if (!hasTimedOut(next) || stored?.phase === next?.phase) return [];
+  const note = `Policy ${readiness.policy.name}: ${timeoutMessage(readiness, spec)}`;
+  return [{ type: "Warning", reason: "GateTimedOut", note }];
+}
+
+function waitsEnded({ stored, next }: MovedGate, now: number): number[] {
+  const opens = isClosed(stored) && !isClosed(next);
+  return opens && stored?.since !== undefined ? [Math.max(0, now - stored.since)] : [];
+}
+
+/** Keeps a taint on a starting node until what its policies declare is there. */
+export const gate: Step = (context, draft) => {
+  const { node, record, now } = context;
+  const before = draft.readiness.flatMap((readiness): Gate[] => {
     const { name, spec } = readiness.policy;
-    return spec.gate
-      ? [
-          {
-            readiness,
-            spec: spec.gate,
-            stored: policyRecordOf(record, name)?.gate,
-            rebooted: isNewBootFor(name, node, record),
-          },
-        ]
-      : [];
+    if (!spec.gate) return [];
+    return [
+      {
+        readiness,
+        spec: spec.gate,
+        stored: policyRecordOf(record, name)?.gate,
+        rebooted: isNewBootFor(name, node, record),
+      },
+    ];
   });
-  const starting = before.some((each) => isStarting(each, node, now));
-  const gates = before.map((each) => ({
-    ...each,
-    next: starting ? nextOnStartingNode(each, node, now) : nextOnRunningNode(each),
-  }));
+  const starting = before.some((each) => isStarting(each, context));
+  const gates = before.map(
+    (each): MovedGate => ({ ...each, next: starting ? nextOnStartingNode(each, context) : nextOnRunningNode(each) }),
+  );
+  const sharing = (key: string) => gates.filter(({ spec }) => spec.taintKey === key);
 
-  const closed = gates.filter(({ next }) => isClosed(next));
-  const added = sortedSet(closed.map(({ spec }) => spec.taintKey)).filter((key) => !carries(node, key));
-  const mayLift = (taint: Taint): boolean => {
-    if (!isGateTaint(taint) || closed.some(({ spec }) => spec.taintKey === taint.key)) return false;
-    if (gates.some(({ spec, readiness }) => spec.taintKey === taint.key && readiness.pending)) return false;
-    const frozenGates = frozen.filter((owner) => owner.gate?.key === taint.key);
-    if (frozenGates.some((owner) => isClosed(owner.gate))) return false;
-    return (
-      gates.some(({ spec }) => spec.taintKey === taint.key) ||
-      (taint.value === OWN_TAINT_VALUE && frozenGates.length === 0)
-    );
-  };
-  const lifted = node.taints.filter(mayLift);
+  const closedKeys = sortedSet(gates.filter(({ next }) => isClosed(next)).map(({ spec }) => spec.taintKey));
+  const added = closedKeys.filter((key) => !carries(node, key));
+  const lifted = node.taints.filter((taint) => mayLift(taint, sharing(taint.key), context));
+  const taints = [
+    ...node.taints.filter((taint) => !lifted.includes(taint)),
+    ...added.map((key) => ({ key, value: OWN_TAINT_VALUE, effect: "NoSchedule" })),
+  ];
 
-  const whyClosed = (key: string) => {
-    const holders = closed.filter(({ spec }) => spec.taintKey === key).map(({ readiness }) => lacking(readiness));
-    return isDown(node)
-      ? "the node is down"
-      : holders.filter(Boolean).join("; ") || "its ResourceSlices are not listed yet";
-  };
-  const whyOpen = (key: string) => {
-    const phases = gates.filter(({ spec }) => spec.taintKey === key).map(({ next }) => next?.phase);
-    if (phases.length === 0) return "no policy has this gate for the node any more";
-    return phases.includes("expired") ? "the gate timed out" : "all declared resources are there";
-  };
-
-  return {
-    records: new Map(gates.map(({ readiness, next }) => [readiness.policy.name, next])),
+  const gated: Draft = {
+    ...adding(draft, { events: gates.flatMap(timeoutEvents) }),
+    node: { ...draft.node, taints },
     taintChanges: [
-      ...added.map((key): TaintChange => ({ action: "add", key, cause: whyClosed(key) })),
-      ...lifted.map(({ key }): TaintChange => ({ action: "lift", key, cause: whyOpen(key) })),
+      ...added.map((key): TaintChange => ({ action: "add", key, why: whyClosed(sharing(key), node) })),
+      ...lifted.map(({ key }): TaintChange => ({ action: "lift", key, why: whyOpen(sharing(key)) })),
     ],
-    taints: [
-      ...node.taints.filter((taint) => !lifted.includes(taint)),
-      ...added.map((key) => ({ key, value: OWN_TAINT_VALUE, effect: "NoSchedule" })),
-    ],
-    events: gates
-      .filter(
-        ({ stored, next }) => (next?.phase === "held" || next?.phase === "expired") && stored?.phase !== next.phase,
-      )
-      .map(({ readiness, spec }) => ({
-        type: "Warning",
-        reason: "GateTimedOut",
-        note: `Policy ${readiness.policy.name}: ${timeoutMessage(readiness, spec)}`,
-      })),
-    waits: gates.flatMap(({ stored, next }) =>
-      stored?.since !== undefined && isClosed(stored) && !isClosed(next) ? Math.max(0, now - stored.since) : [],
-    ),
-    needsFreshSlices:
-      starting &&
-      gates.some(
-        ({ readiness, stored, next, rebooted }) =>
-          !!readiness.policy.spec.draDrivers?.length &&
-          next?.phase === "open" &&
-          (rebooted || stored?.phase !== "open" || lifted.some(({ key }) => key === next.key)),
-      ),
+    gateWaits: gates.flatMap((each) => waitsEnded(each, now)),
+    needsFreshSlices: starting && gates.some((each) => opensOnSlices(each, lifted)),
   };
-}
-
-/** The gate taints on a node that no live policy will ever lift. A start-up taint counts only if some policy names it. */
-export function orphanedGateKeys(node: Node, policies: readonly Policy[]): string[] {
-  const keys = node.taints.filter(isGateTaint).map(({ key }) => key);
-  const hasKey = (key: string) => (policy: ValidPolicy) => policy.spec.gate?.taintKey === key;
-  return keys
-    .filter((key) => key.startsWith("restock.dev/") || policies.filter(isValid).some(hasKey(key)))
-    .filter((key) => !livePoliciesOf(policies, node).some(hasKey(key)));
-}
+  return recordingPerPolicy(context, gated, ({ name }) => ({
+    gate: gates.find(({ readiness }) => readiness.policy.name === name)?.next,
+  }));
+};

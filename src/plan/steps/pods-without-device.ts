@@ -1,47 +1,40 @@
 // A pod that won the race against a strip runs without its device, and nothing else in the cluster would ever show it.
-import { isDown, type Node } from "../../model/node.ts";
-import { isExactly, valueOn } from "../change.ts";
-import type { Ownership } from "../state/ownership.ts";
-import type { NodeRecord, State } from "../state/record.ts";
-import type { Change, PlanInput, PlannedEvent } from "../types.ts";
-import { STRIP_CAUSE } from "./strip.ts";
+import { isDown } from "../../model/node.ts";
+import { type Change, type ChangeCause, isExactly, valueOn } from "../change.ts";
+import type { Context } from "../context.ts";
+import { adding, recording, type Step } from "../draft.ts";
+import type { State } from "../state/record.ts";
 
 /** Three of the kubelet's status periods: by then a live plugin's value is back, and a refused pod shows as Failed. */
 const GRACE_MS = 30_000;
 
-export interface Deviceless {
-  readonly awaited: State["awaited"];
-  readonly events: readonly PlannedEvent[];
-  readonly wakes: readonly number[];
-}
-
 /** Only a value that restock itself had to zero counts. One that was already 0/0 got its pods refused. */
-function nowAwaited(strips: readonly Change[], record: NodeRecord, rebooted: boolean, now: number): State["awaited"] {
-  const strippedFor = (cause: string) =>
-    strips.filter((change) => change.cause === cause).map(({ resource }) => resource);
-  if (rebooted) return { names: strippedFor(STRIP_CAUSE.boot), since: now };
+function awaitingPlugin({ record, rebooted, now }: Context, changes: readonly Change[]): State["awaited"] {
+  const strippedFor = (kind: ChangeCause["kind"]) =>
+    changes.filter(({ cause }) => cause.kind === kind).map(({ resource }) => resource);
+  if (rebooted) return { names: strippedFor("new-boot"), since: now };
   return record.policies.length === 0
-    ? { names: strippedFor(STRIP_CAUSE.absent), since: now, recreated: true }
+    ? { names: strippedFor("new-node"), since: now, recreated: true }
     : record.awaited;
 }
 
-/** `node` is the input's node after the plan's changes. */
-export function deviceless(
-  node: Node,
-  { pods, now }: PlanInput,
-  { plugins, frozen }: Ownership,
-  record: NodeRecord,
-  { strips, rebooted }: { strips: readonly Change[]; rebooted: boolean },
-): Deviceless {
-  const watch = nowAwaited(strips, record, rebooted, now);
+export const podsWithoutDevice: Step = (context, draft) => {
+  const {
+    pods,
+    now,
+    ownership: { live, plugins, frozen },
+  } = context;
+  const { node } = draft;
+  if (live.length === 0) return draft;
+  const watch = awaitingPlugin(context, draft.changes);
   const isListed = (name: string) => plugins.has(name) || frozen.some((owner) => owner.plugins.includes(name));
   const names = watch?.names.filter((name) => isListed(name) && isExactly(valueOn(node, name), 0)) ?? [];
   // A silent kubelet reports neither a plugin's return nor a pod's refusal, so the evidence is void.
-  if (!watch || names.length === 0 || pods === "off" || isDown(node))
-    return { awaited: undefined, events: [], wakes: [] };
+  if (!watch || names.length === 0 || pods === "off" || isDown(node)) return recording(draft, { awaited: undefined });
 
   const due = watch.since + GRACE_MS;
-  if (now < due || pods === "pending") return { awaited: { ...watch, names }, events: [], wakes: [due] };
+  if (now < due || pods === "pending")
+    return recording(adding(draft, { wakes: [due] }), { awaited: { ...watch, names } });
 
   // A Node object can be made anew under containers that kept running, and kept their devices.
   const suspects = pods.filter(
@@ -49,9 +42,7 @@ export function deviceless(
   );
   const victims = (name: string) => (plugins.has(name) ? suspects.filter(({ requests }) => requests.has(name)) : []);
   const unreported = names.filter((name) => victims(name).length === 0);
-  return {
-    awaited: unreported.length > 0 ? { ...watch, names: unreported } : undefined,
-    wakes: [],
+  return adding(recording(draft, { awaited: unreported.length > 0 ? { ...watch, names: unreported } : undefined }), {
     events: names.flatMap((name) =>
       victims(name).map((pod) => ({
         pod,
@@ -60,5 +51,5 @@ export function deviceless(
         note: `The pod is running on ${node.name}, but the plugin for ${name} has not reported since the node booted, so it has no device. It will not get one when the plugin returns; delete the pod.`,
       })),
     ),
-  };
-}
+  });
+};

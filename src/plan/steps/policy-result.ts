@@ -1,77 +1,87 @@
+import type { ValidPolicy } from "../../api/policy.ts";
 import { DEFAULT_TIMEOUT_SECONDS } from "../../api/schema.ts";
+import { covers } from "../../model/names.ts";
 import { isDown, type Node } from "../../model/node.ts";
-import { describeChange } from "../change.ts";
+import type { Contest, Context } from "../context.ts";
+import { adding, type Draft, type Step } from "../draft.ts";
+import type { Problem } from "../problem.ts";
 import type { Readiness } from "../state/readiness.ts";
-import type { GateRecord } from "../state/record.ts";
-import type { PolicyResult, Problem, TaintChange, Writes } from "../types.ts";
-import { isClosed, timeoutMessage, timesOutAt } from "./gate.ts";
+import { policyRecordOf } from "../state/record.ts";
+import { hasTimedOut, isClosed, timeoutMessage, timesOutAt } from "./gate.ts";
 
-export interface Judged {
-  readonly verdict: PolicyResult;
-  /** When the excuse or the gate's time runs out. */
-  readonly wakes: readonly number[];
+/** How one node stands with one policy. */
+export interface PolicyResult {
+  readonly policy: ValidPolicy;
+  /** `pending`: a cache it depends on has not synced. `released`: a `dryRun` policy no longer selects the node. */
+  readonly state: "ready" | "waiting" | "down" | "pending" | "released";
+  /** New or rebooted within the timeout, so it does not yet count against the policy's Ready. */
+  readonly inGracePeriod: boolean;
+  readonly wouldChange: boolean;
+  readonly problems: readonly Problem[];
+  readonly gate?: {
+    readonly key: string;
+    readonly closed: boolean;
+    readonly held: boolean;
+    readonly timesOutAt: number | undefined;
+  };
 }
 
-export function judge(
-  node: Node,
-  readiness: Readiness,
-  {
-    gate,
-    shrinking,
-    bootedAt,
-    now,
-  }: { gate: GateRecord | undefined; shrinking: readonly Problem[]; bootedAt: number | undefined; now: number },
-): Judged {
-  const { policy, unmet, conflicts, pending } = readiness;
+/** Whether restock writes this name for the policy. */
+export const writesName = ({ spec: { advertise = [], devicePlugins = [] } }: ValidPolicy, name: string): boolean =>
+  [...advertise, ...devicePlugins].some((entry) => covers(entry.name, name));
+
+function contestedFor(policy: ValidPolicy, { subject }: Contest): Problem[] {
+  const problem = (resource: string, what: string): Problem[] => [
+    { resource, reason: "Contested", message: `another writer keeps overwriting ${what}; restock is backing off` },
+  ];
+  switch (subject.kind) {
+    case "resource":
+      return writesName(policy, subject.name) ? problem(subject.name, subject.name) : [];
+    case "taints":
+      return policy.spec.gate ? problem("", "the gate's taint") : [];
+    case "record":
+      return problem("", "restock's annotations or conditions");
+  }
+}
+
+function stateOf(node: Node, { pending, unmet }: Readiness): PolicyResult["state"] {
+  if (isDown(node)) return "down";
+  if (pending) return "pending";
+  return unmet.length > 0 ? "waiting" : "ready";
+}
+
+function resultOf({ node, now, contests = [] }: Context, draft: Draft, readiness: Readiness) {
+  const { policy, unmet, conflicts } = readiness;
   const spec = policy.spec.gate;
-  const state = isDown(node) ? "down" : pending ? "pending" : unmet.length > 0 ? "waiting" : "ready";
-  const timedOut = gate?.phase === "held" || gate?.phase === "expired";
+  const gate = policyRecordOf(draft.state, policy.name)?.gate;
+  const state = stateOf(node, readiness);
   const timeout: Problem[] =
-    spec && timedOut
+    spec && hasTimedOut(gate)
       ? [{ resource: spec.taintKey, reason: "GateTimedOut", message: timeoutMessage(readiness, spec) }]
       : [];
-  const startedAt = Math.max(node.createdAt, bootedAt ?? 0, gate?.since ?? 0);
+  const found = draft.problems.filter((each) => each.policy === policy.name).map(({ problem }) => problem);
+  const startedAt = Math.max(node.createdAt, draft.state.bootedAt ?? 0, gate?.since ?? 0);
   const graceEndsAt = startedAt + (spec?.timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
   const deadline = spec && timesOutAt(gate, spec);
-  return {
-    verdict: {
-      policy,
-      state,
-      inGracePeriod: now < graceEndsAt && !timedOut,
-      wouldChange: false,
-      problems: state === "down" ? [] : [...timeout, ...unmet, ...shrinking, ...conflicts],
-      gate: spec && { key: spec.taintKey, closed: isClosed(gate), held: gate?.phase === "held", timesOutAt: deadline },
-    },
-    wakes: state === "waiting" ? [graceEndsAt, deadline ?? graceEndsAt] : [],
+  const result: PolicyResult = {
+    policy,
+    state,
+    inGracePeriod: now < graceEndsAt && !hasTimedOut(gate),
+    wouldChange: false,
+    problems: [
+      ...contests.flatMap((contest) => contestedFor(policy, contest)),
+      ...(state === "down" ? [] : [...timeout, ...unmet, ...found, ...conflicts]),
+    ],
+    gate: spec && { key: spec.taintKey, closed: isClosed(gate), held: gate?.phase === "held", timesOutAt: deadline },
   };
+  return { result, wakes: state === "waiting" ? [graceEndsAt, deadline ?? graceEndsAt] : [] };
 }
 
-export const describeTaintChange = ({ action, key, cause }: TaintChange): string =>
-  `${action} the taint ${key}:NoSchedule (${cause})`;
-
-/** The verdict where the writes that it counted on are not made: the node is paused, or the policy is in `dryRun`. */
-export function withheld(
-  verdict: PolicyResult,
-  { changes, taintChanges }: Pick<Writes, "changes" | "taintChanges">,
-  reason: "Paused" | "WouldChange",
-): PolicyResult {
-  const prefix = reason === "Paused" ? "the node is paused, so restock does not" : "would";
-  const problems: Problem[] = [
-    ...changes.map((change) => ({
-      resource: change.resource,
-      reason,
-      message: `${prefix} change ${describeChange(change)}`,
-    })),
-    ...taintChanges.map((change) => ({
-      resource: change.key,
-      reason,
-      message: `${prefix} ${describeTaintChange(change)}`,
-    })),
-  ];
-  return {
-    ...verdict,
-    state: verdict.state === "ready" && changes.length > 0 ? "waiting" : verdict.state,
-    wouldChange: reason === "WouldChange" && problems.length > 0,
-    problems: [...verdict.problems, ...problems],
-  };
-}
+/** Sums up, for each live policy, what the steps before found. */
+export const policyResult: Step = (context, draft) => {
+  const judged = draft.readiness.map((readiness) => resultOf(context, draft, readiness));
+  return adding(
+    { ...draft, results: judged.map(({ result }) => result) },
+    { wakes: judged.flatMap(({ wakes }) => wakes) },
+  );
+};

@@ -1,34 +1,24 @@
-import type { Node } from "../../model/node.ts";
 import { isRequested } from "../../model/pod.ts";
-import { isExactly, valueOn } from "../change.ts";
-import type { Ownership } from "../state/ownership.ts";
-import type { NodeRecord, State } from "../state/record.ts";
-import type { Change, PlanInput } from "../types.ts";
+import { type Change, changeOf, isExactly, valueOn } from "../change.ts";
+import { adding, recording, recordingPerPolicy, type Step } from "../draft.ts";
+import { isExact } from "../state/ownership.ts";
 
-export interface Pruned {
-  readonly changes: readonly Change[];
-  readonly zeroSince: State["zeroSince"];
-  readonly wakes: readonly number[];
-}
-
-/** `node` is the input's node after Strip's changes. */
-export function prune(
-  node: Node,
-  { pods, now }: PlanInput,
-  ownership: Ownership,
-  record: NodeRecord,
-  rebooted: boolean,
-): Pruned {
-  const changes: Change[] = [];
-  const wakes: number[] = [];
+/** Deletes plugins' names that have been 0/0 for as long as their entries allow. */
+export const prune: Step = (context, draft) => {
+  const { pods, now, ownership, record, rebooted } = context;
+  const { node } = draft;
+  if (ownership.live.length === 0) return draft;
   const isZero = (name: string) => isExactly(valueOn(node, name), 0);
   // The clocks that a frozen policy started are not this plan's to drop.
   const zeroSince =
     ownership.frozen.length > 0
       ? record.zeroSince.filter(({ name }) => !ownership.plugins.has(name) && isZero(name))
       : [];
-  if (pods === "off" || node.ready !== "True") return { changes, zeroSince, wakes };
+  if (pods === "off" || node.ready !== "True") return recording(draft, { zeroSince });
 
+  const changes: Change[] = [];
+  const wakes: number[] = [];
+  const forgotten = new Set<string>();
   for (const [name, matches] of ownership.plugins) {
     // Every entry that covers the name must allow it, and the most patient one decides.
     const seconds = Math.max(...matches.map(({ entry }) => entry.pruneAfterSeconds ?? Infinity));
@@ -37,19 +27,14 @@ export function prune(
     const due = since + seconds * 1000;
     // An absent name is forgiven, so a pod that requests it would start without its device.
     if (now >= due && pods !== "pending" && !isRequested(pods, name)) {
-      const cause = `it has been 0/0 for ${seconds} s and no pod requests it`;
-      changes.push({
-        action: "prune",
-        resource: name,
-        declared: matches[0]?.entry.name ?? name,
-        from: valueOn(node, name),
-        to: undefined,
-        cause,
-      });
+      changes.push(changeOf(node, "prune", name, undefined, { kind: "unused", seconds }, matches[0]?.entry.name));
+      if (!isExact(matches)) forgotten.add(name);
     } else {
       zeroSince.push({ name, since });
       wakes.push(due);
     }
   }
-  return { changes, zeroSince, wakes };
-}
+  return recordingPerPolicy(context, recording(adding(draft, { changes, wakes }), { zeroSince }), ({ plugins }) => ({
+    plugins: plugins.filter((name) => !forgotten.has(name)),
+  }));
+};

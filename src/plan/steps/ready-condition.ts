@@ -1,12 +1,10 @@
 import { sortedSet } from "../../model/collections.ts";
 import { type Condition, RESOURCES_READY } from "../../model/node.ts";
 import { clip, someOf } from "../../model/text.ts";
-import type { Readiness } from "../state/readiness.ts";
+import { adding, type Step } from "../draft.ts";
+import { readinessOf } from "../state/readiness.ts";
 
-/** The `ExtendedResourcesReady` condition, or undefined to leave it as it is until the slices are listed. */
-export function report(readinesses: readonly Readiness[], valuesChanged: boolean): Condition | undefined {
-  const unmet = sortedSet(readinesses.flatMap((readiness) => readiness.unmet.map(({ message }) => message)));
-  if (readinesses.some(({ pending }) => pending) && !(valuesChanged && unmet.length > 0)) return undefined;
+function conditionFor(unmet: readonly string[]): Condition {
   return unmet.length === 0
     ? {
         type: RESOURCES_READY,
@@ -21,3 +19,14 @@ export function report(readinesses: readonly Readiness[], valuesChanged: boolean
         message: clip(someOf(unmet, 10, "; "), 2048),
       };
 }
+
+/** Works out each policy's readiness from the values as they will be, and sums it up in `ExtendedResourcesReady`. */
+export const readyCondition: Step = (context, draft) => {
+  const { live, frozen } = context.ownership;
+  if (live.length === 0) return frozen.length > 0 ? draft : adding(draft, { droppedConditions: [RESOURCES_READY] });
+  const readiness = live.map((policy) => readinessOf(context, draft.node, policy));
+  const unmet = sortedSet(readiness.flatMap((each) => each.unmet.map(({ message }) => message)));
+  // Until the slices are listed the condition stays as it is, unless this very plan takes a value away.
+  const isKnown = readiness.every(({ pending }) => !pending) || (draft.changes.length > 0 && unmet.length > 0);
+  return adding({ ...draft, readiness }, { conditions: isKnown ? [conditionFor(unmet)] : [] });
+};

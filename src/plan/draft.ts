@@ -1,0 +1,113 @@
+// What the steps of a plan hand to each other.
+
+import type { Refusal } from "../kubelet/refusal.ts";
+import type { Condition, Node } from "../model/node.ts";
+import type { Pod } from "../model/pod.ts";
+import { type Change, mergeChanges, type TaintChange, withChanges } from "./change.ts";
+import type { Context } from "./context.ts";
+import type { Problem } from "./problem.ts";
+import { isNewBoot } from "./state/boot.ts";
+import type { Readiness } from "./state/readiness.ts";
+import type { PolicyRecord, State } from "./state/record.ts";
+import type { PolicyResult } from "./steps/policy-result.ts";
+
+export interface PlannedEvent {
+  /** The pod it is about; otherwise it is about the node. */
+  readonly pod?: Pod;
+  readonly type: "Normal" | "Warning";
+  readonly reason: string;
+  readonly note: string;
+}
+
+export interface Draft {
+  /** The node with its values and taints as the steps so far leave them. */
+  readonly node: Node;
+  /** The record to store. */
+  readonly state: State;
+  readonly changes: readonly Change[];
+  readonly taintChanges: readonly TaintChange[];
+  /** The conditions to have. One that is neither here nor dropped stays as it is. */
+  readonly conditions: readonly Condition[];
+  readonly droppedConditions: readonly string[];
+  /** To send once the status patch has landed, which makes each of them happen once. */
+  readonly events: readonly PlannedEvent[];
+  /** Times at which the plan could change with no other news. */
+  readonly wakes: readonly number[];
+  /** What a step found wrong, for the result of the policy that it names. */
+  readonly problems: readonly { readonly policy: string; readonly problem: Problem }[];
+  /** One for each live policy. */
+  readonly readiness: readonly Readiness[];
+  /** How long each gate that opens was closed, in milliseconds. */
+  readonly gateWaits: readonly number[];
+  /** A gate opens because of ResourceSlices, so they must not come from a cache. */
+  readonly needsFreshSlices: boolean;
+  readonly atRisk: readonly Refusal[];
+  readonly results: readonly PolicyResult[];
+}
+
+export type Step = (context: Context, draft: Draft) => Draft;
+
+/** Each live policy begins with an empty record, which the steps fill. All else in the record carries over. */
+function firstState({ node, now, record, rebooted, ownership: { live, frozen } }: Context): State {
+  if (live.length === 0) return { ...record, policies: frozen };
+  // When the node's boot record moves on, a frozen policy keeps the one it saw, and so still strips when it thaws.
+  const kept = isNewBoot(record.boot, node.boot)
+    ? frozen.map((owner) => ({ ...owner, boot: owner.boot ?? record.boot }))
+    : frozen;
+  return {
+    ...record,
+    policies: [...live.map(({ name }) => ({ name, advertised: [], plugins: [] })), ...kept],
+    bootedAt: rebooted ? now : record.bootedAt,
+  };
+}
+
+export const firstDraft = (context: Context): Draft => ({
+  node: context.node,
+  state: firstState(context),
+  changes: [],
+  taintChanges: [],
+  conditions: [],
+  droppedConditions: [],
+  events: [],
+  wakes: [],
+  problems: [],
+  readiness: [],
+  gateWaits: [],
+  needsFreshSlices: false,
+  atRisk: [],
+  results: [],
+});
+
+type Lists = Pick<Draft, "changes" | "conditions" | "droppedConditions" | "events" | "wakes" | "problems">;
+
+/** The draft with more in the lists that several steps add to. */
+export function adding(draft: Draft, more: Partial<Lists>): Draft {
+  const { changes = [], conditions = [], droppedConditions = [], events = [], wakes = [], problems = [] } = more;
+  return {
+    ...draft,
+    node: withChanges(draft.node, changes),
+    changes: changes.length > 0 ? mergeChanges([...draft.changes, ...changes]) : draft.changes,
+    conditions: draft.conditions.concat(conditions),
+    droppedConditions: draft.droppedConditions.concat(droppedConditions),
+    events: draft.events.concat(events),
+    wakes: draft.wakes.concat(wakes),
+    problems: draft.problems.concat(problems),
+  };
+}
+
+export const recording = (draft: Draft, state: Partial<State>): Draft => ({
+  ...draft,
+  state: { ...draft.state, ...state },
+});
+
+/** Edits each live policy's record. A frozen policy's stays exactly as it is. */
+export const recordingPerPolicy = (
+  { ownership }: Context,
+  draft: Draft,
+  edit: (owner: PolicyRecord) => Partial<PolicyRecord>,
+): Draft =>
+  recording(draft, {
+    policies: draft.state.policies.map((owner) =>
+      ownership.live.some(({ name }) => name === owner.name) ? { ...owner, ...edit(owner) } : owner,
+    ),
+  });

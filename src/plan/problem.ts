@@ -1,0 +1,25 @@
+/** The most serious first: a policy's status has room for only some of its problems. */
+export const REASONS = [
+  "InvalidPolicy",
+  "InvalidExpression",
+  "DRAUnavailable",
+  "GateTimedOut",
+  "Contested",
+  "InvalidValue",
+  "WriteFailed",
+  "MissingLabel",
+  "MissingInput",
+  "ResourceMissing",
+  "DevicesMissing",
+  "Paused",
+  "Shrinking",
+  "Conflict",
+  "WouldChange",
+] as const;
+export type Reason = (typeof REASONS)[number];
+
+export interface Problem {
+  readonly resource: string;
+  readonly reason: Reason;
+  readonly message: string;
+}

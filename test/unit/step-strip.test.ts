@@ -1,0 +1,53 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { GPU, valueIn } from "../../harness/objects.ts";
+import { slimNode } from "../../src/model/node.ts";
+import { racesKubelet } from "../../src/plan/steps/strip.ts";
+import {
+  dongles,
+  gpus,
+  NOTHING,
+  NOW,
+  policy,
+  rawNode,
+  rebooted,
+  reconcile,
+  settled,
+  withStatus,
+} from "../support/planning.ts";
+
+test("any part of the boot identity counts, and an empty part does not", () => {
+  const policies = [policy("p", gpus)];
+  const start = settled({ resources: { [GPU]: 2 } }, ...policies);
+  for (const part of ["bootID", "machineID", "systemUUID"]) {
+    const blank = reconcile(withStatus(start, { nodeInfo: { [part]: "" } }), policies);
+    assert.deepEqual(blank.patches, NOTHING);
+    assert.equal(
+      valueIn(reconcile(withStatus(blank.node, { nodeInfo: { [part]: "new" } }), policies).node, GPU),
+      "0/0",
+    );
+  }
+});
+
+test("an absent name is zeroed on a new node and at a new boot, and not on a running one", () => {
+  const policies = [policy("p", gpus)];
+  assert.equal(valueIn(settled({ ageSeconds: 599 }, ...policies), GPU), "0/0");
+  const running = settled({ ageSeconds: 600 }, ...policies);
+  assert.equal(valueIn(running, GPU), "absent");
+  assert.equal(valueIn(reconcile(rebooted(running), policies).node, GPU), "0/0");
+});
+
+test("a frozen policy still strips for a boot that another policy has recorded", () => {
+  const [other, live, dry] = [policy("other", dongles(1)), policy("p", gpus), policy("p", { ...gpus, dryRun: true })];
+  const missed = reconcile(rebooted(settled({ resources: { [GPU]: 2 } }, other, live)), [other, dry]).node;
+  assert.equal(valueIn(missed, GPU), "2/2");
+  assert.equal(valueIn(reconcile(missed, [other, live]).node, GPU), "0/0");
+});
+
+test("a node races its kubelet at a new boot, and while it is new and lacks a plugin's name", () => {
+  const policies = [policy("p", gpus)];
+  const races = (node) => racesKubelet(slimNode(node), policies, NOW);
+  assert.deepEqual([rebooted(settled({}, ...policies)), rawNode({ ageSeconds: 1 })].map(races), [true, true]);
+  const calm = [rawNode(), settled({ ageSeconds: 1 }, ...policies), rawNode({ ageSeconds: 1, labels: {} })];
+  assert.deepEqual(calm.map(races), [false, false, false]);
+});
