@@ -1,7 +1,7 @@
 // Turns `-f` arguments into text, however the files were saved.
-import { isUtf8 } from "node:buffer";
 import { createReadStream, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import Encoding from "encoding-japanese";
 import { messageOf } from "../../model/text.ts";
 import { note } from "../terminal.ts";
 
@@ -16,18 +16,15 @@ const MAX_BYTES = MAX_MIB * 2 ** 20;
 
 const tooLarge = () => new Error(`it is larger than the limit of ${MAX_MIB} MiB`);
 
-/** PowerShell's `>` writes UTF-16. A manifest begins with ASCII, so a zero byte gives it away even with no BOM. */
+/** PowerShell's `>` writes UTF-16. */
 function decode(bytes: Buffer): string {
-  const mark = bytes.length >= 2 ? bytes.readUInt16BE(0) : 0x2020;
-  const isLittle = mark === 0xfffe || (mark & 0xff) === 0;
-  if (isLittle || mark === 0xfeff || mark >> 8 === 0) {
-    if (bytes.length % 2 !== 0) throw new Error("it looks like UTF-16, but ends in half a character");
-    return (isLittle ? bytes : bytes.swap16()).toString("utf16le");
+  const encoding = (Encoding.detect(bytes, ["UTF16LE", "UTF16BE"]) || "UTF8").replace("UTF", "UTF-");
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch {
+    const line = new TextDecoder(encoding).decode(bytes).split("\ufffd", 1).join().split("\n").length;
+    throw new Error(`line ${line} is neither UTF-8 nor UTF-16; save the file as UTF-8`);
   }
-  const text = bytes.toString();
-  if (isUtf8(bytes)) return text;
-  const line = text.slice(0, text.indexOf("\ufffd")).split("\n").length;
-  throw new Error(`line ${line} is neither UTF-8 nor UTF-16; save the file as UTF-8`);
 }
 
 async function readAll(stream: AsyncIterable<Buffer>): Promise<string> {
