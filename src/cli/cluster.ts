@@ -50,7 +50,7 @@ export function requireNodes(nodes: readonly Node[], selector: string | undefine
 }
 
 /** The pods of the named nodes, or of all, by node. */
-export async function readPods(
+async function readPods(
   client: KubeClient,
   names: readonly string[],
   { finished = false } = {},

@@ -38,7 +38,7 @@ export function note(text: string): void {
   process.stderr.write(`${safe(text)}\n`);
 }
 
-export function printTable(header: readonly string[], rows: readonly (readonly Cell[])[], indent = ""): void {
+export function printTable(header: readonly string[], rows: readonly (readonly Cell[])[]): void {
   const all = [header, ...rows];
   const widths = header.map((_, column) =>
     all.reduce((width, row) => Math.max(width, textOf(row[column] ?? "").length), 0),
@@ -46,7 +46,6 @@ export function printTable(header: readonly string[], rows: readonly (readonly C
   for (const row of all) {
     const last = row.findLastIndex((cell) => cell !== "");
     print(
-      indent,
       ...row.flatMap((cell, column) =>
         column < last ? [cell, " ".repeat((widths[column] ?? 0) - textOf(cell).length + 3)] : [cell],
       ),

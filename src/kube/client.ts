@@ -95,10 +95,6 @@ export class KubeClient {
     }
   }
 
-  close(): void {
-    this.#credentials.close();
-  }
-
   async #send(call: Call, open: () => (chunk: Buffer) => void): Promise<void> {
     const { verb, signal, timeoutMs = DEFAULT_TIMEOUT_MS } = call;
     const { agent, headers } = await this.#credentials.get();

@@ -45,10 +45,6 @@ export class CredentialSource {
       for (const socket of [...(sockets ?? [])]) socket.destroy();
   }
 
-  close(): void {
-    this.#pool?.agent.destroy();
-  }
-
   async #make(): Promise<Credentials> {
     this.#config ??= this.#load();
     const options: RequestOptions = {};

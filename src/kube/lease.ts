@@ -7,7 +7,7 @@ import { microTime } from "./time.ts";
 
 export const LEASE_NAME = "restock";
 export const LEASE_SECONDS = 15;
-export const RETRY_MS = 2000;
+const RETRY_MS = 2000;
 const RENEW_DEADLINE_MS = 10_000;
 const REQUEST_TIMEOUT_MS = 3000;
 

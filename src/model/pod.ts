@@ -106,7 +106,7 @@ interface Demand {
   overhead: RawAmounts | undefined;
 }
 
-export function addAmounts(total: Map<string, number>, amounts: Amounts): Map<string, number> {
+function addAmounts(total: Map<string, number>, amounts: Amounts): Map<string, number> {
   for (const [name, amount] of amounts) total.set(name, (total.get(name) ?? 0) + amount);
   return total;
 }

@@ -16,7 +16,7 @@ export interface Manifest {
   fault(path: Path, message: string): Error;
 }
 
-export const isObject = (value: unknown): value is Fields =>
+const isObject = (value: unknown): value is Fields =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** The API server drops a field that is null, as one that Helm left blank is. */
