@@ -153,7 +153,7 @@ const draDriver = field(
 
 const gate = field(
   z.strictObject({
-    taintKey: field(nameText(), "The key of the NoSchedule taint.", [
+    taintKey: field(nameText(), "The key of the NoSchedule startup taint.", [
       qualifiedName("a taint key"),
       {
         cel: GATE_KEY_PREFIXES.map((prefix) => `self.startsWith('${prefix}')`).join(" || "),
@@ -169,7 +169,7 @@ const gate = field(
       "Open",
     ),
   }),
-  "Keeps a taint on a starting node until all that this policy declares is there. No gate unless given.",
+  "Keeps a startup taint on a starting node until all that this policy declares is there. No gate unless given.",
 );
 
 type Lists = Partial<Record<"advertise" | "devicePlugins" | "waitFor", { name: string }[] | undefined>>;

@@ -28,7 +28,9 @@ export const statusSchema = field(
     observedGeneration: generation(
       "The generation that this status describes; -1 until restock has seen the policy.",
     ).default(-1),
-    matchedNodes: count("Nodes that the selector matches."),
+    matchedNodes: count(
+      "Nodes that the selector matches. Those that are not planned yet count as neither ready, waiting nor down.",
+    ),
     readyNodes: count("Matched nodes that have all that is declared."),
     waitingNodes: count("Matched nodes that are up and lack something."),
     downNodes: count("Matched nodes whose Ready is Unknown, or that are out-of-service."),

@@ -75,7 +75,7 @@ for (const [form, content] of Object.entries({
   });
 }
 
-test("standard input and folders are read, and what is skipped is said aloud", async () => {
+test("standard input and folders are read, and what is skipped gets a warning", async () => {
   const piped = await plan("-", {
     input: `---\n# Source: chart/templates/map.yaml\n${stringify(configMap)}---\n${CLEAN}`,
   });

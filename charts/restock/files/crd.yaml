@@ -284,7 +284,7 @@ spec:
                       default: restock.dev/not-ready
                       type: string
                       maxLength: 317
-                      description: The key of the NoSchedule taint.
+                      description: The key of the NoSchedule startup taint.
                       x-kubernetes-validations:
                         - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
                           message: "must be a taint key: an optional domain and /, then up to 63 letters, digits, '-', '_' or '.'"
@@ -303,7 +303,7 @@ spec:
                         - Open
                         - Hold
                       description: Open lifts the taint anyway. Hold keeps it and sets Stalled.
-                  description: Keeps a taint on a starting node until all that this policy declares is there. No gate unless given.
+                  description: Keeps a startup taint on a starting node until all that this policy declares is there. No gate unless given.
               required:
                 - nodeSelector
               description: What the selected nodes must have.
@@ -326,7 +326,7 @@ spec:
                   type: integer
                   minimum: -2147483648
                   maximum: 2147483647
-                  description: Nodes that the selector matches.
+                  description: Nodes that the selector matches. Those that are not planned yet count as neither ready, waiting nor down.
                 readyNodes:
                   type: integer
                   minimum: -2147483648

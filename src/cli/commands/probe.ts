@@ -92,7 +92,7 @@ async function runProbe(options: ProbeOptions, names: string[]): Promise<ExitCod
 export function addProbe(program: Command): void {
   const command = program
     .command("probe")
-    .description("find out whether device counts are real, by zeroing them and seeing which come back")
+    .description("find stale device counts, by zeroing them and seeing which come back")
     .argument("<node...>", "the nodes to probe")
     .option("--timeout <seconds>", "how long to wait for the kubelet", wholeNumber(1, 3600), 30)
     .addOption(yesOption())

@@ -137,7 +137,7 @@ async function runStatus(options: ReaderOptions, names: string[]): Promise<ExitC
 export function addStatus(program: Command): void {
   const command = program
     .command("status")
-    .description("show what is declared, actual and in use, and why a node waits")
+    .description("show node readiness: what is declared, actual and in use, and why a node waits")
     .argument("[node]", "the node to show (default: all that a policy selects)")
     .addOption(selectorOption())
     .addOption(outputOption());

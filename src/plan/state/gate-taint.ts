@@ -11,7 +11,7 @@ export const isGateTaint = ({ key, effect }: Taint): boolean => effect === "NoSc
 export const carries = (node: Node, key: string): boolean =>
   node.taints.some((taint) => taint.key === key && isGateTaint(taint));
 
-/** The gate taints on a node that no live policy will ever lift. A start-up taint counts only if some policy names it. */
+/** The gate taints on a node that no live policy will ever lift. A startup taint counts only if some policy names it. */
 export function orphanedGateKeys(node: Node, policies: readonly Policy[]): string[] {
   const keys = node.taints.filter(isGateTaint).map(({ key }) => key);
   const hasKey = (key: string) => (policy: ValidPolicy) => policy.spec.gate?.taintKey === key;
