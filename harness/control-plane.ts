@@ -1,6 +1,6 @@
 // A private etcd and kube-apiserver on loopback. It needs no root and reads no kubeconfig but its own.
 import { generateKeyPairSync, randomUUID } from "node:crypto";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
 import { CRDS, connect, POLICIES } from "./api.ts";
@@ -60,20 +60,22 @@ export async function startControlPlane({
   const peerUrl = `http://127.0.0.1:${peerPort}`;
   const asFlags = (settings) => Object.entries(settings).map(([name, value]) => `--${name}=${value}`);
 
-  const etcd = start(
-    etcdProgram,
-    asFlags({
-      "data-dir": file("etcd"),
-      "listen-client-urls": etcdUrl,
-      "advertise-client-urls": etcdUrl,
-      "listen-peer-urls": peerUrl,
-      "initial-advertise-peer-urls": peerUrl,
-      "initial-cluster": `default=${peerUrl}`,
-      "quota-backend-bytes": 8 * 2 ** 30,
-      "unsafe-no-fsync": !durable,
-    }),
-    { log: file("etcd.log") },
-  );
+  const startEtcd = () =>
+    start(
+      etcdProgram,
+      asFlags({
+        "data-dir": file("etcd"),
+        "listen-client-urls": etcdUrl,
+        "advertise-client-urls": etcdUrl,
+        "listen-peer-urls": peerUrl,
+        "initial-advertise-peer-urls": peerUrl,
+        "initial-cluster": `default=${peerUrl}`,
+        "quota-backend-bytes": 8 * 2 ** 30,
+        "unsafe-no-fsync": !durable,
+      }),
+      { log: file("etcd.log") },
+    );
+  let etcd = startEtcd();
   const serverFlags = asFlags({
     "etcd-servers": etcdUrl,
     "bind-address": "127.0.0.1",
@@ -203,6 +205,19 @@ export async function startControlPlane({
       await meanwhile();
       server = await launch();
       server.client.close();
+    },
+
+    /** Gives a function that puts etcd back as it is now, with its revision, as a restore from a snapshot does. */
+    async snapshot() {
+      const copyEtcd = (from, to) =>
+        cluster.restartServer(async () => {
+          await stop(etcd, "SIGTERM");
+          rmSync(file(to), { recursive: true, force: true });
+          cpSync(file(from), file(to), { recursive: true });
+          etcd = startEtcd();
+        });
+      await copyEtcd("etcd", "snapshot");
+      return () => copyEtcd("snapshot", "etcd");
     },
 
     async stop() {

@@ -71,3 +71,5 @@ export const withoutDryRun = (policy: ValidPolicy): ValidPolicy => ({
   ...policy,
   spec: { ...policy.spec, dryRun: false },
 });
+
+export const usesDra = (policy: Policy): boolean => isValid(policy) && (policy.spec.draDrivers ?? []).length > 0;

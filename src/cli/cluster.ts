@@ -1,6 +1,6 @@
 // What the commands read from a cluster.
 
-import { isValid, POLICIES, type Policy, readPolicy } from "../api/policy.ts";
+import { POLICIES, type Policy, readPolicy, usesDra } from "../api/policy.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus, tolerate } from "../kube/errors.ts";
 import { parseJson } from "../kube/json.ts";
@@ -96,7 +96,7 @@ export async function readDevices(
   policies: readonly Policy[],
 ): Promise<(node: Node) => PlanInput["devices"]> {
   const served = await readServed(client);
-  const isNeeded = policies.some((policy) => isValid(policy) && policy.spec.draDrivers?.length);
+  const isNeeded = policies.some(usesDra);
   const slices = isNeeded ? await list(client, { resource: SLICES }, slimSlice).catch(tolerate(404)) : undefined;
   const byNode = slices && groupBy(slices.items, ({ nodeName }) => nodeName);
   return (node) => ({ served, slices: byNode ? (byNode.get(node.name) ?? []) : "unavailable" });

@@ -5,29 +5,35 @@ import type { NodeResult } from "./node/node-result.ts";
 import { summarize } from "./policy-status/summary.ts";
 
 /** These exist at zero, so that an alert or a panel on them has a series to look at. */
-const USUAL_RISKS = ["NodeAffinity", "NodePorts", "TaintToleration"];
+const USUAL_RISKS = ["NodeAffinity", "NodePorts", "TaintToleration", "UnexpectedAdmissionError"];
 const ALERTED_PROBLEMS: readonly Reason[] = ["GateTimedOut", "Contested"];
 
-/** Sets the gauges afresh for a scrape. A standby passes no results, and so adds nothing to a sum over replicas. */
+/**
+ * Sets the gauges afresh for a scrape. A standby passes no results, and so adds nothing to a sum over replicas. A zero
+ * is an all-clear, so a figure that restock cannot know has no series.
+ */
 export function setGauges(
   metrics: Metrics,
   caches: Caches,
   nodeResults: ReadonlyMap<string, NodeResult> | undefined,
 ): void {
-  const { nodes, overdueNodes, gatedNodes, problems, podsAtRisk, lastSync } = metrics;
-  for (const gauge of [nodes, overdueNodes, gatedNodes, problems, podsAtRisk, lastSync]) gauge.reset();
+  const { nodes, overdueNodes, gatedNodes, problems, podsAtRisk, podsWithoutDevice, lastSync } = metrics;
+  for (const gauge of [nodes, overdueNodes, gatedNodes, problems, podsAtRisk, podsWithoutDevice, lastSync])
+    gauge.reset();
   for (const [kind, at] of caches.lastSyncs) lastSync.set({ kind }, at / 1000);
-  if (!nodeResults) return;
+  if (!nodeResults || caches.staleFor(undefined).length > 0) return;
 
+  const { seesPods } = caches;
   for (const [{ name: policy }, summary] of summarize(caches.policies.all, nodeResults, caches.hasDra)) {
     for (const state of ["ready", "waiting", "down"] as const) nodes.set({ policy, state }, summary[state]);
     overdueNodes.set({ policy }, summary.overdue);
     gatedNodes.set({ policy }, summary.gated);
+    if (seesPods) podsWithoutDevice.set({ policy }, summary.reasons.get("PodWithoutDevice") ?? 0);
     for (const reason of [...ALERTED_PROBLEMS, ...summary.reasons.keys()])
       problems.set({ policy, reason }, summary.reasons.get(reason) ?? 0);
   }
   gatedNodes.set({ policy: "" }, 0);
-  for (const reason of USUAL_RISKS) podsAtRisk.set({ reason }, 0);
+  if (seesPods) for (const reason of USUAL_RISKS) podsAtRisk.set({ reason }, 0);
   for (const { risks, orphaned } of nodeResults.values()) {
     if (orphaned) gatedNodes.inc({ policy: "" });
     for (const reason of risks) podsAtRisk.inc({ reason });

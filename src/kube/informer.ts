@@ -1,9 +1,11 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Log } from "../telemetry/log.ts";
 import { backoffMs, pause } from "./backoff.ts";
 import type { KubeClient } from "./client.ts";
 import { ApiError, errorFields, hasStatus } from "./errors.ts";
 import { parseJson, peekVersion } from "./json.ts";
-import { list } from "./list.ts";
+import { isInTheFuture, list } from "./list.ts";
+import { isAtMost } from "./resource-version.ts";
 import { type Query, type Resource, resourceName } from "./resources.ts";
 import { type WatchEvent, watch } from "./watch.ts";
 
@@ -29,9 +31,12 @@ export interface InformerOptions<Raw, T> {
   onState?(): void;
 }
 
-/** Versions are etcd revisions. Should one ever not be a number, the later arrival counts as the newer. */
 const isNotAfter = (a: Pick<Cached, "resourceVersion">, b: Cached): boolean =>
-  Number(a.resourceVersion) <= Number(b.resourceVersion);
+  isAtMost(a.resourceVersion, b.resourceVersion);
+
+const STALE_AFTER_MS = 60_000;
+/** The first watch after a failure is short: its orderly end shows that the cache has caught up. */
+const CATCH_UP_SECONDS = 2;
 
 /** A cache of one kind, kept current by list and watch. It never gives up. */
 export class Informer<Raw extends RawObject, T extends Cached> {
@@ -47,6 +52,10 @@ export class Informer<Raw extends RawObject, T extends Cached> {
   readonly #options: InformerOptions<Raw, T>;
   #items = new Map<string, T>();
   #position: { version: string; resourceVersion: string } | undefined;
+  /** The last attempt failed, and none since has shown that nothing was missed. */
+  #interrupted = false;
+  #stale = false;
+  #staleTimer: NodeJS.Timeout | undefined;
   #attempt = new AbortController();
 
   constructor(client: KubeClient, log: Log, options: InformerOptions<Raw, T>) {
@@ -58,6 +67,15 @@ export class Informer<Raw extends RawObject, T extends Cached> {
 
   get items(): ReadonlyMap<string, T> {
     return this.#items;
+  }
+
+  /** It has not been known to be current for a minute, or has been trying to list for that long. */
+  get isStale(): boolean {
+    return this.#stale;
+  }
+
+  get isCurrent(): boolean {
+    return this.state === "synced" && !this.#interrupted && !this.#stale;
   }
 
   /** Takes an object from the reply to a request, which is usually ahead of the watch. It tells no listener. */
@@ -86,6 +104,7 @@ export class Informer<Raw extends RawObject, T extends Cached> {
 
   async run(stop: AbortSignal): Promise<void> {
     stop.addEventListener("abort", () => this.#attempt.abort());
+    this.#staleTimer = setTimeout(() => stop.aborted || this.#onStale(), STALE_AFTER_MS).unref();
     for (let failures = 0; !stop.aborted; ) {
       this.#attempt = new AbortController();
       const { signal } = this.#attempt;
@@ -110,8 +129,14 @@ export class Informer<Raw extends RawObject, T extends Cached> {
     const wasMissing = this.missing;
     this.missing = hasStatus(error, 404);
     const expired = error instanceof ApiError && error.expired;
-    if (expired || this.missing) this.#position = undefined;
-    if (this.state === "pending" && hasStatus(error, 403, 404)) this.#setState("unavailable");
+    // While the API server is away its etcd may be restored, and then the same versions stand for other changes.
+    const isAway = failures > 1 && !(error instanceof ApiError && error.status < 500);
+    if (expired || this.missing || isAway) this.#position = undefined;
+    this.#interrupted = true;
+    if (this.state === "pending" && hasStatus(error, 403, 404)) {
+      this.state = "unavailable";
+      this.#options.onState?.();
+    }
 
     if (this.missing && this.#options.optional) {
       if (!wasMissing) this.#log.info(`the cluster does not serve ${name}; going on without them`);
@@ -128,10 +153,27 @@ export class Informer<Raw extends RawObject, T extends Cached> {
     return retryMs;
   }
 
-  #setState(state: typeof this.state): void {
-    if (this.state === state) return;
-    this.state = state;
+  #onStale(): void {
+    if (this.#options.optional && this.state === "unavailable") return;
+    this.#stale = true;
+    this.#log.warn(
+      `${resourceName(this)} have not been current for a minute; nothing is lowered or called safe on them`,
+    );
     this.#options.onState?.();
+  }
+
+  #synced(): void {
+    this.lastSync = Date.now();
+    this.#staleTimer?.refresh();
+  }
+
+  #caughtUp(): void {
+    const wasCurrent = this.isCurrent;
+    this.#synced();
+    this.#interrupted = false;
+    this.#stale = false;
+    this.state = "synced";
+    if (!wasCurrent) this.#options.onState?.();
   }
 
   /** The new list is swapped in whole, so a list that fails halfway never looks like deletions. */
@@ -144,30 +186,31 @@ export class Informer<Raw extends RawObject, T extends Cached> {
         const item = slim(raw);
         // Keeping the cached copy of what has not changed stops a relist from doubling the heap.
         const cached = this.#items.get(keyOf(item));
-        return cached?.uid === item.uid && cached.resourceVersion === item.resourceVersion ? cached : item;
+        return cached && isDeepStrictEqual(cached, item) ? cached : item;
       },
     );
     const before = this.#items;
     this.#items = new Map();
     for (const item of items) this.#items.set(keyOf(item), item);
     this.#position = { version, resourceVersion };
-    this.lastSync = Date.now();
     this.missing = false;
     for (const [key, item] of this.#items) if (before.get(key) !== item) onChange(before.get(key), item);
     for (const [key, item] of before) if (!this.#items.has(key)) onChange(item, undefined);
     this.#log.info({ count: items.length }, `listed ${resourceName(this)}`);
-    this.#setState("synced");
+    this.#caughtUp();
   }
 
   async #watch(signal: AbortSignal): Promise<void> {
     const position = this.#position;
     if (!position) return;
     const { resource, query, watchSeconds = 20 } = this.#options;
-    const seconds = Math.round(watchSeconds * (1 + Math.random() / 4));
+    const seconds = this.isCurrent ? Math.round(watchSeconds * (1 + Math.random() / 4)) : CATCH_UP_SECONDS;
     const from = performance.now();
+    let isSilent = true;
     const advance = (resourceVersion = position.resourceVersion) => {
       position.resourceVersion = resourceVersion;
-      this.lastSync = Date.now();
+      isSilent = false;
+      this.#synced();
     };
     const skip = (line: Buffer) => {
       const known = this.#cachedVersionOf(line);
@@ -178,7 +221,17 @@ export class Informer<Raw extends RawObject, T extends Cached> {
       this.#apply(event);
       advance(event.object.metadata.resourceVersion);
     });
-    if (performance.now() - from > seconds * 500) this.lastSync = Date.now();
+    if (performance.now() - from < seconds * 500) return;
+    // A watch from a version that a restored etcd has not reached yet is accepted, and says nothing.
+    if (
+      isSilent &&
+      (await isInTheFuture(this.#client, { resource, signal, version: position.version }, position.resourceVersion))
+    ) {
+      this.#log.warn(
+        `the cluster is behind the cached ${resourceName(this)}, as after a restore of etcd; listing again`,
+      );
+      this.relist();
+    } else this.#caughtUp();
   }
 
   #apply({ type, object }: WatchEvent<Raw>): void {

@@ -2,6 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import type { KubeClient } from "./client.ts";
 import { ApiError, hasStatus } from "./errors.ts";
 import { parseJson, peekContinue, withoutManagedFields } from "./json.ts";
+import { isAtMost } from "./resource-version.ts";
 import { PODS, type Target } from "./resources.ts";
 
 export interface ListOptions extends Target {
@@ -71,4 +72,15 @@ export async function list<Raw, T>(
       else if (!(error instanceof ApiError && error.expired && restarts++ < 2)) throw error;
     }
   }
+}
+
+/** Whether the cluster has yet to reach this resource version. It costs a page of one item. */
+export async function isInTheFuture(
+  client: KubeClient,
+  options: ListOptions,
+  resourceVersion: string,
+): Promise<boolean> {
+  const { metadata } = await client.json<Page<unknown>>({ ...options, verb: "list", query: { limit: "1" } });
+  const current = metadata.resourceVersion ?? "";
+  return current !== resourceVersion && isAtMost(current, resourceVersion);
 }

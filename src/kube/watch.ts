@@ -40,16 +40,19 @@ export async function watch<Raw>(
     if (event.type === "ERROR") throw new ApiError("watch", resourceName(options), event.object);
     onEvent(event);
   };
-  await client.stream({ ...options, verb: "watch", query, timeoutMs: seconds * 1200 }, () => (chunk) => {
-    let start = 0;
-    for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
-      const tail = chunk.subarray(start, end);
-      const line = partial.length > 0 ? Buffer.concat([...partial, tail]) : tail;
-      partial = [];
-      start = end + 1;
-      onLine(line);
-    }
-    if (start < chunk.length) partial.push(chunk.subarray(start));
-  });
+  await client.stream(
+    { ...options, verb: "watch", query, timeoutMs: Math.max(seconds * 1200, seconds * 1000 + 3000) },
+    () => (chunk) => {
+      let start = 0;
+      for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
+        const tail = chunk.subarray(start, end);
+        const line = partial.length > 0 ? Buffer.concat([...partial, tail]) : tail;
+        partial = [];
+        start = end + 1;
+        onLine(line);
+      }
+      if (start < chunk.length) partial.push(chunk.subarray(start));
+    },
+  );
   if (partial.length > 0) throw new Error(`the watch of ${resourceName(options)} ended in the middle of a line`);
 }

@@ -1,10 +1,11 @@
 import { isExtendedName } from "../model/names.ts";
-import { podId } from "../model/pod.ts";
+import { type Pod, podId } from "../model/pod.ts";
 import { formatAmount } from "../model/quantity.ts";
 import { describeRequirement } from "../model/selector.ts";
 import { describeTaint } from "../model/taint.ts";
-import { kubeletMayRestore, type Unmet } from "./placement.ts";
-import type { Cause, Refusal } from "./refusal.ts";
+import { someOf } from "../model/text.ts";
+import { kubeletMayRestore, labelEdits } from "./placement.ts";
+import type { Cause, DeviceRace, Refusal, Shortage } from "./refusal.ts";
 
 /** A command can be run as it is. Advice is for a person to act on. */
 export interface Fix {
@@ -21,20 +22,7 @@ const quoted = (word: string): string => (/^[\w./:=-]+$/.test(word) ? word : `'$
 
 const kubectl = (...words: string[]): Fix => ({ kind: "command", text: ["kubectl", ...words.map(quoted)].join(" ") });
 
-/** A value of the label that meets the requirement; undefined to remove the label. */
-function valueMeeting({ requirement: { operator, values = [] } }: Unmet): string | undefined {
-  const [first = ""] = values;
-  if (operator === "NotIn" || operator === "DoesNotExist") return undefined;
-  if (operator === "Gt" || operator === "Lt") return String(Number(first) + (operator === "Gt" ? 1 : -1));
-  return operator === "Exists" ? "true" : first;
-}
-
-function labelEdit(unmet: Unmet): string {
-  const value = valueMeeting(unmet);
-  return value === undefined ? `${unmet.requirement.key}-` : `${unmet.requirement.key}=${value}`;
-}
-
-function explainPlacement(node: string, unmet: readonly Unmet[]): Explained {
+function explainPlacement(node: string, { unmet, costs }: Extract<Cause, { kind: "placement" }>): Explained {
   if (unmet.length === 0)
     return ["its node affinity matches no node", advice("recreate the pod with an affinity that can be met")];
   const facts = unmet.map(({ requirement, actual }) => {
@@ -43,23 +31,46 @@ function explainPlacement(node: string, unmet: readonly Unmet[]): Explained {
   });
   if (unmet.every(kubeletMayRestore)) facts.push("the kubelet may write that label back in time");
   if (unmet.some(({ isField }) => isField)) return [facts.join("; "), advice("move the pod to the node it names")];
-  const overwrite = unmet.some((item) => item.actual !== undefined && valueMeeting(item) !== undefined);
-  return [
-    facts.join("; "),
-    kubectl("label", "node", node, ...new Set(unmet.map(labelEdit)), ...(overwrite ? ["--overwrite"] : [])),
-  ];
+  const edits = [...labelEdits(unmet)];
+  const words = edits.map(([key, value]) => (value === undefined ? `${key}-` : `${key}=${value}`));
+  if (costs.length > 0) {
+    const cost = `the label edit ${words.join(" ")} would cost ${someOf(costs.map(podId), 5)}`;
+    return [facts.join("; "), advice(`move the pod first; ${cost}`)];
+  }
+  const overwrite = unmet.some(
+    ({ actual, requirement }) => actual !== undefined && labelEdits(unmet).get(requirement.key) !== undefined,
+  );
+  return [facts.join("; "), kubectl("label", "node", node, ...words, ...(overwrite ? ["--overwrite"] : []))];
 }
 
-function explainShortage({
-  name,
-  requested,
-  allocatable,
-  used,
-  doubt,
-}: Extract<Cause, { kind: "resource" }>): Explained {
+function explainRace(node: string, { name, container, why }: DeviceRace): Explained {
+  const race = "is refused if the kubelet admits it before the device plugin is back";
+  const itsContainer = (what: string) => `its container ${container} asked for ${name} and ${what}, so the pod ${race}`;
+  const fact = {
+    waiting: `it is still waiting for ${name}, and ${race}`,
+    finished: itsContainer("has finished"),
+    restarted: itsContainer("has restarted, which this kubelet may mistake for stopped"),
+    "crash-looping": itsContainer("keeps stopping"),
+    reboot: `it holds ${name}, and ${race}`,
+    "plugin-is-a-pod": `it holds ${name}, whose plugin runs as a pod on this node, and so starts only after the kubelet has refused this one`,
+    reimage: `it holds ${name}, which a reimage takes away: it is refused if the value is zeroed in time, and otherwise starts without its device`,
+  }[why];
+  return [fact, kubectl("drain", node, "--ignore-daemonsets")];
+}
+
+function explainMissingDevice(pod: Pod, name: string, holder: Pod): Explained {
+  const fact =
+    holder === pod
+      ? `it may be running without its ${name}, so the kubelet has none set aside for it`
+      : `${podId(holder)} may be running without its ${name}, and if it is admitted first it takes this pod's share`;
+  return [fact, advice(`see whether ${podId(holder)} has its device, and if not, recreate it once the plugin is back`)];
+}
+
+function explainShortage({ name, requested, allocatable, used, doubt, afterEvictions }: Shortage): Explained {
   const show = (amount: number) => formatAmount(name, amount);
   const rivals = doubt === "order" ? "pods as old or older" : "older pods";
-  const others = used > 0 ? `, of which ${rivals} take ${show(used)}` : "";
+  const others =
+    used > 0 ? `, of which ${rivals}${afterEvictions ? " that it cannot evict" : ""} take ${show(used)}` : "";
   const fact = `it requests ${show(requested)} of ${name}, and the node has ${show(allocatable)} allocatable${others}`;
   const caveat = {
     order: "; the kubelet's order decides which is refused",
@@ -72,12 +83,12 @@ function explainShortage({
   return [fact + caveat, advice(`${raise}, or move the pod first`)];
 }
 
-function explainCause(node: string, cause: Cause): Explained {
+function explainCause(node: string, { pod, cause }: Refusal): Explained {
   switch (cause.kind) {
     case "resource":
       return explainShortage(cause);
     case "placement":
-      return explainPlacement(node, cause.unmet);
+      return explainPlacement(node, cause);
     case "port":
       return [
         `host port ${cause.port.port}/${cause.port.protocol} is also taken by ${podId(cause.holder)}`,
@@ -85,17 +96,15 @@ function explainCause(node: string, cause: Cause): Explained {
       ];
     case "taint":
       return [
-        `it does not tolerate the taint ${describeTaint(cause.taint)}`,
+        cause.needsFeatureGate
+          ? `it tolerates the taint ${describeTaint(cause.taint)} only if the kubelet has the feature gate TaintTolerationComparisonOperators`
+          : `it does not tolerate the taint ${describeTaint(cause.taint)}`,
         kubectl("taint", "node", node, `${cause.taint.key}:NoExecute-`),
       ];
-    case "device": {
-      const fact = {
-        restart: `it is still waiting for ${cause.name}, and is refused if the kubelet admits it before the device plugin is back`,
-        reboot: `it holds ${cause.name}, and is refused if the kubelet admits it before the device plugin is back`,
-        reimage: `it holds ${cause.name}, which a reimage takes away: it is refused if the value is zeroed in time, and otherwise starts without its device`,
-      }[cause.event];
-      return [fact, kubectl("drain", node, "--ignore-daemonsets")];
-    }
+    case "device":
+      return explainRace(node, cause);
+    case "no-device":
+      return explainMissingDevice(pod, cause.name, cause.holder);
     case "preemption":
       return [
         `the critical pod ${podId(cause.by)} does not fit in ${cause.name}, and the kubelet may evict this one for it`,
@@ -105,8 +114,9 @@ function explainCause(node: string, cause: Cause): Explained {
 }
 
 /** What is wrong and how to fix it, as a command where there is one. */
-export function explain(node: string, { pod, cause }: Refusal): { fact: string; fix: Fix; message: string } {
-  const [why, fix] = explainCause(node, cause);
+export function explain(node: string, refusal: Refusal): { fact: string; fix: Fix; message: string } {
+  const [why, fix] = explainCause(node, refusal);
+  const { pod } = refusal;
   const fact = pod.hasOwner || pod.static ? why : `${why}; it has no owner, so nothing will recreate it`;
   return { fact, fix, message: `${fact}. Cure: ${fix.text}` };
 }

@@ -1,6 +1,7 @@
 import { own } from "../model/collections.ts";
 import type { Node } from "../model/node.ts";
-import type { AffinityTerm, Placement } from "../model/pod.ts";
+import type { Placement } from "../model/pod.ts";
+import type { AffinityTerm } from "../model/raw-pod.ts";
 import { meets, type Requirement } from "../model/selector.ts";
 
 export interface Unmet {
@@ -56,4 +57,27 @@ export function unmetPlacement({ nodeSelector, affinity }: Placement, node: Node
     unmet.push(...closest);
   }
   return unmet.length > 0 ? unmet : undefined;
+}
+
+/** A value of the label that meets the requirement; undefined to remove the label. */
+function valueMeeting({ requirement: { operator, values = [] } }: Unmet): string | undefined {
+  const [first = ""] = values;
+  if (operator === "NotIn" || operator === "DoesNotExist") return undefined;
+  if (operator === "Gt" || operator === "Lt") return String(Number(first) + (operator === "Gt" ? 1 : -1));
+  return operator === "Exists" ? "true" : first;
+}
+
+/** Label to new value; undefined removes it. */
+export type LabelEdits = ReadonlyMap<string, string | undefined>;
+
+export const labelEdits = (unmet: readonly Unmet[]): LabelEdits =>
+  new Map(unmet.filter(({ isField }) => !isField).map((each) => [each.requirement.key, valueMeeting(each)]));
+
+/** Whether these edits would stand between a pod and the node. */
+export function isUnsuitedBy(edits: LabelEdits, pod: Placement, node: Node): boolean {
+  const entries = [...Object.entries(node.labels).filter(([key]) => !edits.has(key)), ...edits];
+  const labels = Object.fromEntries(entries.flatMap(([key, value]) => (value === undefined ? [] : [[key, value]])));
+  const unmet = unmetPlacement(pod, { ...node, labels });
+  if (!unmet) return false;
+  return !unmetPlacement(pod, node) || unmet.some(({ requirement }) => edits.has(requirement.key));
 }

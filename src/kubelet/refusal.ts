@@ -8,12 +8,34 @@ export type NodeEvent = (typeof NODE_EVENTS)[number];
 /** Who writes an extended resource. It decides whether a low value is fatal (`advertised`) or harmless (`plugin`). */
 export type ResourceWriter = "advertised" | "plugin" | "unknown";
 
+export interface Shortage {
+  readonly kind: "resource";
+  readonly name: string;
+  readonly requested: number;
+  readonly allocatable: number;
+  readonly used: number;
+  readonly doubt: "order" | "writer" | undefined;
+  /** The pod is critical, and `used` is what remains after every eviction that the kubelet may make for it. */
+  readonly afterEvictions: boolean;
+}
+
+/** The kubelet has to ask the plugin for a container's device, and the plugin may not be back yet. */
+export interface DeviceRace {
+  readonly kind: "device";
+  readonly name: string;
+  readonly container: string;
+  readonly why: "waiting" | "finished" | "restarted" | "crash-looping" | "reboot" | "plugin-is-a-pod" | "reimage";
+}
+
 export type Cause =
-  | { kind: "resource"; name: string; requested: number; allocatable: number; used: number; doubt?: "order" | "writer" }
-  | { kind: "placement"; unmet: readonly Unmet[] }
+  | Shortage
+  | DeviceRace
+  /** `holder` has no device, so none is set aside for it. It is the pod itself, or one that would take this pod's. */
+  | { kind: "no-device"; name: string; holder: Pod }
+  /** `costs` are the other pods that the label edit which would save this one does not suit. */
+  | { kind: "placement"; unmet: readonly Unmet[]; costs: readonly Pod[] }
   | { kind: "port"; port: HostPort; holder: Pod }
-  | { kind: "taint"; taint: Taint }
-  | { kind: "device"; name: string; event: NodeEvent }
+  | { kind: "taint"; taint: Taint; needsFeatureGate: boolean }
   | { kind: "preemption"; name: string; by: Pod };
 
 export interface Refusal {
@@ -23,10 +45,20 @@ export interface Refusal {
   readonly cause: Cause;
 }
 
+export type Finding = Omit<Refusal, "pod">;
+
+/** Whether some pod is sure to be lost. Where only the order among pods is in doubt, one of them still is. */
+export function costsAPod({ certainty, cause }: Refusal): boolean {
+  if (cause.kind === "resource") return cause.doubt !== "writer";
+  return certainty === "certain" || cause.kind === "port" || cause.kind === "preemption";
+}
+
 /** The `status.reason` that the kubelet would give the pod. */
 export function reasonOf(cause: Cause): string {
   switch (cause.kind) {
     case "resource":
+      return cause.afterEvictions ? "UnexpectedAdmissionError" : `OutOf${cause.name}`;
+    case "no-device":
       return `OutOf${cause.name}`;
     case "placement":
       return "NodeAffinity";
@@ -35,13 +67,13 @@ export function reasonOf(cause: Cause): string {
     case "taint":
       return "TaintToleration";
     case "device":
-      return cause.event === "reimage" ? `OutOf${cause.name}` : "UnexpectedAdmissionError";
+      return cause.why === "reimage" ? `OutOf${cause.name}` : "UnexpectedAdmissionError";
     case "preemption":
       return "Preempting";
   }
 }
 
 const REFUSED =
-  /^(OutOf.+|NodeAffinity|NodePorts|TaintToleration|UnexpectedAdmissionError|TopologyAffinityError|SMTAlignmentError|Preempting)$/;
+  /^(OutOf.+|NodeAffinity|NodePorts|TaintToleration|UnexpectedAdmissionError|TopologyAffinityError|SMTAlignmentError|Preempting|PodFeatureUnsupported)$/;
 
 export const wasRefused = (pod: Pod): boolean => pod.stage === "finished" && REFUSED.test(pod.reason ?? "");

@@ -4,6 +4,7 @@ import { interner, memoized, sharedText } from "./memo.ts";
 import { isNativeName } from "./names.ts";
 import { type Amounts, parseAmounts, type RawAmounts } from "./quantity.ts";
 import type { Taint } from "./taint.ts";
+import { parseTime } from "./time.ts";
 
 export const RESOURCES_READY = "ExtendedResourcesReady";
 export const RESTART_SAFE = "KubeletRestartSafe";
@@ -38,7 +39,7 @@ export interface RawNode {
     capacity?: RawAmounts;
     allocatable?: RawAmounts;
     conditions?: Condition[];
-    nodeInfo?: { bootID?: string; machineID?: string; systemUUID?: string };
+    nodeInfo?: { bootID?: string; machineID?: string; systemUUID?: string; kubeletVersion?: string };
   };
 }
 
@@ -55,6 +56,7 @@ export interface Node {
   readonly allocatable: Amounts;
   /** `bootID/machineID/systemUUID`; any part may be empty. */
   readonly boot: string;
+  readonly kubeletVersion: string;
   readonly ready: string | undefined;
   /** restock's own conditions only. */
   readonly conditions: readonly Condition[];
@@ -82,19 +84,20 @@ function kubeletWrote(entries: readonly ManagedFields[], capacity: Amounts): str
 export function slimNode({ metadata, spec, status }: RawNode): Node {
   const conditions = status?.conditions ?? [];
   const ready = conditions.find(({ type }) => type === "Ready");
-  const { bootID = "", machineID = "", systemUUID = "" } = status?.nodeInfo ?? {};
+  const { bootID = "", machineID = "", systemUUID = "", kubeletVersion = "" } = status?.nodeInfo ?? {};
   const capacity = sharedAmounts(status?.capacity ?? {});
   return {
     name: metadata.name,
     uid: metadata.uid ?? "",
     resourceVersion: metadata.resourceVersion ?? "",
-    createdAt: Date.parse(metadata.creationTimestamp ?? "") || 0,
+    createdAt: parseTime(metadata.creationTimestamp) ?? 0,
     labels: metadata.labels ?? {},
     annotations: metadata.annotations ?? {},
     taints: sharedTaints(spec?.taints ?? []),
     capacity,
     allocatable: sharedAmounts(status?.allocatable ?? {}),
     boot: [bootID, machineID, systemUUID].map((part) => part.replaceAll("/", "_")).join("/"),
+    kubeletVersion: sharedText(kubeletVersion),
     ready: ready?.status,
     conditions: conditions
       .filter(({ type }) => type === RESOURCES_READY || type === RESTART_SAFE)

@@ -5,3 +5,5 @@ export function earliest(times: readonly (number | undefined)[], now: number): n
   const future = times.filter((at): at is number => at !== undefined && at > now);
   return future.length > 0 ? Math.min(...future) : undefined;
 }
+
+export const parseTime = (text: string | null | undefined): number | undefined => Date.parse(text ?? "") || undefined;

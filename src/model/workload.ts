@@ -1,5 +1,6 @@
 import type { Strings } from "./collections.ts";
-import { type Placement, placementOf, type RawPodSpec } from "./pod.ts";
+import { type Placement, placementOf } from "./pod.ts";
+import type { RawPodSpec } from "./raw-pod.ts";
 
 export interface RawWorkload {
   metadata: { name: string; namespace?: string; annotations?: Strings };

@@ -18,7 +18,7 @@ export interface Contest {
 
 export interface PlanInput {
   readonly node: Node;
-  /** The node's pods. `pending`: not listed yet. `off`: not watched at all. */
+  /** The node's pods. `pending`: not listed yet, or the watch is interrupted. `off`: not watched at all. */
   readonly pods: readonly Pod[] | "pending" | "off";
   readonly devices: {
     /** The extended names that DeviceClasses serve. */
@@ -29,6 +29,8 @@ export interface PlanInput {
   readonly policies: readonly Policy[];
   /** The cluster may have more policies than were given, so what the record credits to any other stays as it is. */
   readonly hasUnseenPolicies?: boolean;
+  /** The caches that have not been current for a minute. Nothing is lowered or called safe on them. */
+  readonly staleKinds?: readonly string[];
   readonly contests?: readonly Contest[];
   readonly now: number;
 }

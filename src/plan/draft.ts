@@ -7,6 +7,7 @@ import { type Change, mergeChanges, type TaintChange, withChanges } from "./chan
 import type { Context } from "./context.ts";
 import type { Problem } from "./problem.ts";
 import { isNewBoot } from "./state/boot.ts";
+import type { MissingDevice } from "./state/missing-devices.ts";
 import type { Readiness } from "./state/readiness.ts";
 import type { PolicyRecord, State } from "./state/record.ts";
 import type { PolicyResult } from "./steps/policy-result.ts";
@@ -42,6 +43,7 @@ export interface Draft {
   /** A gate opens because of ResourceSlices, so they must not come from a cache. */
   readonly needsFreshSlices: boolean;
   readonly atRisk: readonly Refusal[];
+  readonly withoutDevice: readonly MissingDevice[];
   readonly results: readonly PolicyResult[];
 }
 
@@ -75,6 +77,7 @@ export const firstDraft = (context: Context): Draft => ({
   gateWaits: [],
   needsFreshSlices: false,
   atRisk: [],
+  withoutDevice: [],
   results: [],
 });
 

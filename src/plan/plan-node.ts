@@ -29,7 +29,9 @@ const STEPS: readonly Step[] = [
   policyResult,
 ];
 
-export interface Plan extends Writes, Pick<Draft, "events" | "gateWaits" | "results" | "atRisk" | "needsFreshSlices"> {
+export interface Plan
+  extends Writes,
+    Pick<Draft, "events" | "gateWaits" | "results" | "atRisk" | "withoutDevice" | "needsFreshSlices"> {
   /** It takes something off the node, so the policies must not come from a cache that is behind. */
   readonly needsFreshPolicies: boolean;
   /** When time alone could change the plan. */
@@ -45,7 +47,7 @@ const removesSomething = ({ changes, taintChanges, results }: Draft, annotations
 function runSteps(context: Context): Plan {
   const { node, record, ownership, now } = context;
   const draft = STEPS.reduce((soFar, step) => step(context, soFar), firstDraft(context));
-  const { changes, taintChanges, events, gateWaits, results, atRisk, needsFreshSlices } = draft;
+  const { changes, taintChanges, events, gateWaits, results, atRisk, withoutDevice, needsFreshSlices } = draft;
   const boot = ownership.live.length > 0 ? nextBoot(record.boot, node.boot) : record.boot;
   const annotations = changedAnnotations(node, recordAnnotations(draft.state, boot));
   return {
@@ -59,6 +61,7 @@ function runSteps(context: Context): Plan {
     gateWaits,
     results,
     atRisk,
+    withoutDevice,
     needsFreshSlices,
     needsFreshPolicies: removesSomething(draft, annotations),
     wakeAt: earliest(draft.wakes, now),

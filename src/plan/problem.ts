@@ -7,6 +7,7 @@ export const REASONS = [
   "Contested",
   "InvalidValue",
   "WriteFailed",
+  "PodWithoutDevice",
   "MissingLabel",
   "MissingInput",
   "ResourceMissing",

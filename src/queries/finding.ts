@@ -10,4 +10,4 @@ export const findingOf = (node: string, refusal: Refusal) => ({
   message: explain(node, refusal).message,
 });
 
-export type Finding = ReturnType<typeof findingOf>;
+export type ShownFinding = ReturnType<typeof findingOf>;

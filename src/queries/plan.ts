@@ -1,15 +1,16 @@
 // What applying some policies would do to one node, for `restock plan`.
 
 import { livePoliciesOf, type ValidPolicy } from "../api/policy.ts";
+import { costsAPod } from "../kubelet/refusal.ts";
 import { sortedSet } from "../model/collections.ts";
 import { isWrittenByAnother } from "../model/node.ts";
 import { hasStarted, type Pod, podId } from "../model/pod.ts";
 import type { DaemonSet } from "../model/workload.ts";
 import { contextOf, type PlanInput } from "../plan/context.ts";
 import { planNode } from "../plan/plan-node.ts";
+import { podsAtRisk } from "../plan/state/at-risk.ts";
 import { isExact } from "../plan/state/ownership.ts";
-import { podsAtRisk } from "../plan/steps/restart-safety.ts";
-import { type Finding, findingOf } from "./finding.ts";
+import { findingOf, type ShownFinding } from "./finding.ts";
 import { keptOff } from "./kept-off.ts";
 
 type Input = PlanInput & { readonly pods: readonly Pod[] };
@@ -36,21 +37,25 @@ export function plan(before: Input, applied: readonly ValidPolicy[], daemonSets:
   const planned = planNode(after);
   const results = planned.results.filter(({ policy }) => applied.includes(policy));
 
+  // A policy can only take room from a pod. That a device may be lost in a restart is none of its doing.
+  const losses = planned.atRisk.filter(costsAPod);
   const alreadyAtRisk = new Set(
-    planned.atRisk.length > 0 ? podsAtRisk(contextOf(before)).map(({ pod }) => podId(pod)) : [],
+    losses.length > 0
+      ? podsAtRisk(contextOf(before))
+          .filter(costsAPod)
+          .map(({ pod }) => podId(pod))
+      : [],
   );
   const handPatched = mislisted(after, applied);
   const danger = (name: string) =>
     `${name} was not written by the kubelet, so nothing would bring it back after a strip; list it under advertise or waitFor`;
-  const newlyAtRisk: Finding[] = [
-    ...planned.atRisk
-      .filter(({ pod }) => !alreadyAtRisk.has(podId(pod)))
-      .map((refusal) => findingOf(node.name, refusal)),
+  const newlyAtRisk: ShownFinding[] = [
+    ...losses.filter(({ pod }) => !alreadyAtRisk.has(podId(pod))).map((refusal) => findingOf(node.name, refusal)),
     ...handPatched.flatMap((resource) =>
       pods
         .filter((pod) => hasStarted(pod) && pod.requests.has(resource))
         .map(
-          ({ namespace, name }): Finding => ({
+          ({ namespace, name }): ShownFinding => ({
             namespace,
             name,
             reason: `OutOf${resource}`,

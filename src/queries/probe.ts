@@ -1,7 +1,7 @@
 import { isOutOfService, isPaused, type Node } from "../model/node.ts";
 import { type Change, changeOf, isPositive, showValue, type Value, valueOn } from "../plan/change.ts";
 import { contextOf, type PlanInput } from "../plan/context.ts";
-import { isStrippable } from "../plan/steps/strip.ts";
+import { isStrippable } from "../plan/state/ownership.ts";
 
 /** The zeroes that a strip would write at a new boot, for the names that have a value to test. */
 export function probe(input: PlanInput): Change[] {

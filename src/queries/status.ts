@@ -11,11 +11,12 @@ import type { DaemonSet } from "../model/workload.ts";
 import { describeChange, describeTaintChange, showValue, valueOn } from "../plan/change.ts";
 import { type Context, contextOf, type PlanInput } from "../plan/context.ts";
 import { planNode } from "../plan/plan-node.ts";
+import { podsAtRisk, restartSafetyOf } from "../plan/state/at-risk.ts";
 import { carries, orphanedGateKeys } from "../plan/state/gate-taint.ts";
+import { describeMissingDevice, missingDevices, namedPods } from "../plan/state/missing-devices.ts";
 import { type ResourceCheck, resourceChecksOf } from "../plan/state/readiness.ts";
 import { policyRecordOf } from "../plan/state/record.ts";
 import { timesOutAt } from "../plan/steps/gate.ts";
-import { podsAtRisk } from "../plan/steps/restart-safety.ts";
 import { findingOf } from "./finding.ts";
 import { keptOff } from "./kept-off.ts";
 
@@ -45,9 +46,12 @@ function resourceRow(
 
 const timeOrNull = (at: number | undefined) => (at === undefined ? null : timestamp(at));
 
-function stateOf({ node, ownership }: Context, isWaiting: boolean): "down" | "waiting" | "ready" | "unmanaged" {
+type NodeState = "down" | "waiting" | "degraded" | "ready" | "unmanaged";
+
+function stateOf({ node, ownership }: Context, isWaiting: boolean, isDegraded: boolean): NodeState {
   if (isDown(node)) return "down";
   if (isWaiting) return "waiting";
+  if (isDegraded) return "degraded";
   return ownership.live.length > 0 ? "ready" : "unmanaged";
 }
 
@@ -81,11 +85,13 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
     })),
   ].map((gate) => ({ ...gate, keptOff: keptOff(daemonSets, node, gate.key) }));
 
+  const atRisk = isDown(node) ? [] : podsAtRisk(context);
+  const withoutDevice = namedPods(missingDevices(context).missing);
   const condition = conditionOf(node, RESOURCES_READY);
   const isWaiting = gates.length > 0 || resources.some(({ missing }) => missing);
   return {
     name: node.name,
-    state: stateOf(context, isWaiting),
+    state: stateOf(context, isWaiting, withoutDevice.length > 0),
     missingSince: (condition?.status === "False" && condition.lastTransitionTime) || null,
     paused: isPaused(node),
     policies: ownership.live.map(({ name }) => name),
@@ -101,7 +107,16 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
         problems.filter(({ reason }) => reason === "Shrinking" || reason === "Paused").map(({ message }) => message),
       ),
     ),
-    podsAtRisk: isDown(node) ? [] : podsAtRisk(context).map((refusal) => findingOf(node.name, refusal)),
+    podsAtRisk: atRisk.map((refusal) => findingOf(node.name, refusal)),
+    restartSafe: isDown(node) ? "Unknown" : restartSafetyOf(atRisk),
+    podsWithoutDevice: withoutDevice.map((found) => ({
+      namespace: found.pod.namespace,
+      name: found.pod.name,
+      container: found.container,
+      resource: found.resource,
+      certainty: found.certainty,
+      message: describeMissingDevice(found),
+    })),
     refusedPods: pods.filter(wasRefused).map(({ namespace, name, reason }) => ({ namespace, name, reason })),
   };
 }

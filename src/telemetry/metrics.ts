@@ -39,8 +39,13 @@ export function createMetrics() {
     problems: gauge("restock_problems", "Problems that a policy has, by reason.", "policy", "reason"),
     podsAtRisk: gauge(
       "restock_pods_at_risk",
-      "Running pods that a kubelet restart would refuse, by the kubelet's reason.",
+      "Running pods that a kubelet restart would or might refuse, by the kubelet's reason.",
       "reason",
+    ),
+    podsWithoutDevice: gauge(
+      "restock_pods_without_device",
+      "Pods that run, or may run, without a device that the policy lists.",
+      "policy",
     ),
     changes: counter(
       "restock_changes_total",

@@ -123,5 +123,21 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, reason: NodeAffinity }
             exp_annotations:
-              summary: "Running pods that a kubelet restart would kill with NodeAffinity: 3."
+              summary: "Running pods that a kubelet restart would or might kill with NodeAffinity: 3."
               runbook: docs/operations.md#restockpodsatrisk
+
+  - name: a pod that is named for a moment, then two that stay
+    interval: 1m
+    input_series:
+      - series: 'restock_pods_without_device{policy="gpu", job="restock", namespace="restock"}'
+        values: 0 1 0x3 2x10
+    alert_rule_test:
+      - { alertname: RestockPodsWithoutDevice, eval_time: 1m, exp_alerts: [] }
+      - { alertname: RestockPodsWithoutDevice, eval_time: 4m, exp_alerts: [] }
+      - alertname: RestockPodsWithoutDevice
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: gpu }
+            exp_annotations:
+              summary: "Pods that run, or may run, without a device of the policy gpu: 2."
+              runbook: docs/operations.md#restockpodswithoutdevice

@@ -10,10 +10,10 @@ import { planNode } from "../../src/plan/plan-node.ts";
 export const NOW = Date.parse("2026-06-01T12:00:00Z");
 export const SECOND = 1000;
 
-const stamp = (at) => new Date(at).toISOString();
+export const stamp = (at) => new Date(at).toISOString();
 
 /** A node that is a day old, on which the kubelet wrote every resource but those in `byHand`. */
-export function rawNode({ ageSeconds = 86_400, byHand = [], ...options } = {}) {
+export function rawNode({ ageSeconds = 86_400, byHand = [], kubeletVersion = "v1.34.3", ...options } = {}) {
   const node = nodeObject("n", { bootID: "first", ...options });
   const fields = Object.keys(node.status.capacity)
     .filter((name) => !byHand.includes(name))
@@ -27,6 +27,7 @@ export function rawNode({ ageSeconds = 86_400, byHand = [], ...options } = {}) {
   ];
   return {
     ...node,
+    status: { ...node.status, nodeInfo: { ...node.status.nodeInfo, kubeletVersion } },
     metadata: { ...node.metadata, creationTimestamp: stamp(NOW - ageSeconds * SECOND), managedFields },
   };
 }
@@ -93,3 +94,23 @@ export const rebooted = (node, bootID = "second") => withStatus(node, { nodeInfo
 export const withReady = (node, status) => withStatus(node, { conditions: [readyCondition(status)] });
 export const settled = (options, ...policies) => reconcile(rawNode(options), policies).node;
 export const NOTHING = [undefined, undefined];
+
+/** A container's status. It started `second` seconds after NOW; `state` is running, exited or backoff. */
+export function shown(name, second, { state = "running", restartCount = 0, devices = [], exitCode = 0 } = {}) {
+  const run = { startedAt: stamp(NOW + second * SECOND) };
+  const states = {
+    running: { state: { running: run } },
+    exited: { state: { terminated: { ...run, exitCode } } },
+    backoff: { state: { waiting: {} }, lastState: { terminated: { ...run, exitCode: 1 } } },
+  };
+  return { name, restartCount, allocatedResourcesStatus: devices.map((each) => ({ name: each })), ...states[state] };
+}
+
+/** A running pod, an hour old, whose one container asks for a GPU. */
+export const gpuPod = (name, status, { second = -3600, ...more } = {}) =>
+  pod(name, {
+    second,
+    requests: { [GPU]: 1 },
+    status: { phase: "Running", startTime: stamp(NOW + second * SECOND), containerStatuses: [status] },
+    ...more,
+  });

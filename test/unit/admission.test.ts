@@ -1,15 +1,43 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { requiring } from "../../harness/objects.ts";
-import { refusals } from "../../src/kubelet/admission.ts";
+import { container, DONGLE, GPU, requiring } from "../../harness/objects.ts";
 import { explain } from "../../src/kubelet/explain.ts";
 import { reasonOf } from "../../src/kubelet/refusal.ts";
+import { rulesOf } from "../../src/kubelet/versions.ts";
 import { slimNode } from "../../src/model/node.ts";
-import { pod, rawNode } from "../support/planning.ts";
+import { preflight, unchecked } from "../../src/queries/preflight.ts";
+import { gpuPod, inputFor, pod, rawNode, shown } from "../support/planning.ts";
 
-const judge = (pods, options = {}) =>
-  refusals({ node: slimNode(rawNode(options)), event: "restart", writerOf: () => "plugin" }, pods);
+const judge = (pods, { event = "restart", ...options } = {}) =>
+  preflight(
+    inputFor(rawNode({ resources: { [GPU]: 2, [DONGLE]: 1 }, byHand: [DONGLE], ...options }), [], { pods }),
+    event,
+  ).refusals;
 const cores = (name, second, cpu, more = {}) => pod(name, { second, requests: { cpu }, ...more });
+const CLUSTER_CRITICAL = { priority: 2e9 };
+const NODE_CRITICAL = { priority: 2e9 + 1000 };
+const on = (kubeletVersion, more = {}) => ({ kubeletVersion, ...more });
+const withInit = (name, init, status = {}) =>
+  pod(name, { initContainers: [init], status: { phase: "Running", ...status } });
+const sidecar = (requests, more = {}) => container("side", requests, { restartPolicy: "Always", ...more });
+const PORT = { ports: [{ containerPort: 80, hostPort: 80 }] };
+const sidecarOnPort = [
+  pod("a", { second: -1, containers: [container("main", {}, PORT)] }),
+  withInit("b", sidecar({}, PORT)),
+];
+const pluginPod = (more = {}) =>
+  pod("plugin", { volumes: [{ hostPath: { path: "/var/lib/kubelet/device-plugins" } }], ...more });
+const running = gpuPod("a", shown("main", -3000));
+const restarted = (second, restartCount) => gpuPod("a", shown("main", second, { restartCount }));
+const draServed = pod("a", {
+  requests: { [GPU]: 1 },
+  status: { phase: "Running", extendedResourceClaimStatus: { requestMappings: [{ resourceName: GPU }] } },
+});
+const podLevel = pod("a", {
+  resources: { requests: { cpu: "7" } },
+  status: { phase: "Running", allocatedResources: { cpu: "1" } },
+});
+const RACE = "a UnexpectedAdmissionError possible";
 const mirror = { metadata: { annotations: { "kubernetes.io/config.mirror": "x" } } };
 
 // What the real kubelet can be made to show is in test/kubelet/preflight.test.ts. The node has 8 cores.
@@ -50,8 +78,122 @@ for (const [story, pods, expected, options] of [
   ["an empty affinity term matches no node", [pod("a", { affinity: requiring({}) })], ["a NodeAffinity certain"]],
   [
     "a pod that has yet to get its device may not",
-    [pod("a", { requests: { "a.io/b": 1 }, status: { phase: "Pending" } })],
-    ["a UnexpectedAdmissionError possible"],
+    [pod("a", { requests: { [GPU]: 1 }, status: { phase: "Pending" } })],
+    [RACE],
+  ],
+  ["a plain running pod keeps its device", [running], []],
+  [
+    "a running sidecar keeps its device",
+    [withInit("a", sidecar({ [GPU]: 1 }), { initContainerStatuses: [shown("side", 0)] })],
+    [],
+  ],
+  [
+    "a finished init container asks for its device again",
+    [
+      withInit("a", container("init", { [GPU]: 1 }), {
+        initContainerStatuses: [shown("init", 0, { state: "exited" })],
+      }),
+    ],
+    [RACE],
+  ],
+  [
+    "a finished init container that held an advertised resource does not",
+    [withInit("a", container("init", { [DONGLE]: 1 }))],
+    [],
+  ],
+  ["a container that has exited asks again", [gpuPod("a", shown("main", 0, { state: "exited" }))], [RACE]],
+  ["a container in backoff asks again", [gpuPod("a", shown("main", 0, { state: "backoff" }))], [RACE], on("v1.36.0")],
+  ["an older kubelet may mistake a restarted container for stopped", [restarted(-3000, 1)], [RACE], on("v1.35.3")],
+  ["a newer one does not", [restarted(-10, 1)], [], on("v1.34.7-eks-1")],
+  ["a container that keeps stopping is at risk while it runs", [restarted(-10, 2)], [RACE], on("v1.36.0")],
+  ["until it has run for two minutes", [restarted(-120, 2)], [], on("v1.36.0")],
+  ["a reboot races a plugin on the host", [running], [RACE], { event: "reboot" }],
+  ["a reboot races a plugin in a static pod", [running, pluginPod(mirror)], [RACE], { event: "reboot" }],
+  [
+    "a plugin in an ordinary pod always loses",
+    [running, pluginPod()],
+    ["a UnexpectedAdmissionError certain"],
+    { event: "reboot" },
+  ],
+  [
+    "one plugin pod may be another vendor's",
+    [running, pluginPod()],
+    [RACE],
+    { event: "reboot", resources: { [GPU]: 2, "other.io/nic": 1 } },
+  ],
+  [
+    "1.30 holds an absent name against an init container",
+    [withInit("a", container("init", { "gone.io/x": 1 }))],
+    ["a OutOfgone.io/x possible"],
+    on("v1.30.14"),
+  ],
+  ["1.31 forgives it", [withInit("a", container("init", { "gone.io/x": 1 }))], [], on("v1.31.0")],
+  ["a sidecar's port does not clash on 1.33.5", sidecarOnPort, [], on("v1.33.5")],
+  ["it does on 1.33.6", sidecarOnPort, ["b NodePorts certain"], on("v1.33.6")],
+  [
+    "a critical pod for which no eviction makes room is refused",
+    [pod("a", { requests: { [DONGLE]: 2 }, ...NODE_CRITICAL })],
+    ["a UnexpectedAdmissionError certain"],
+  ],
+  [
+    "a critical pod evicts one of lower priority",
+    [cores("a", 0, 5, CLUSTER_CRITICAL), cores("b", 1, 5, NODE_CRITICAL)],
+    ["a Preempting possible"],
+  ],
+  [
+    "and not one of the same",
+    [cores("a", 0, 5, NODE_CRITICAL), cores("b", 1, 5, NODE_CRITICAL)],
+    ["b UnexpectedAdmissionError certain"],
+  ],
+  [
+    "a critical pod that is misplaced evicts nobody",
+    [cores("a", 0, 5), cores("b", 1, 5, { ...NODE_CRITICAL, nodeSelector: { gone: "x" } })],
+    ["b NodeAffinity certain"],
+  ],
+  [
+    "an eviction may make room for a pod of the same second",
+    [cores("a", 0, 7), cores("b", 1, 2), cores("c", 1, 2, NODE_CRITICAL)],
+    ["a Preempting possible", "b OutOfcpu possible"],
+  ],
+  [
+    "a DeviceClass's implicit name is no shortage",
+    [pod("a", { requests: { "deviceclass.resource.kubernetes.io/gpu": 1 } })],
+    [],
+  ],
+  [
+    "a name that DRA serves needs no plugin after a reboot",
+    [draServed],
+    [],
+    on("v1.36.0", { event: "reboot", resources: { [GPU]: 0 } }),
+  ],
+  ["but 1.34 holds a 0 against it", [draServed], [`a OutOf${GPU} certain`], { resources: { [GPU]: 0 } }],
+  ["a pod-level resize counts as allocated", [podLevel, cores("b", 1, 2)], []],
+  [
+    "until a reimage makes the kubelet forget",
+    [podLevel, cores("b", 1, 2)],
+    ["b OutOfcpu certain"],
+    { event: "reimage" },
+  ],
+  [
+    "a shrink that has not been carried out still takes its room",
+    [
+      cores("a", 0, 1, {
+        status: {
+          phase: "Running",
+          containerStatuses: [
+            { name: "main", allocatedResources: { cpu: "1" }, resources: { requests: { cpu: "7" } } },
+          ],
+        },
+      }),
+      cores("b", 1, 2),
+    ],
+    ["b OutOfcpu certain"],
+  ],
+  [
+    "a toleration that compares depends on a feature gate",
+    ["4", "5"].map((value) => pod(`gt-${value}`, { tolerations: [{ key: "t", operator: "Gt", value }] })),
+    ["gt-4 TaintToleration possible", "gt-5 TaintToleration certain"],
+    { taints: [{ key: "t", value: "5", effect: "NoExecute" }] },
   ],
 ]) {
   test(story, () => {
@@ -74,4 +216,35 @@ test("a fix is the smallest command that repairs the node, and is safe to paste"
   ]) {
     assert.deepEqual(explain("n", judge([doomed])[0]).fix, { kind: "command", text });
   }
+});
+
+test("a label edit that would cost other pods is not offered as a command, and they are named", () => {
+  const needs = (name, zone) => pod(name, { nodeSelector: { zone } });
+  const [refusal] = judge([needs("one", "a"), needs("two", "b"), needs("three", "b"), pod("idle")], {
+    labels: { zone: "b" },
+  });
+  assert.deepEqual(explain("n", refusal).fix, {
+    kind: "advice",
+    text: "move the pod first; the label edit zone=a would cost default/two, default/three",
+  });
+});
+
+test("a backport holds for its own minor version only", () => {
+  const versions = ["v1.33.13", "v1.34.6", "v1.34.7+k3s1", "v1.35.0", "v1.35.4-gke.100", "v1.36.0-rc.1", "v1.40.0", ""];
+  assert.deepEqual(
+    versions.map((version) => rulesOf(version).sparesRestartedContainers),
+    [false, false, true, false, true, true, true, false],
+  );
+});
+
+test("a kubelet that is newer or older than the rules is named as unchecked", () => {
+  const nodes = ["v1.29.1", "v1.30.0", "v1.37.9", "v1.38.0", "v1.38.0"].map((version) =>
+    slimNode(rawNode(on(version))),
+  );
+  assert.deepEqual(
+    unchecked(nodes)
+      .join()
+      .match(/v1[.\d]+/g),
+    ["v1.29.1", "v1.38.0"],
+  );
 });

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { readyCondition, sliceObject, values } from "../../harness/objects.ts";
 import { slimSlice } from "../../src/model/dra.ts";
-import { NOW, patched, pod, policy, rawNode, reconcile, SECOND } from "../support/planning.ts";
+import { gpuPod, NOW, patched, policy, rawNode, reconcile, SECOND, shown } from "../support/planning.ts";
 
 const NAMES = ["a.io/x", "a.io/y", "b.io/z"];
 const NATIVE = ["cpu", "memory", "kubernetes.io/k"];
@@ -73,6 +73,10 @@ const step = fc.record({
   seconds: oneOf(0, 40, 1000),
   pods: fc.oneof(oneOf("pending", "off"), fc.array(amounts, { maxLength: 2 })),
   slices: oneOf("pending", "unavailable", [], [slimSlice(sliceObject("n", "d", 1))]),
+  containerState: oneOf("running", "running", "backoff", "exited"),
+  restartCount: fc.nat(2),
+  listsDevices: fc.boolean(),
+  staleKinds: rarely(fc.constant(["nodes"])),
   served: rarely(fc.subarray(NAMES)),
 });
 
@@ -86,14 +90,29 @@ function always(name, check) {
   test(name, () => {
     const property = fc.property(history, ([options, steps]) => {
       let [node, policies, now] = [rawNode(options), [], NOW];
-      for (const { mishap, specs, seconds, pods, ...devices } of steps) {
+      for (const {
+        mishap,
+        specs,
+        seconds,
+        pods,
+        containerState: state,
+        restartCount,
+        listsDevices,
+        ...devices
+      } of steps) {
         node = patched(node, mishap);
         policies = specs?.map((each, index) => policy(`p${index}`, each)) ?? policies;
         now += seconds * SECOND;
+        const podFor = (requests, index) => {
+          const devices = listsDevices && index === 0 ? Object.keys(requests) : [];
+          return gpuPod(`pod-${index}`, shown("main", (now - NOW) / SECOND - 35, { state, restartCount, devices }), {
+            requests,
+          });
+        };
         const world = {
           ...devices,
           now,
-          pods: Array.isArray(pods) ? pods.map((requests, index) => pod(`pod-${index}`, { requests })) : pods,
+          pods: Array.isArray(pods) ? pods.map(podFor) : pods,
         };
         const result = reconcile(node, policies, world);
         check({ before: node, policies, world, ...result });

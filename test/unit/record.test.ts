@@ -5,7 +5,7 @@ import { DONGLE, GATE, GPU } from "../../harness/objects.ts";
 import { readRecord, recordAnnotations } from "../../src/plan/state/record.ts";
 import { dongles, NOTHING, NOW, policy, rawNode, reconcile, SECOND, withStatus } from "../support/planning.ts";
 
-test("a node with the records of the first release is read whole, and needs no write", () => {
+test("a node with the records of the first release is read whole, and only its state is written anew, once", () => {
   const policies = [
     policy("gpu", { ...dongles(4), devicePlugins: [{ name: GPU, pruneAfterSeconds: 600 }], gate: {} }),
     policy("trial", { dryRun: true }),
@@ -31,9 +31,16 @@ test("a node with the records of the first release is read whole, and needs no w
       ],
     },
   );
-  const { patches, plan } = reconcile(stored, policies);
-  assert.deepEqual(patches, NOTHING);
-  assert.deepEqual([plan.results[0].gate.timesOutAt, plan.wakeAt], [NOW + 890 * SECOND, NOW + 20 * SECOND]);
+  const { patches, plan, node } = reconcile(stored, policies);
+  assert.deepEqual(
+    [patches[0].status, patches[1], Object.keys(plan.annotations)],
+    [undefined, undefined, ["restock.dev/state"]],
+  );
+  const { awaited, ...kept } = JSON.parse(annotations["restock.dev/state"]);
+  const exposed = [{ name: GPU, from: stored.metadata.creationTimestamp, seenAt: awaited.since }];
+  assert.deepEqual(JSON.parse(plan.annotations["restock.dev/state"]), { ...kept, exposed });
+  assert.deepEqual(reconcile(node, policies).patches, NOTHING);
+  assert.deepEqual([plan.results[0].gate.timesOutAt, plan.wakeAt], [NOW + 890 * SECOND, NOW + 590 * SECOND]);
 });
 
 test("whatever record is read is written back whole, as the same text each time", () => {
@@ -54,6 +61,16 @@ test("whatever record is read is written back whole, as the same text each time"
       awaited: some({ names, since: time, recreated: fc.constant(true) }, "names", "since"),
       zeroSince: fc.tuple(some({ name: fc.constant(GPU), since: time }, "name", "since")),
       warned: fc.subarray(["a/OutOfcpu", "b/NodeAffinity"], { minLength: 1 }),
+      exposed: fc.tuple(
+        some(
+          { name: fc.constant(GPU), from: time, seenAt: time, wasZero: fc.constant(true), pluginAt: time },
+          "name",
+          "from",
+          "seenAt",
+        ),
+      ),
+      healthReported: some({ kubeletVersion: fc.string(), names, upgradedAt: time }, "kubeletVersion"),
+      warnedWithoutDevice: fc.constant(["a/certain", "a/possible"]),
     },
     "policies",
   );

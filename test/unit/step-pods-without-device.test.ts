@@ -1,21 +1,178 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { GPU, values } from "../../harness/objects.ts";
-import { gpus, later, pod, policy, rebooted, reconcile, settled, withStatus } from "../support/planning.ts";
+import { conditionIn, container, GPU, values } from "../../harness/objects.ts";
+import { preflight } from "../../src/queries/preflight.ts";
+import { status } from "../../src/queries/status.ts";
+import {
+  gpuPod,
+  gpus,
+  inputFor,
+  later,
+  NOTHING,
+  NOW,
+  patched,
+  pod,
+  policy,
+  rawNode,
+  rebooted,
+  reconcile,
+  shown,
+  stamp,
+  withStatus,
+} from "../support/planning.ts";
 
-test("StartedWithoutDevice is given once, 30 s into a boot, and only where restock itself had to strip", () => {
-  const policies = [policy("p", gpus)];
-  const pods = [pod("victim", { requests: { [GPU]: 1 } }), pod("bystander")];
-  const told = ({ plan }) => plan.events.map(({ pod, reason }) => `${pod.name} ${reason}`);
-  const start = settled({ resources: { [GPU]: 2 } }, ...policies);
-  const stripped = reconcile(rebooted(start), policies, { pods }).node;
-  assert.deepEqual(told(reconcile(stripped, policies, later(29, { pods }))), []);
-  const due = reconcile(stripped, policies, later(30, { pods }));
-  assert.deepEqual(told(due), ["victim StartedWithoutDevice"]);
-  assert.deepEqual(told(reconcile(due.node, policies, later(31, { pods }))), []);
+const policies = [policy("p", gpus)];
+const start = reconcile(rawNode({ resources: { [GPU]: 4 } }), policies, later(-600)).node;
+const reports = (node, count = 4) => withStatus(node, values({ [GPU]: count }));
+const again = (second, more = {}) => shown("main", second, { restartCount: 1, ...more });
+const named = ({ plan }) => plan.withoutDevice.map(({ pod, certainty }) => `${pod.name} ${certainty}`);
+const told = ({ plan }) =>
+  plan.events.filter(({ reason }) => reason === "StartedWithoutDevice").map(({ pod }) => pod.name);
+const at = (node, second, ...pods) => reconcile(node, policies, later(second, { pods }));
 
-  const guarded = reconcile(withStatus(rebooted(start), values({ [GPU]: 0 })), policies, { pods }).node;
-  assert.deepEqual(told(reconcile(guarded, policies, later(30, { pods }))), []);
-  const recreated = settled({ ageSeconds: 0 }, ...policies);
-  assert.deepEqual(told(reconcile(recreated, policies, later(30, { pods }))), []);
+/** restock sees the boot, with the value still there, at second 0, and the plugin at second 20. */
+const stripped = reconcile(rebooted(start), policies, { pods: "pending" }).node;
+const recovered = reconcile(reports(stripped), policies, later(20, { pods: "pending" })).node;
+const guarded = reconcile(reports(rebooted(start), 0), policies, { pods: "pending" }).node;
+const mirror = { metadata: { annotations: { "kubernetes.io/config.mirror": "x" } } };
+
+for (const [story, node, victim, expected] of [
+  ["started before restock came back is named", recovered, gpuPod("a", again(-30)), true],
+  ["started before the plugin is named", recovered, gpuPod("a", again(5)), true],
+  ["has crashed since is still named", recovered, gpuPod("a", again(5, { state: "backoff" })), true],
+  ["started with the plugin there is not", recovered, gpuPod("a", again(25)), false],
+  ["has run since before the boot is not", recovered, gpuPod("a", shown("main", -3000)), false],
+  [
+    "has finished for good is not",
+    recovered,
+    gpuPod("a", again(5, { state: "exited" }), { restartPolicy: "Never" }),
+    false,
+  ],
+  ["is of a pod that came after the strip is not", recovered, gpuPod("a", shown("main", 15), { second: 10 }), false],
+  ["the kubelet lists a device for is not", recovered, gpuPod("a", again(5, { devices: [GPU] })), false],
+  ["started under a value that was already 0 is not", guarded, gpuPod("a", again(5)), false],
+  ["started before restock saw that 0 is named", guarded, gpuPod("a", again(-30)), true],
+  ["is a static pod's is named, even under the guard", guarded, gpuPod("a", again(5), mirror), true],
+]) {
+  test(`a container that ${story}`, () => {
+    assert.deepEqual(named(at(node, 40, victim)), expected ? ["a possible"] : []);
+  });
+}
+
+test("a pod without its device stays named everywhere, has one Event, and is forgotten when it restarts", () => {
+  const victim = gpuPod("victim", again(1));
+  assert.deepEqual(told(at(stripped, 29, victim)), []);
+  const due = at(stripped, 30, victim);
+  assert.deepEqual(told(due), ["victim"]);
+  assert.match(
+    due.plan.events[0].note,
+    /may be running without .* has not reported .* gets its device only when it starts/,
+  );
+
+  const back = at(reports(due.node), 60, victim);
+  const week = at(back.node, 600_000, victim);
+  assert.deepEqual([told(back), week.patches, named(week)], [[], NOTHING, ["victim possible"]]);
+  const { status: safety, message } = conditionIn(week.node, "KubeletRestartSafe");
+  assert.equal(safety, "Unknown");
+  assert.match(message, /without their device: default\/victim/);
+  assert.deepEqual(
+    week.plan.results[0].problems.map(({ reason }) => reason),
+    ["PodWithoutDevice"],
+  );
+  const input = inputFor(week.node, policies, later(600_000, { pods: [victim] }));
+  assert.deepEqual([status(input, []).state, preflight(input, "restart").verdict], ["degraded", "possible"]);
+
+  const healed = at(week.node, 600_001, gpuPod("victim", again(600_000, { restartCount: 0 })));
+  assert.deepEqual([named(healed), conditionIn(healed.node, "KubeletRestartSafe").status], [[], "True"]);
+  assert.equal(at(healed.node, 600_002).node.metadata.annotations["restock.dev/state"].includes("exposed"), false);
+});
+
+test("a first run that may be an old status is a risk at once, and is named only when the kubelet has had time", () => {
+  const doubtful = gpuPod("a", shown("main", -30));
+  assert.deepEqual([named(at(stripped, 1, doubtful)), named(at(stripped, 30, doubtful))], [[], ["a possible"]]);
+  assert.equal(conditionIn(at(stripped, 1, doubtful).node, "KubeletRestartSafe").status, "Unknown");
+});
+
+test("a pod without its device puts the newer holders of that name at risk, and not the older", () => {
+  const pods = [
+    gpuPod("older", shown("main", 50), { second: -4000 }),
+    gpuPod("victim", again(1)),
+    gpuPod("newer", shown("main", 50), { second: 45 }),
+  ];
+  assert.deepEqual(
+    at(recovered, 60, ...pods).plan.atRisk.map(({ pod }) => pod.name),
+    ["victim", "newer"],
+  );
+});
+
+test("preflight finds such a pod while restock is still down", () => {
+  const input = inputFor(rebooted(start), policies, { pods: [gpuPod("a", shown("main", -30))] });
+  assert.equal(preflight(input, "restart").verdict, "possible");
+});
+
+test("a new machineID under the same bootID accuses no pod", () => {
+  const { node } = at(withStatus(start, { nodeInfo: { machineID: "new" } }), 0, gpuPod("a", again(-30)));
+  assert.deepEqual(named(at(node, 40, gpuPod("a", again(-30)))), []);
+});
+
+test("on a recreated Node, only a pod that is older than it and whose container is newer is named, however late", () => {
+  const pods = [
+    gpuPod("restarted", again(-4990), { second: -9000 }),
+    gpuPod("kept", shown("main", -8000), { second: -9000 }),
+    gpuPod("new", shown("main", -4000), { second: -4000 }),
+  ];
+  for (const resources of [{}, { [GPU]: 4 }]) {
+    const first = at(rawNode({ ageSeconds: 5000, resources }), 0, ...pods);
+    assert.deepEqual(
+      [named(first), named(at(first.node, 60, ...pods))],
+      [["restarted possible"], ["restarted possible"]],
+    );
+  }
+});
+
+const witnessed = at(start, -500, gpuPod("witness", shown("main", -510, { devices: [GPU] }))).node;
+const bare = gpuPod("a", shown("main", 0));
+const withSidecar = pod("a", {
+  initContainers: [container("side", { [GPU]: 1 }, { restartPolicy: "Always" })],
+  status: { phase: "Running", initContainerStatuses: [shown("side", 0)] },
+});
+const byDra = pod("a", {
+  requests: { [GPU]: 1 },
+  status: {
+    phase: "Running",
+    containerStatuses: [shown("main", 0)],
+    extendedResourceClaimStatus: { requestMappings: [{ resourceName: GPU }] },
+  },
+});
+
+for (const [story, node, second, victim, expected] of [
+  ["is proof where this kubelet has listed such a device", witnessed, 30, bare, ["a certain"]],
+  ["is no proof in the container's first 30 s", witnessed, 29, bare, []],
+  ["is no proof where none was ever listed", start, 30, bare, []],
+  [
+    "is no proof under another kubelet",
+    withStatus(witnessed, { nodeInfo: { kubeletVersion: "v1.35.0" } }),
+    30,
+    bare,
+    [],
+  ],
+  ["is no proof for a sidecar", witnessed, 30, withSidecar, []],
+  ["is no proof where DRA serves the pod", witnessed, 30, byDra, []],
+]) {
+  test(`a missing entry in allocatedResourcesStatus ${story}`, () => {
+    assert.deepEqual(named(at(node, second, victim)), expected);
+  });
+}
+
+test("entries that the old kubelet left do not vouch for a new one", () => {
+  const listed = gpuPod("a", shown("main", -100, { devices: [GPU] }));
+  const changed = at(withStatus(witnessed, { nodeInfo: { kubeletVersion: "v1.33.0" } }), 0, listed).node;
+  assert.deepEqual(named(at(at(changed, 1, listed).node, 60, gpuPod("a", shown("main", -100)))), []);
+});
+
+test("names that the first release awaited are taken over", () => {
+  const state = `{"policies":[{"name":"p","plugins":["${GPU}"]}],"awaited":{"names":["${GPU}"],"since":"${stamp(NOW)}"}}`;
+  const released = patched(stripped, { metadata: { annotations: { "restock.dev/state": state } } });
+  const victim = gpuPod("victim", again(1));
+  assert.deepEqual(told(at(at(released, 10, victim).node, 30, victim)), ["victim"]);
 });

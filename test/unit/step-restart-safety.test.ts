@@ -1,7 +1,24 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { conditionIn, GPU } from "../../harness/objects.ts";
-import { gpus, patched, pod, policy, rawNode, rebooted, reconcile, withReady } from "../support/planning.ts";
+import { conditionIn, DONGLE, GPU, valueIn } from "../../harness/objects.ts";
+import {
+  dongles,
+  gpuPod,
+  gpus,
+  later,
+  NOW,
+  patched,
+  pod,
+  policy,
+  rawNode,
+  rebooted,
+  reconcile,
+  SECOND,
+  settled,
+  shown,
+  stamp,
+  withReady,
+} from "../support/planning.ts";
 
 test("a node that is down or starting is not judged", () => {
   const policies = [policy("p", { ...gpus, gate: {} })];
@@ -35,3 +52,67 @@ test("the pods that the first release warned are not warned again", () => {
   const released = patched(node, { metadata: { annotations: { "restock.dev/state": '{"policies":[{"name":"p"}]}' } } });
   assert.deepEqual(warned(reconcile(released, policies, { pods: doomed(2) })), []);
 });
+
+const safetyOf = ({ node }) => {
+  const { status, reason } = conditionIn(node, "KubeletRestartSafe");
+  return `${status} ${reason}`;
+};
+
+test("what depends on the plugin's speed makes the condition Unknown, and a sure loss False", () => {
+  const waiting = (second) =>
+    pod("starting", { requests: { [GPU]: 1 }, status: { phase: "Pending", startTime: stamp(NOW + second * SECOND) } });
+  const exited = gpuPod("a", shown("main", 0, { state: "exited" }));
+  assert.deepEqual(
+    [[gpuPod("a", shown("main", 0))], [waiting(-59)], [waiting(-60)], [exited], [exited, ...doomed(1)]].map((pods) =>
+      safetyOf(reconcile(rawNode({ resources: { [GPU]: 2 } }), [policy("p", gpus)], { pods })),
+    ),
+    [
+      "True NoPodsAtRisk",
+      "True NoPodsAtRisk",
+      "Unknown PodsMayBeAtRisk",
+      "Unknown PodsMayBeAtRisk",
+      "False PodsAtRisk",
+    ],
+  );
+});
+
+test("an all-clear does not outlast a finding on a node that is down", () => {
+  const policies = [policy("p")];
+  const down = withReady(settled({}, ...policies), "Unknown");
+  assert.deepEqual(
+    [[], doomed(1)].map((pods) => safetyOf(reconcile(down, policies, { pods }))),
+    ["True NoPodsAtRisk", "Unknown NotJudged"],
+  );
+});
+
+test("a stale cache withdraws an all-clear, keeps a warning, and lowers nothing", () => {
+  const blind = { pods: [], staleKinds: ["nodes"] };
+  const safe = reconcile(settled({}, policy("p", dongles(4))), [policy("p", dongles(2))], blind);
+  assert.deepEqual([safetyOf(safe), valueIn(safe.node, DONGLE)], ["Unknown CacheStale", "4/4"]);
+  const unsafe = reconcile(rawNode(), [policy("p")], { pods: doomed(1) }).node;
+  assert.equal(safetyOf(reconcile(unsafe, [policy("p")], blind)), "False PodsAtRisk");
+});
+
+for (const kubeletVersion of ["v1.34.3", "v1.36.0"]) {
+  test(`on ${kubeletVersion}, a crash loop costs at most one write a minute, however long each run and with a device or not`, () => {
+    const policies = [policy("p", gpus)];
+    const witness = gpuPod("witness", shown("main", -99, { devices: [GPU] }));
+    for (const [runSeconds, devices] of [1, 20, 35, 61, 125].flatMap((each) => [
+      [each, [GPU]],
+      [each, []],
+    ])) {
+      let node = reconcile(rawNode({ kubeletVersion, resources: { [GPU]: 2 } }), policies, { pods: [witness] }).node;
+      const writes = [];
+      const period = runSeconds + 10;
+      for (let second = 0; second < 900; second += 1) {
+        const restartCount = Math.floor(second / period);
+        const state = second % period < runSeconds ? "running" : "backoff";
+        const pods = [gpuPod("looper", shown("main", restartCount * period, { state, restartCount, devices }))];
+        const result = reconcile(node, policies, later(second, { pods }));
+        if (result.patches[0]) writes.push(second);
+        node = result.node;
+      }
+      assert.ok(writes.length > 0 && writes.length <= 15, `runs of ${runSeconds} s: ${writes}`);
+    }
+  });
+}

@@ -57,5 +57,13 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Running pods that a kubelet restart would kill with {{ $labels.reason }}: {{ $value }}."
+          summary: "Running pods that a kubelet restart would or might kill with {{ $labels.reason }}: {{ $value }}."
           runbook: docs/operations.md#restockpodsatrisk
+      - alert: RestockPodsWithoutDevice
+        expr: max by (policy) (restock_pods_without_device{RELEASE}) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Pods that run, or may run, without a device of the policy {{ $labels.policy }}: {{ $value }}."
+          runbook: docs/operations.md#restockpodswithoutdevice

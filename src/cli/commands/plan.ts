@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type Policy, selects, type ValidPolicy } from "../../api/policy.ts";
+import { type Policy, selects, usesDra, type ValidPolicy } from "../../api/policy.ts";
 import { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { groupBy } from "../../model/collections.ts";
@@ -44,7 +44,7 @@ async function fromFile(path: string, { selector }: PlanOptions, applied: readon
   const snapshot = await (await import("../input/snapshot.ts")).readSnapshot(path);
   const nodes = snapshot.nodes.filter(({ labels }) => matchesAll(requirements, labels));
   requireNodes(nodes, selector);
-  if (applied.some(({ spec }) => spec.draDrivers?.length))
+  if (applied.some(usesDra))
     note("warning: with --nodes there are no ResourceSlices, so every DRA driver counts as missing");
   return {
     nodes,

@@ -2,11 +2,11 @@ import { type Command, Option } from "commander";
 import { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { explain } from "../../kubelet/explain.ts";
-import { NODE_EVENTS, type NodeEvent, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
+import { NODE_EVENTS, type NodeEvent, reasonOf } from "../../kubelet/refusal.ts";
 import { podId } from "../../model/pod.ts";
 import { plural } from "../../model/text.ts";
 import { findingOf } from "../../queries/finding.ts";
-import { preflight } from "../../queries/preflight.ts";
+import { type Preflight, preflight, unchecked } from "../../queries/preflight.ts";
 import { listPolicies, readNodesAndPods, readServed } from "../cluster.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import { EXIT, type ExitCode, note, paint, print, printStructured, printTable } from "../terminal.ts";
@@ -16,20 +16,7 @@ interface PreflightOptions extends ReaderOptions {
   readonly strict?: boolean;
 }
 
-interface Result {
-  readonly name: string;
-  readonly safe: boolean;
-  readonly refusals: readonly Refusal[];
-}
-
-const UNCHECKED = [
-  "NUMA alignment and the CPU and memory managers",
-  "a change of the kubelet's version or configuration",
-  "sysctls, AppArmor and other features of the machine",
-  "the kubelet's device checkpoint",
-];
-
-function printResults(results: readonly Result[], wide: boolean): void {
+function printResults(results: readonly Preflight[], wide: boolean): void {
   const rows = results.flatMap(({ name, refusals }) => {
     if (refusals.length === 0) return wide ? [[name, "-", "-", paint("green", "safe"), ""]] : [];
     return refusals.map((refusal) => [
@@ -65,30 +52,29 @@ async function runPreflight(options: PreflightOptions, names: string[]): Promise
     readServed(client),
   ]);
   const now = Date.now();
-  const results = nodes.map((node): Result => {
-    const refusals = preflight(
-      { node, pods: pods.get(node.name) ?? [], policies, devices: { served, slices: "unavailable" }, now },
-      event,
-    );
-    return { name: node.name, safe: !refusals.some(({ certainty }) => strict || certainty === "certain"), refusals };
-  });
+  const devices = { served, slices: "unavailable" } as const;
+  const results = nodes.map((node) =>
+    preflight({ node, pods: pods.get(node.name) ?? [], policies, devices, now }, event),
+  );
+  const passes = ({ verdict }: Preflight) => verdict === "safe" || (verdict === "possible" && !strict);
 
-  const report = results.map(({ name, safe, refusals }) => ({
-    name,
-    safe,
-    pods: refusals.map((refusal) => findingOf(name, refusal)),
+  const report = results.map((result) => ({
+    name: result.name,
+    safe: passes(result),
+    verdict: result.verdict,
+    pods: result.refusals.map((refusal) => findingOf(result.name, refusal)),
   }));
-  const unsafe = results.filter(({ safe }) => !safe).length;
-  if (!printStructured(output, { event, unchecked: UNCHECKED, nodes: report })) {
+  if (!printStructured(output, { event, unchecked: unchecked(nodes), nodes: report })) {
     printResults(results, output === "wide");
+    const safe = results.filter(({ verdict }) => verdict === "safe").length;
     const count = (certainty: string) =>
       report.flatMap(({ pods }) => pods).filter((pod) => pod.certainty === certainty).length;
     note(
-      `${nodes.length - unsafe} of ${plural(nodes.length, "node")} safe for a ${event}: ${plural(count("certain"), "pod")} would be refused, and ${count("possible")} might be.`,
+      `${safe} of ${plural(nodes.length, "node")} safe for a ${event}: ${plural(count("certain"), "pod")} would be refused, and ${count("possible")} might be.`,
     );
-    note(`Not checked: ${UNCHECKED.join("; ")}.`);
+    note(`Not checked: ${unchecked(nodes).join("; ")}.`);
   }
-  return unsafe > 0 ? EXIT.found : EXIT.nothing;
+  return results.every(passes) ? EXIT.nothing : EXIT.found;
 }
 
 export function addPreflight(program: Command): void {

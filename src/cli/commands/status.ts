@@ -21,10 +21,11 @@ import {
 /** Lists of pods are cut to this many, so that a node fits on one screen. */
 const SHOWN = 5;
 
-const STATE_COLOURS = { ready: "green", down: "red", waiting: "yellow", unmanaged: "yellow" } as const;
+const STATE_COLOURS = { ready: "green", down: "red", degraded: "red", waiting: "yellow", unmanaged: "yellow" } as const;
 
-function stateCell({ state, paused, podsAtRisk }: NodeStatus): Cell {
-  const flags = [...(podsAtRisk.length > 0 ? ["at-risk"] : []), ...(paused ? ["paused"] : [])];
+function stateCell({ state, paused, podsAtRisk, restartSafe }: NodeStatus): Cell {
+  const risk = restartSafe === "False" ? "at-risk" : "maybe-at-risk";
+  const flags = [...(podsAtRisk.length > 0 ? [risk] : []), ...(paused ? ["paused"] : [])];
   const colour = state === "ready" && podsAtRisk.length > 0 ? "yellow" : STATE_COLOURS[state];
   return paint(colour, [state, ...flags].join(","));
 }
@@ -73,6 +74,10 @@ function explanation(node: NodeStatus, now: number, limit: number): string[] {
     ...listed(
       "Refused by the kubelet",
       node.refusedPods.map((pod) => `${podId(pod)} (${pod.reason})`),
+    ),
+    ...listed(
+      "Without their device (restart the container once the plugin is back, or recreate the pod)",
+      node.podsWithoutDevice.map((pod) => `${podId(pod)} (${pod.resource}, ${pod.certainty})`),
     ),
     ...listed(
       "At risk in a kubelet restart (see restock preflight)",
@@ -129,8 +134,8 @@ async function runStatus(options: ReaderOptions, names: string[]): Promise<ExitC
     if (shown.length > 0) printNodes(shown, options.output === "wide", now);
     else note(`No live policy selects any of the ${plural(nodes.length, "node")}.`);
   }
-  const isTroubled = ({ state, podsAtRisk, unwritten }: NodeStatus) =>
-    state === "waiting" || state === "down" || podsAtRisk.length + unwritten.length > 0;
+  const isTroubled = ({ state, restartSafe, unwritten }: NodeStatus) =>
+    (state !== "ready" && state !== "unmanaged") || restartSafe === "False" || unwritten.length > 0;
   return shown.some(isTroubled) ? EXIT.found : EXIT.nothing;
 }
 

@@ -2,8 +2,9 @@
 import * as z from "zod";
 import { byName, groupBy } from "../../model/collections.ts";
 import { type Node, type RawNode, slimNode } from "../../model/node.ts";
-import { type Pod, type RawPod, slimPod } from "../../model/pod.ts";
+import { type Pod, slimPod } from "../../model/pod.ts";
 import { parseNano } from "../../model/quantity.ts";
+import type { RawPod } from "../../model/raw-pod.ts";
 import { messageOf } from "../../model/text.ts";
 import { check, throwIfAny } from "./check.ts";
 import { readManifests } from "./manifests.ts";
@@ -27,7 +28,7 @@ const nodeSchema = z.object({
       capacity: amounts,
       allocatable: amounts,
       conditions: z.array(z.looseObject({ type: z.string(), status: z.string() })).optional(),
-      nodeInfo: z.object({ bootID: text, machineID: text, systemUUID: text }).optional(),
+      nodeInfo: z.object({ bootID: text, machineID: text, systemUUID: text, kubeletVersion: text }).optional(),
     })
     .optional(),
 });

@@ -1,7 +1,7 @@
-import { isValid } from "../../api/policy.ts";
+import { type Policy, usesDra } from "../../api/policy.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { Informer } from "../../kube/informer.ts";
-import { ACTIVE_PODS, DEVICE_CLASSES, NODES, PODS, resourceName, SLICES } from "../../kube/resources.ts";
+import { ACTIVE_PODS, DEVICE_CLASSES, NODES, PODS, type Resource, resourceName, SLICES } from "../../kube/resources.ts";
 import {
   type DeviceClass,
   type RawDeviceClass,
@@ -12,7 +12,8 @@ import {
   slimSlice,
 } from "../../model/dra.ts";
 import { isSameNode, type Node, type RawNode, slimNode } from "../../model/node.ts";
-import { isSamePod, type Pod, type RawPod, slimPod } from "../../model/pod.ts";
+import { isSamePod, type Pod, slimPod } from "../../model/pod.ts";
+import type { RawPod } from "../../model/raw-pod.ts";
 import type { PlanInput } from "../../plan/context.ts";
 import type { Log } from "../../telemetry/log.ts";
 import { NodeIndex } from "./node-index.ts";
@@ -24,6 +25,9 @@ export interface CacheListener extends PolicyListener {
   /** The pods or slices of this node have changed. */
   onContents(nodeName: string): void;
 }
+
+const staleAmong = (informers: readonly ({ resource: Resource; isStale: boolean } | undefined)[]): string[] =>
+  informers.flatMap((informer) => (informer?.isStale ? resourceName(informer) : []));
 
 /** restock's view of the cluster. A standby keeps it warm too. */
 export class Caches {
@@ -50,7 +54,7 @@ export class Caches {
       ...listener,
       onPolicy: (before, after) => {
         // A large DRA fleet has many slices, so they are watched only once a policy asks about them.
-        if (after && isValid(after) && after.spec.draDrivers?.length) this.#start(this.#slices);
+        if (after && usesDra(after)) this.#start(this.#slices);
         listener.onPolicy(before, after);
       },
     });
@@ -133,15 +137,36 @@ export class Caches {
     );
   }
 
+  /** Whether the pods are listed, and their watch is unbroken. */
+  get seesPods(): boolean {
+    return this.#pods?.isCurrent ?? false;
+  }
+
+  /** The stale caches among those that a policy's readiness rests on; with no policy, that every policy's does. */
+  staleFor(policy: Policy | undefined): string[] {
+    const usesSlices = policy !== undefined && usesDra(policy) && this.hasDra;
+    return staleAmong([this.nodes, this.policies.informer, usesSlices ? this.#slices : undefined]);
+  }
+
   inputFor(node: Node, now: number): PlanInput {
-    const slices = this.#slices.state === "synced" ? this.#sliceIndex.on(node.name) : this.#slices.state;
-    const pods = this.#podsOn(node);
-    return { node, pods, devices: { served: this.#served, slices }, policies: this.policies.all, now };
+    return {
+      node,
+      pods: this.#podsOn(node),
+      devices: { served: this.#served, slices: this.#slicesOn(node) },
+      policies: this.policies.all,
+      staleKinds: staleAmong([this.nodes, this.policies.informer, this.#pods]),
+      now,
+    };
   }
 
   #podsOn({ name }: Node): PlanInput["pods"] {
     if (!this.#pods) return "off";
-    return this.#pods.state === "synced" ? this.#podIndex.on(name) : "pending";
+    return this.#pods.isCurrent ? this.#podIndex.on(name) : "pending";
+  }
+
+  #slicesOn({ name }: Node): PlanInput["devices"]["slices"] {
+    if (this.#slices.state !== "synced") return this.#slices.state;
+    return this.#slices.isStale ? "pending" : this.#sliceIndex.on(name);
   }
 
   #start(informer: { run(stop: AbortSignal): Promise<void> }): void {

@@ -8,6 +8,7 @@ import type { Log } from "../../telemetry/log.ts";
 interface StoredPolicy {
   readonly uid: string;
   readonly resourceVersion: string;
+  readonly revision: string;
   /** The same object for as long as the spec is the same, so identity tells which version a plan saw. */
   readonly policy: Policy;
   readonly status: PolicyStatus | undefined;
@@ -20,8 +21,9 @@ export interface PolicyListener {
   onCacheState(): void;
 }
 
-const revisionOf = ({ uid = "", generation = 0 }: { uid?: string; generation?: number }): string =>
-  `${uid}/${generation}`;
+/** With the spec itself, because a restored etcd hands out the same generation twice. */
+const revisionOf = ({ metadata: { uid, generation }, spec }: RawPolicy): string =>
+  JSON.stringify([uid, generation, spec]);
 
 export class PolicyCache {
   readonly informer: Informer<RawPolicy, StoredPolicy>;
@@ -36,9 +38,10 @@ export class PolicyCache {
       keyOf: ({ policy }) => policy.name,
       slim: (raw: RawPolicy): StoredPolicy => {
         const { name, uid = "", resourceVersion = "" } = raw.metadata;
-        const known = this.informer.items.get(name)?.policy;
-        const policy = known && revisionOf(known) === revisionOf(raw.metadata) ? known : readPolicy(raw);
-        return { uid, resourceVersion, policy, status: raw.status };
+        const known = this.informer.items.get(name);
+        const revision = revisionOf(raw);
+        const policy = known?.revision === revision ? known.policy : readPolicy(raw);
+        return { uid, resourceVersion, revision, policy, status: raw.status };
       },
       onChange: (before, after) => {
         if (before?.policy === after?.policy) return listener.onPolicyStatus();
@@ -76,10 +79,8 @@ export class PolicyCache {
   }
 
   async #compare(): Promise<void> {
-    const { items } = await list(this.#client, { resource: POLICIES }, ({ metadata }: RawPolicy) =>
-      revisionOf(metadata),
-    );
-    const cached = new Set(this.all.map(revisionOf));
+    const { items } = await list(this.#client, { resource: POLICIES }, revisionOf);
+    const cached = new Set([...this.informer.items.values()].map(({ revision }) => revision));
     if (items.length === cached.size && items.every((revision) => cached.has(revision))) return;
     this.informer.relist();
     throw new Error("the cached policies are behind the API server, so nothing is removed yet");

@@ -9,6 +9,12 @@ type Judgement = Pick<StatusCondition, "status" | "reason" | "message">;
 const MAX_MESSAGE = 512;
 
 function readiness(policy: Policy, summary: PolicySummary): Judgement {
+  if (summary.staleKinds.length > 0)
+    return {
+      status: "Unknown",
+      reason: "CacheStale",
+      message: `restock has lost sight of ${summary.staleKinds.join(" and ")}`,
+    };
   const { matched, ready, waiting, down, overdue, pending, wouldChange } = summary;
   if (pending > 0)
     return { status: "False", reason: "Progressing", message: `${plural(pending, "node")} not planned yet` };

@@ -20,6 +20,8 @@ export class PolicySummary {
   overdue = 0;
   gated = 0;
   wouldChange = 0;
+  /** The caches that these counts rest on, and that have not been current for a minute. */
+  staleKinds: readonly string[] = [];
   readonly reasons = new Map<Reason, number>();
   /** The most serious problem that only a person can repair. */
   blocker: NodeProblem | undefined;

@@ -64,15 +64,19 @@ export class StatusWriter {
   async #writeAll(): Promise<boolean> {
     const { caches, nodeResults, isActive } = this.options;
     const summaries = summarize(caches.policies.all, nodeResults, caches.hasDra);
-    for (const [policy, summary] of summaries) summary.pending += this.#countUnplanned(policy);
+    for (const [policy, summary] of summaries) {
+      summary.pending += this.#countUnplanned(policy);
+      summary.staleKinds = caches.staleFor(policy);
+    }
     let succeeded = true;
     let interim = 0;
     for (const [policy, summary] of summaries) {
       const stored = caches.policies.informer.items.get(policy.name);
       if (stored?.policy !== policy) continue;
+      const isInterim = summary.pending > 0 && summary.staleKinds.length === 0;
       // After a restart, the status that is there is better than a count of what has not been looked at again.
-      if (summary.pending > 0 && stored.status?.observedGeneration === policy.generation) continue;
-      if (summary.pending > 0 && ++interim > MOST_INTERIM_WRITES) {
+      if (isInterim && stored.status?.observedGeneration === policy.generation) continue;
+      if (isInterim && ++interim > MOST_INTERIM_WRITES) {
         this.touch();
         continue;
       }

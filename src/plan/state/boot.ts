@@ -21,3 +21,7 @@ export const hasRebooted = (node: Node): boolean => isNewBoot(own(node.annotatio
 /** Whether the node has booted since this policy last acted on it. */
 export const isNewBootFor = (policy: string, node: Node, record: NodeRecord): boolean =>
   isNewBoot(policyRecordOf(record, policy)?.boot ?? record.boot, node.boot);
+
+/** Only a new `bootID` shows that the containers were stopped. A machine's other identities can change under them. */
+export const isNewBootIdFor = (policy: string, node: Node, record: NodeRecord): boolean =>
+  isNewBoot((policyRecordOf(record, policy)?.boot ?? record.boot)?.split("/")[0], node.boot);

@@ -4,7 +4,7 @@ import { isLive, livePoliciesOf, type ValidPolicy } from "../../api/policy.ts";
 import type { PluginEntry } from "../../api/schema.ts";
 import { byName } from "../../model/collections.ts";
 import { isPattern, matchesPattern } from "../../model/names.ts";
-import { namesOn, namesOwnedByNfd } from "../../model/node.ts";
+import { type Node, namesOn, namesOwnedByNfd } from "../../model/node.ts";
 import type { PlanInput } from "../context.ts";
 import { declaredValue, type Resolved } from "./declared-value.ts";
 import type { NodeRecord, PolicyRecord } from "./record.ts";
@@ -36,6 +36,10 @@ export function describeHolder(holder: Holder): string {
 
 export const isExact = (matches: readonly PluginMatch[]): boolean =>
   matches.some(({ entry }) => !isPattern(entry.name));
+
+/** A pattern can match a hand-patched name, which nothing would bring back. So it takes only what the kubelet wrote. */
+export const isStrippable = (node: Node, name: string, matches: readonly PluginMatch[]): boolean =>
+  isExact(matches) || (node.kubeletWrote?.includes(name) ?? false);
 
 export interface Ownership {
   /** The live policies that select the node, the strongest first. */

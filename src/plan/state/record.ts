@@ -28,6 +28,8 @@ const extendedNames = (texts: readonly string[] = []): string[] => sortedSet(tex
 const inNameOrder = <T extends { name: string }>(items: readonly T[]): T[] => items.toSorted(byName);
 const names = list(z.string(), extendedNames);
 
+const extendedName = z.string().refine(isExtendedName);
+
 const gateSchema = z.object({
   key: z.string().refine(isGateKey),
   /** `held` and `expired` are the two ends of a timeout: still closed, and opened anyway. */
@@ -44,16 +46,35 @@ const policyRecordSchema = z.object({
   boot: lenient(z.string()),
 });
 
+/** A stretch of time in which a container could start without a device of this name. */
+const exposureSchema = z.object({
+  name: extendedName,
+  /** The boot, or the making of the Node, was no earlier. */
+  from: time,
+  /** When restock saw it. From then on the value was no longer stale. */
+  seenAt: time,
+  /** The value was already 0/0 then, so a pod that had yet to start was refused or had its device. */
+  wasZero: lenient(z.literal(true)),
+  /** When the plugin was seen to have reported. */
+  pluginAt: lenient(time),
+});
+
 const stateSchema = z.object({
   policies: list(policyRecordSchema, inNameOrder),
   bootedAt: lenient(time),
-  /** Names stripped at a new boot whose plugin has yet to report. */
+  /** Written by the first release only. It is read as `exposed`. */
   awaited: lenient(z.object({ names, since: time, recreated: lenient(z.literal(true)) })),
-  zeroSince: list(z.object({ name: z.string().refine(isExtendedName), since: time }), inNameOrder),
+  zeroSince: list(z.object({ name: extendedName, since: time }), inNameOrder),
   /** The pods that have had their Event, each as `UID/reason`. */
   warned: list(z.string(), sortedSet),
+  exposed: list(exposureSchema, inNameOrder),
+  /** The names for which this kubelet has been seen to fill in `allocatedResourcesStatus`. */
+  healthReported: lenient(z.object({ kubeletVersion: z.string(), names, upgradedAt: lenient(time) })),
+  /** The pods that have had their Event for lacking a device, each as `UID/certainty`. */
+  warnedWithoutDevice: list(z.string(), sortedSet),
 });
 
+export type Exposure = z.output<typeof exposureSchema>;
 export type GateRecord = z.output<typeof gateSchema>;
 /** One policy's part of the record. */
 export type PolicyRecord = z.output<typeof policyRecordSchema>;

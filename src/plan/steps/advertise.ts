@@ -31,7 +31,7 @@ function withdrawals(context: Context): Change[] {
 
 /** Writes the declared values, and deletes those that are no longer declared. */
 export const advertise: Step = (context, draft) => {
-  const { node, pods, record, ownership } = context;
+  const { node, pods, record, ownership, staleKinds = [] } = context;
   const changes = withdrawals(context);
   const owned = new Set<string>();
   const problems: Draft["problems"][number][] = [];
@@ -61,9 +61,9 @@ export const advertise: Step = (context, draft) => {
     } else if (value.count === 0) {
       // Delete, never zero: the kubelet forgives an absent key but kills running pods over a 0.
       write(undefined, { kind: "declared-zero", policy });
-    } else if (pods === "pending" && (node.allocatable.get(name) ?? 0) > value.count) {
+    } else if ((pods === "pending" || staleKinds.length > 0) && (node.allocatable.get(name) ?? 0) > value.count) {
       owned.add(name);
-      shrinking(value.count, "once the pods have been listed");
+      shrinking(value.count, `once the ${staleKinds.join(" and ") || "pods"} have been listed`);
     } else if (held > value.count) {
       // Below what started pods hold, the next kubelet start would kill the newest of them.
       shrinking(value.count, `as pods finish; they hold ${formatAmount(name, held)}`);

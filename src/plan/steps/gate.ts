@@ -1,3 +1,4 @@
+import { usesDra } from "../../api/policy.ts";
 import type { GateSpec } from "../../api/schema.ts";
 import { sortedSet } from "../../model/collections.ts";
 import { isDown, isOutOfService, isYoung, type Node } from "../../model/node.ts";
@@ -95,7 +96,7 @@ function whyOpen(sharers: readonly MovedGate[]): string {
 }
 
 function opensOnSlices({ readiness, stored, next, rebooted }: MovedGate, lifted: readonly Taint[]): boolean {
-  if (next?.phase !== "open" || !readiness.policy.spec.draDrivers?.length) return false;
+  if (next?.phase !== "open" || !usesDra(readiness.policy)) return false;
   const wasOpen = stored?.phase === "open" && !rebooted;
   return !wasOpen || lifted.some(({ key }) => key === next.key);
 }

@@ -1,55 +1,75 @@
-// A pod that won the race against a strip runs without its device, and nothing else in the cluster would ever show it.
-import { isDown } from "../../model/node.ts";
-import { type Change, type ChangeCause, isExactly, valueOn } from "../change.ts";
+import { sortedSet } from "../../model/collections.ts";
+import type { Node } from "../../model/node.ts";
+import { podId } from "../../model/pod.ts";
 import type { Context } from "../context.ts";
-import { adding, recording, type Step } from "../draft.ts";
-import type { State } from "../state/record.ts";
+import { adding, type PlannedEvent, recording, type Step } from "../draft.ts";
+import { exposuresOf } from "../state/exposure.ts";
+import {
+  describeMissingDevice,
+  healthReported,
+  type MissingDevice,
+  missingDevices,
+  namedPods,
+  warningKeyOf,
+  wasExposed,
+} from "../state/missing-devices.ts";
+import { type Exposure, type ListedNames, listedNames } from "../state/record.ts";
 
-/** Three of the kubelet's status periods: by then a live plugin's value is back, and a refused pod shows as Failed. */
-const GRACE_MS = 30_000;
-
-/** Only a value that restock itself had to zero counts. One that was already 0/0 got its pods refused. */
-function awaitingPlugin({ record, rebooted, now }: Context, changes: readonly Change[]): State["awaited"] {
-  const strippedFor = (kind: ChangeCause["kind"]) =>
-    changes.filter(({ cause }) => cause.kind === kind).map(({ resource }) => resource);
-  if (rebooted) return { names: strippedFor("new-boot"), since: now };
-  return record.policies.length === 0
-    ? { names: strippedFor("new-node"), since: now, recreated: true }
-    : record.awaited;
+/** An exposure is forgotten once its plugin is back and no pod from that time is left. */
+function exposuresToKeep(context: Context, { plugins: listed }: ListedNames): Exposure[] {
+  const { pods, record, ownership } = context;
+  const isFrozen = ({ name }: Exposure) =>
+    !ownership.plugins.has(name) && ownership.frozen.some(({ plugins }) => plugins.includes(name));
+  const matters = (exposure: Exposure) =>
+    exposure.pluginAt === undefined ||
+    typeof pods === "string" ||
+    pods.some((pod) => pod.stage !== "finished" && wasExposed(pod, exposure));
+  return [
+    ...exposuresOf(context).filter((exposure) => listed.includes(exposure.name) && matters(exposure)),
+    ...record.exposed.filter(isFrozen),
+  ];
 }
 
+const eventFor = (node: Node, found: MissingDevice): PlannedEvent => ({
+  pod: found.pod,
+  type: "Warning",
+  reason: "StartedWithoutDevice",
+  note: `On ${node.name}, ${describeMissingDevice(found)}.`,
+});
+
+/** Names the pods that run without their device, and records what it takes to go on naming them. */
 export const podsWithoutDevice: Step = (context, draft) => {
-  const {
-    pods,
-    now,
-    ownership: { live, plugins, frozen },
-  } = context;
-  const { node } = draft;
-  if (live.length === 0) return draft;
-  const watch = awaitingPlugin(context, draft.changes);
-  const isListed = (name: string) => plugins.has(name) || frozen.some((owner) => owner.plugins.includes(name));
-  const names = watch?.names.filter((name) => isListed(name) && isExactly(valueOn(node, name), 0)) ?? [];
-  // A silent kubelet reports neither a plugin's return nor a pod's refusal, so the evidence is void.
-  if (!watch || names.length === 0 || pods === "off" || isDown(node)) return recording(draft, { awaited: undefined });
+  const { node, pods, now, record, ownership } = context;
+  if (ownership.live.length === 0) return draft;
+  if (pods === "off")
+    return recording(draft, { awaited: undefined, exposed: [], healthReported: undefined, warnedWithoutDevice: [] });
+  const watched = recording(draft, { awaited: undefined, exposed: exposuresToKeep(context, listedNames(draft.state)) });
+  if (pods === "pending") return watched;
 
-  const due = watch.since + GRACE_MS;
-  if (now < due || pods === "pending")
-    return recording(adding(draft, { wakes: [due] }), { awaited: { ...watch, names } });
-
-  // A Node object can be made anew under containers that kept running, and kept their devices.
-  const suspects = pods.filter(
-    (pod) => pod.stage === "running" && (!watch.recreated || pod.runningSince >= node.createdAt),
+  const { missing, wakes } = missingDevices(context);
+  const withoutDevice = namedPods(missing);
+  const stillWarned = withoutDevice
+    .flatMap(({ pod }) => [warningKeyOf({ pod, certainty: "certain" }), warningKeyOf({ pod, certainty: "possible" })])
+    .filter((key) => record.warnedWithoutDevice.includes(key));
+  const isNews = (found: MissingDevice) =>
+    ![found, { ...found, certainty: "certain" as const }].some((each) => stillWarned.includes(warningKeyOf(each)));
+  // A kubelet that is not Ready may not have reported yet that it refused the pod.
+  const news = withoutDevice.filter((found) => node.ready === "True" && now >= found.settlesAt && isNews(found));
+  const problems = withoutDevice.flatMap(({ pod, resource }) =>
+    sortedSet(ownership.plugins.get(resource)?.map(({ policy }) => policy.name) ?? []).map((policy) => ({
+      policy,
+      problem: {
+        resource,
+        reason: "PodWithoutDevice" as const,
+        message: `${podId(pod)} may be running without its ${resource}; see restock status`,
+      },
+    })),
   );
-  const victims = (name: string) => (plugins.has(name) ? suspects.filter(({ requests }) => requests.has(name)) : []);
-  const unreported = names.filter((name) => victims(name).length === 0);
-  return adding(recording(draft, { awaited: unreported.length > 0 ? { ...watch, names: unreported } : undefined }), {
-    events: names.flatMap((name) =>
-      victims(name).map((pod) => ({
-        pod,
-        type: "Warning",
-        reason: "StartedWithoutDevice",
-        note: `The pod is running on ${node.name}, but the plugin for ${name} has not reported since the node booted, so it has no device. It will not get one when the plugin returns; delete the pod.`,
-      })),
-    ),
-  });
+  return recording(
+    adding({ ...watched, withoutDevice }, { wakes, problems, events: news.map((found) => eventFor(node, found)) }),
+    {
+      healthReported: healthReported(context),
+      warnedWithoutDevice: [...stillWarned, ...news.map(warningKeyOf)],
+    },
+  );
 };

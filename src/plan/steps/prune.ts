@@ -26,7 +26,7 @@ export const prune: Step = (context, draft) => {
     const since = (rebooted ? undefined : record.zeroSince.find((clock) => clock.name === name)?.since) ?? now;
     const due = since + seconds * 1000;
     // An absent name is forgiven, so a pod that requests it would start without its device.
-    if (now >= due && pods !== "pending" && !isRequested(pods, name)) {
+    if (now >= due && pods !== "pending" && !context.staleKinds?.length && !isRequested(pods, name)) {
       changes.push(changeOf(node, "prune", name, undefined, { kind: "unused", seconds }, matches[0]?.entry.name));
       if (!isExact(matches)) forgotten.add(name);
     } else {

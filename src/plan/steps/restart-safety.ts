@@ -1,35 +1,13 @@
-import { refusals } from "../../kubelet/admission.ts";
 import { explain } from "../../kubelet/explain.ts";
-import { type Refusal, reasonOf } from "../../kubelet/refusal.ts";
+import { costsAPod, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
 import { type Condition, conditionOf, isDown, type Node, RESTART_SAFE } from "../../model/node.ts";
-import { hasStarted, type Pod, podId } from "../../model/pod.ts";
+import { podId } from "../../model/pod.ts";
 import { someOf } from "../../model/text.ts";
-import type { Context } from "../context.ts";
 import { adding, type PlannedEvent, recording, type Step } from "../draft.ts";
-import { type ListedNames, listedNames, policyRecordOf } from "../state/record.ts";
-import { resourceWriters } from "../state/writers.ts";
+import { atRiskKeyOf, podsAtRisk, restartSafetyOf, riskWakes } from "../state/at-risk.ts";
+import type { MissingDevice } from "../state/missing-devices.ts";
+import { listedNames, policyRecordOf } from "../state/record.ts";
 import { isClosed } from "./gate.ts";
-
-/**
- * The one meaning of "at risk": the started pods that a kubelet restart would cost. Where only the order among them is
- * in doubt, one of them is still lost. By default, on the node as it is.
- */
-export function podsAtRisk(
-  context: Context,
-  node: Node = context.node,
-  listed: ListedNames = context.record,
-): Refusal[] {
-  if (typeof context.pods === "string") return [];
-  const writerOf = resourceWriters(context, node, listed);
-  const provenWriter = (name: string) => (writerOf(name) === "advertised" ? "advertised" : "plugin");
-  // Each is judged as running: one that still waits for its device is ordinary churn.
-  const started = context.pods
-    .filter(hasStarted)
-    .map((pod): Pod => (pod.stage === "running" ? pod : { ...pod, stage: "running" }));
-  return refusals({ node, event: "restart", writerOf: provenWriter }, started).filter(
-    ({ certainty, cause }) => certainty === "certain" || cause.kind !== "placement",
-  );
-}
 
 const safety = (status: string, reason: string, message: string): Condition => ({
   type: RESTART_SAFE,
@@ -38,13 +16,23 @@ const safety = (status: string, reason: string, message: string): Condition => (
   message,
 });
 
-function conditionFor(atRisk: readonly Refusal[]): Condition {
-  if (atRisk.length === 0) return safety("True", "NoPodsAtRisk", "A kubelet restart would refuse no running pod");
-  const entries = atRisk.map(({ pod, cause }) => `${podId(pod)} (${reasonOf(cause)})`);
-  return safety("False", "PodsAtRisk", `A kubelet restart would refuse ${someOf(entries, 10)}`);
+function conditionFor(atRisk: readonly Refusal[], withoutDevice: readonly MissingDevice[]): Condition {
+  const status = restartSafetyOf(atRisk);
+  if (status === "True") return safety(status, "NoPodsAtRisk", "A kubelet restart would refuse no running pod");
+  const entries = (refusals: readonly Refusal[]) =>
+    refusals.map(({ pod, cause }) => `${podId(pod)} (${reasonOf(cause)})`);
+  const clause = (words: string, items: readonly string[]) =>
+    items.length > 0 ? [`${words} ${someOf(items, 10)}`] : [];
+  const message = [
+    ...clause("A kubelet restart would refuse", entries(atRisk.filter(costsAPod))),
+    ...clause("A kubelet restart may refuse", entries(atRisk.filter((refusal) => !costsAPod(refusal)))),
+    ...clause(
+      "These may be running without their device:",
+      withoutDevice.map(({ pod }) => podId(pod)),
+    ),
+  ].join(". ");
+  return safety(status, status === "False" ? "PodsAtRisk" : "PodsMayBeAtRisk", message);
 }
-
-const warningKey = ({ pod, cause }: Refusal): string => `${pod.uid}/${reasonOf(cause)}`;
 
 const warningFor = (node: Node, refusal: Refusal): PlannedEvent => ({
   pod: refusal.pod,
@@ -58,29 +46,42 @@ export const restartSafety: Step = (context, draft) => {
   const {
     pods,
     record,
+    staleKinds = [],
     ownership: { live, frozen },
   } = context;
-  const { node, state } = draft;
+  const { node, state, withoutDevice } = draft;
+  const set = (...conditions: Condition[]) => adding(draft, { conditions });
   const drop = () => recording(adding(draft, { droppedConditions: [RESTART_SAFE] }), { warned: [] });
   if (live.length === 0) return frozen.length > 0 ? draft : drop();
   if (pods === "off") return drop();
-  if (pods === "pending") return draft;
-
-  const wasUnsafe = conditionOf(node, RESTART_SAFE)?.status === "False";
-  const isGated = live.some(({ name }) => isClosed(policyRecordOf(state, name)?.gate));
-  if (isDown(node) || isGated) {
-    // An old warning is withdrawn, and no new one is given.
-    const conditions = wasUnsafe ? [safety("Unknown", "NotJudged", "The node is down or starting")] : [];
-    return recording(adding(draft, { conditions }), { warned: [] });
-  }
+  const stored = conditionOf(node, RESTART_SAFE)?.status;
+  // An old warning is still worth heeding. An old all-clear is not.
+  if (staleKinds.length > 0 && stored === "True")
+    return set(safety("Unknown", "CacheStale", `restock has lost sight of ${staleKinds.join(" and ")}`));
+  if (pods === "pending" || staleKinds.length > 0) return draft;
 
   // By the record that this plan leaves, or the next plan would judge otherwise.
-  const atRisk = podsAtRisk(context, node, listedNames(state));
+  const atRisk = podsAtRisk(context, { node, listed: listedNames(state) });
+  const isGated = live.some(({ name }) => isClosed(policyRecordOf(state, name)?.gate));
+  if ((isDown(node) || isGated) && withoutDevice.length === 0) {
+    // Its pods' status may be out of date, so no warning is given. Nor does an all-clear stand against one.
+    const isCalm = atRisk.length === 0 && (stored === undefined || stored === "True");
+    return recording(isCalm ? draft : set(safety("Unknown", "NotJudged", "The node is down or starting")), {
+      warned: [],
+    });
+  }
+
+  // A pod without its device has an Event of its own, which waits until the kubelet has had its say.
+  const warnings = atRisk.filter(({ cause }) => cause.kind !== "no-device");
   // A record from before `warned` existed does not say whom its condition's Events went to, but they did go.
-  const isUnlisted = wasUnsafe && record.warned.length === 0;
-  const news = isUnlisted ? [] : atRisk.filter((refusal) => !record.warned.includes(warningKey(refusal)));
-  const events = news.map((refusal) => warningFor(node, refusal));
-  return recording(adding({ ...draft, atRisk }, { conditions: [conditionFor(atRisk)], events }), {
-    warned: atRisk.map(warningKey),
-  });
+  const isUnlisted = stored === "False" && record.warned.length === 0;
+  const isNews = (refusal: Refusal) =>
+    !record.warned.includes(atRiskKeyOf(refusal)) && !(isUnlisted && costsAPod(refusal));
+  const events = warnings.filter(isNews).map((refusal) => warningFor(node, refusal));
+  return recording(
+    adding({ ...set(conditionFor(atRisk, withoutDevice)), atRisk }, { events, wakes: riskWakes(pods) }),
+    {
+      warned: warnings.map(atRiskKeyOf),
+    },
+  );
 };

@@ -7,11 +7,7 @@ import { type ChangeCause, changeOf, isExactly, isPositive, valueOn } from "../c
 import { type Context, isBackedOff } from "../context.ts";
 import { adding, recordingPerPolicy, type Step } from "../draft.ts";
 import { hasRebooted, isNewBootFor } from "../state/boot.ts";
-import { isExact, type PluginMatch } from "../state/ownership.ts";
-
-/** A pattern can match a hand-patched name, which nothing would bring back. So it takes only what the kubelet wrote. */
-export const isStrippable = (node: Node, name: string, matches: readonly PluginMatch[]): boolean =>
-  isExact(matches) || (node.kubeletWrote?.includes(name) ?? false);
+import { isStrippable, type PluginMatch } from "../state/ownership.ts";
 
 function causeOfStrip(
   context: Context,

@@ -1,0 +1,77 @@
+// What a starting kubelet does about plugins' devices. It judges them container by container, before any other rule.
+import type { Container } from "../model/container.ts";
+import { isExtendedName } from "../model/names.ts";
+import { namesOn } from "../model/node.ts";
+import type { Pod } from "../model/pod.ts";
+import type { DeviceRace, Finding } from "./refusal.ts";
+import type { Before, Start } from "./start.ts";
+import { rulesOf } from "./versions.ts";
+
+/** A container in a crash loop is not taken to be steady until it has run this long. */
+const STEADY_AFTER_MS = 120_000;
+
+/** When a container that has restarted comes to count as steady. */
+export const steadyAt = ({ state, restarts, startedAt }: Container): number | undefined =>
+  state === "running" && restarts > 0 && startedAt !== undefined ? startedAt + STEADY_AFTER_MS : undefined;
+
+/** Only a container that the kubelet finds running keeps its device without the plugin being asked. */
+function whyAsksAfterRestart(
+  pod: Pod,
+  container: Container,
+  { node, now, wasAtRisk }: Start,
+): DeviceRace["why"] | undefined {
+  if (container.state === "finished") return "finished";
+  if (container.state === "waiting") return container.startedAt === undefined ? "waiting" : "crash-looping";
+  if (container.restarts === 0) return undefined;
+  if (!rulesOf(node.kubeletVersion).sparesRestartedContainers) return "restarted";
+  const keepsStopping = container.restarts > 1 || wasAtRisk(pod);
+  return keepsStopping && now < (steadyAt(container) ?? 0) ? "crash-looping" : undefined;
+}
+
+/**
+ * An ordinary pod starts only once the kubelet has judged all the others, so a plugin in one is never back in time.
+ * Nothing says which pod serves which name, so there must be a plugin pod for each vendor on the node.
+ */
+function isServedByAPod(name: string, { node, pods, writerOf, lacks }: Start): boolean {
+  const plugins = pods.filter((pod) => pod.isDevicePlugin && !pod.static && pod.stage === "running");
+  const served = namesOn(node).filter((each) => isExtendedName(each) && writerOf(each) !== "advertised");
+  const vendors = new Set(served.map((each) => each.split("/")[0]));
+  // With no checkpoint of the name, the kubelet would not ask at all.
+  const isRegistered =
+    writerOf(name) === "plugin" && (node.capacity.get(name) ?? 0) > 0 && !pods.some((pod) => lacks(pod, name));
+  return isRegistered && plugins.length >= vendors.size;
+}
+
+function whyAsks(pod: Pod, container: Container, name: string, start: Start): DeviceRace["why"] | undefined {
+  const writer = start.writerOf(name);
+  if (writer === "advertised" || pod.draResources.includes(name)) return undefined;
+  if (start.event === "reimage") return "reimage";
+  if (start.event === "reboot") return isServedByAPod(name, start) ? "plugin-is-a-pod" : "reboot";
+  // A name that no kubelet has reported, and that no policy calls a plugin's, is in no checkpoint.
+  if (writer === "unknown" && !start.node.capacity.has(name)) return undefined;
+  return whyAsksAfterRestart(pod, container, start);
+}
+
+/**
+ * The kubelet raises a plugin's value to the devices in its checkpoint, and no further. A pod that has none there is
+ * either refused, or takes the share of a newer pod that does.
+ */
+function missingShares(pod: Pod, { event, lacks }: Start, { sure, maybe }: Before): Finding[] {
+  if (event !== "restart") return [];
+  return [...new Set(pod.containers.flatMap(({ resources }) => resources))].flatMap((name) => {
+    const holder = [pod, ...sure, ...maybe].find((each) => lacks(each, name));
+    return holder ? [{ certainty: "possible", cause: { kind: "no-device", name, holder } }] : [];
+  });
+}
+
+export function deviceFindings(pod: Pod, start: Start, before: Before): Finding[] {
+  const races = pod.containers.flatMap((container) =>
+    container.resources.flatMap((name): Finding[] => {
+      const why = whyAsks(pod, container, name, start);
+      if (!why) return [];
+      const certainty = why === "plugin-is-a-pod" ? "certain" : "possible";
+      return [{ certainty, cause: { kind: "device", name, container: container.name, why } }];
+    }),
+  );
+  return [...missingShares(pod, start, before), ...races];
+}

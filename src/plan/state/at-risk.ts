@@ -1,0 +1,64 @@
+// The one meaning of "at risk". The condition, the metrics, `status`, `plan` and `preflight` all ask here.
+
+import { refusals } from "../../kubelet/admission.ts";
+import { steadyAt } from "../../kubelet/devices.ts";
+import { costsAPod, type NodeEvent, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
+import type { Node } from "../../model/node.ts";
+import { hasStarted, type Pod } from "../../model/pod.ts";
+import type { Context } from "../context.ts";
+import { missingDevices } from "./missing-devices.ts";
+import type { ListedNames } from "./record.ts";
+import { resourceWriters } from "./writers.ts";
+
+/** For this long, a pod that still waits for its device is ordinary churn. */
+const STARTING_MS = 60_000;
+
+export const atRiskKeyOf = ({ pod, cause }: Refusal): string => `${pod.uid}/${reasonOf(cause)}`;
+
+/** The node and its record as a plan leaves them; by default, as they are. */
+interface Planned {
+  readonly node: Node;
+  readonly listed: ListedNames;
+}
+
+function judge(context: Context, event: NodeEvent, pods: readonly Pod[], planned?: Planned): Refusal[] {
+  const { node, listed } = planned ?? { node: context.node, listed: context.record };
+  if (pods.length === 0) return [];
+  const { missing } = missingDevices(context);
+  return refusals({
+    node,
+    pods,
+    event,
+    now: context.now,
+    writerOf: resourceWriters(context, node, listed),
+    lacks: (pod, name) => missing.some((found) => found.pod === pod && found.resource === name),
+    wasAtRisk: ({ uid }) => context.record.warned.some((key) => key.startsWith(`${uid}/`)),
+  });
+}
+
+/** What an event would cost right now, among all the pods that are bound to the node. */
+export const refusalsAt = (context: Context, event: NodeEvent): Refusal[] =>
+  typeof context.pods === "string" ? [] : judge(context, event, context.pods);
+
+const churnEndsAt = (pod: Pod): number | undefined =>
+  pod.stage === "admitted" && pod.containers.length > 0 ? (pod.admittedAt ?? 0) + STARTING_MS : undefined;
+
+/** What a kubelet restart would cost among the started pods, leaving out what passes as a pod starts. */
+export function podsAtRisk(context: Context, planned?: Planned): Refusal[] {
+  const { pods, now } = context;
+  if (typeof pods === "string") return [];
+  const started = pods
+    .filter(hasStarted)
+    .map((pod) => (now < (churnEndsAt(pod) ?? 0) ? { ...pod, containers: [] } : pod));
+  return judge(context, "restart", started, planned);
+}
+
+/** When time alone could change `podsAtRisk`. */
+export const riskWakes = (pods: readonly Pod[]): number[] =>
+  pods.flatMap((pod) => [churnEndsAt(pod), ...pod.containers.map(steadyAt)]).filter((at) => at !== undefined);
+
+/** The status of `KubeletRestartSafe`. */
+export function restartSafetyOf(atRisk: readonly Refusal[]): "True" | "False" | "Unknown" {
+  if (atRisk.length === 0) return "True";
+  return atRisk.some(costsAPod) ? "False" : "Unknown";
+}

@@ -1,0 +1,42 @@
+// When a container could have started without its device. After a reimage, or on a new Node, the kubelet does not know
+// that a name is a plugin's until that plugin registers, and starts whatever the Node's value lets it admit.
+
+import { isYoung } from "../../model/node.ts";
+import { parseTime } from "../../model/time.ts";
+import { isExactly, valueOn } from "../change.ts";
+import type { Context } from "../context.ts";
+import { isNewBoot, isNewBootIdFor } from "./boot.ts";
+import { isStrippable, type PluginMatch } from "./ownership.ts";
+import type { Exposure } from "./record.ts";
+
+/** restock's conditions were written, with a precondition, on a Node that still showed the old boot. */
+function lastSignOfOldBoot({ node, record }: Context): number {
+  const written = isNewBoot(record.boot, node.boot) ? node.conditions : [];
+  return Math.max(node.createdAt, ...written.map(({ lastTransitionTime }) => parseTime(lastTransitionTime) ?? 0));
+}
+
+function storedExposure({ node, record: { exposed, awaited } }: Context, name: string): Exposure | undefined {
+  if (awaited?.names.includes(name)) return { name, from: node.createdAt, seenAt: awaited.since };
+  return exposed.find((exposure) => exposure.name === name);
+}
+
+function exposureOf(context: Context, name: string, matches: readonly PluginMatch[]): Exposure | undefined {
+  const { node, record, now } = context;
+  const value = valueOn(node, name);
+  const isListed = record.plugins.includes(name);
+  const isPlugins = isStrippable(node, name, matches) || (isListed && isExactly(value, 0));
+  if (isPlugins && matches.some(({ policy }) => isNewBootIdFor(policy.name, node, record)))
+    return { name, from: lastSignOfOldBoot(context), seenAt: now, wasZero: isExactly(value, 0) || undefined };
+
+  const pluginAt = value.capacity ? now : undefined;
+  const stored = storedExposure(context, name);
+  if (stored) return { ...stored, pluginAt: stored.pluginAt ?? pluginAt };
+  if (isListed || !isPlugins) return undefined;
+  // restock meets the name for the first time. The Node began without it, which pods that were already bound got past.
+  const isStillAbsent = isExactly(value, undefined) && isYoung(node, now);
+  return { name, from: node.createdAt, seenAt: isStillAbsent ? now : node.createdAt - 1, pluginAt };
+}
+
+/** For each name of a live policy that has one. It holds what this very plan finds, before that is recorded. */
+export const exposuresOf = (context: Context): Exposure[] =>
+  [...context.ownership.plugins].flatMap(([name, matches]) => exposureOf(context, name, matches) ?? []);
