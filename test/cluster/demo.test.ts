@@ -10,7 +10,7 @@ import { becomes, eventually } from "../../harness/wait.ts";
 
 // The demo builds the bundle, which other tests are running, so it gets a copy of the tree.
 const cwd = scratchFolder();
-for (const path of ["package.json", "src", "scripts", "test/support", "examples", "crds"])
+for (const path of ["package.json", "src", "scripts", "harness", "examples", "crds"])
   cpSync(path, join(cwd, path), { recursive: true });
 symlinkSync(resolve("node_modules"), join(cwd, "node_modules"));
 const DEMO = ["scripts/with-deps.js", "scripts/demo.ts"];
