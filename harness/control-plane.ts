@@ -102,7 +102,8 @@ export async function startControlPlane({
   });
 
   const launch = async () => {
-    const process = start(serverProgram, [...serverFlags, ...lane.flags, ...flags], { log: file("apiserver.log") });
+    const args = [...serverFlags, ...lane.flags, ...lane.apiFlags, ...flags];
+    const process = start(serverProgram, args, { log: file("apiserver.log") });
     const client = await eventually(
       async () => {
         if (hasExited(process) || hasExited(etcd)) return undefined;

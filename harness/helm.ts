@@ -1,15 +1,13 @@
 import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
+import { serverFlagsFor } from "./lanes.ts";
 import { must, run, scratchFolder } from "./processes.ts";
 import { helm } from "./tools.ts";
 
 export const CHART = "charts/restock";
 
-/** API server flags that serve MutatingAdmissionPolicy in 1.34. */
-export const GUARD_FLAGS = [
-  "--feature-gates=MutatingAdmissionPolicy=true",
-  "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-];
+/** API server flags that serve MutatingAdmissionPolicy, where the lane has it. */
+export const GUARD_FLAGS = serverFlagsFor("MutatingAdmissionPolicy");
 
 const home = scratchFolder();
 const envFor = (cluster) => ({ HOME: home, KUBECONFIG: cluster?.kubeconfig ?? join(home, "none") });

@@ -1,5 +1,6 @@
 // Builders for the objects that tests create, and readers for what comes back.
 import { randomUUID } from "node:crypto";
+import { DRA_API } from "./lanes.ts";
 
 export const GPU = "example.com/gpu";
 export const DONGLE = "example.com/dongle";
@@ -73,16 +74,27 @@ export const requiring = (...nodeSelectorTerms) => ({
   nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } },
 });
 
+const isBetaDra = DRA_API.endsWith("/v1beta1");
+
 export const sliceObject = (nodeName, driver, devices, generation = 1) => ({
-  apiVersion: "resource.k8s.io/v1",
+  apiVersion: DRA_API,
   kind: "ResourceSlice",
   metadata: { name: `${nodeName}-${driver}-${generation}` },
   spec: {
     nodeName,
     driver,
     pool: { name: nodeName, generation, resourceSliceCount: 1 },
-    devices: Array.from({ length: devices }, (_, index) => ({ name: `device-${index}` })),
+    devices: Array.from({ length: devices }, (_, index) => ({
+      name: `device-${index}`,
+      ...(isBetaDra && { basic: {} }),
+    })),
   },
+});
+
+/** A claim for one device of the class. */
+export const claimObject = (name, deviceClassName) => ({
+  metadata: { name },
+  spec: { devices: { requests: [{ name, ...(isBetaDra ? { deviceClassName } : { exactly: { deviceClassName } }) }] } },
 });
 
 export const daemonSetObject = (name, spec = {}) => ({
