@@ -6,12 +6,14 @@ import { CRDS, DAEMON_SETS, NODES } from "../../harness/api.ts";
 import { CONTROLLER_RULES, LEASE_RULES, readCrd } from "../../harness/control-plane.ts";
 import { setGuard } from "../../harness/guard.ts";
 import { CHART, GUARD_FLAGS, mustHelm, render, set, tryHelm } from "../../harness/helm.ts";
+import { canTest, needs } from "../../harness/lanes.ts";
 import { DONGLE, daemonSetObject, GATE, GPU, valueIn, values } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
 import { eventually } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster({ flags: GUARD_FLAGS });
+const GUARD = needs("MutatingAdmissionPolicy");
 const AUTOSCALER_KEY = "startup-taint.cluster-autoscaler.kubernetes.io/restock";
 const CRD = `${CRDS}/${readCrd().metadata.name}`;
 const podOf = async (overrides) => (await render(overrides)).the("Deployment").spec.template.spec;
@@ -111,7 +113,7 @@ test("a CRD applied from crds/ is taken over with its policies, upgrades with th
   assert.equal((await fleet.policy("early")).metadata.uid, metadata.uid);
 });
 
-test("the guard changes nothing else, touches no other user's write, and never blocks the kubelet", async () => {
+test("the guard changes nothing else, touches no other user's write, and never blocks the kubelet", GUARD, async () => {
   await setGuard(cluster, true);
   const asKubelet = { as: cluster.tokens["system:node:node-1"] };
   const harmful = { ...values({ [DONGLE]: 0, "other.io/x": 0, cpu: 0 }), nodeInfo: { bootID: "second" } };
@@ -160,7 +162,9 @@ test("the guard changes nothing else, touches no other user's write, and never b
   }
 });
 
-test("check finds each fault of an install, and gives its cure", async () => {
+test("check finds each fault of an install, and gives its cure", async (t) => {
+  const hasGuard = canTest(t, "MutatingAdmissionPolicy");
+  await setGuard(cluster, hasGuard);
   await fleet.addNode("gated");
   await fleet.addNode("orphan", { taints: [{ key: GATE, effect: "NoSchedule" }] });
   await fleet.addPolicy("gated", {
@@ -174,7 +178,10 @@ test("check finds each fault of an install, and gives its cure", async () => {
   await api.patch("/apis/rbac.authorization.k8s.io/v1/clusterroles/restock", {
     rules: CONTROLLER_RULES.filter(({ resources }) => !resources.includes("nodes/status")),
   });
-  await api.delete("/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicybindings/restock-strip-on-boot");
+  if (hasGuard)
+    await api.delete(
+      "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicybindings/restock-strip-on-boot",
+    );
   await api.patch(
     CRD,
     [{ op: "remove", path: "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/priority" }],
@@ -186,7 +193,7 @@ test("check finds each fault of an install, and gives its cure", async () => {
     controller: /0 of 0 replicas.*kubectl -n default describe/,
     permissions: /may not patch nodes\/status .*rbac.create=true/,
     lease: /nobody is renewing.*kubectl -n default logs/,
-    guard: /strip-on-boot is missing or not bound.*helm upgrade/,
+    guard: hasGuard ? /strip-on-boot is missing or not bound.*helm upgrade/ : /off; the cluster does not serve/,
     tolerations: /could lock it out.*gateTaintKeys/,
     policies: /gated is broken.*kubectl edit nrp gated/,
     daemonsets: /default\/plugin off.*operator: Exists/,
@@ -202,7 +209,7 @@ test("check finds each fault of an install, and gives its cure", async () => {
     const { checks } = JSON.parse(stdout);
     assert.deepEqual(
       checks.map(({ name, ok }) => [name, ok]),
-      Object.keys(expected).map((name) => [name, false]),
+      Object.keys(expected).map((name) => [name, name === "guard" && !hasGuard]),
     );
     for (const { name, message, cure } of checks) assert.match(`${message} ${cure}`, expected[name]);
     assert.equal(code, 1);

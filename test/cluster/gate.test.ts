@@ -1,16 +1,18 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DEVICE_CLASSES, NODES, SLICES } from "../../harness/api.ts";
+import { needs, serverFlagsFor } from "../../harness/lanes.ts";
 import { conditionIn, DONGLE, GATE, GPU, isGated, sliceObject, valueIn, values } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { proxyFor } from "../../harness/proxy.ts";
 import { becomes } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
-const { cluster, api, fleet } = await testCluster({ flags: ["--feature-gates=DRAExtendedResource=true"] });
+const { cluster, api, fleet } = await testCluster({ flags: serverFlagsFor("DRAExtendedResource") });
 const taints = [{ key: GATE, effect: "NoSchedule" }];
 const GPU_GATE = { devicePlugins: [{ name: GPU }], gate: {} };
 const DRIVER = "gpu.example.com";
+const DRA = needs("DynamicResourceAllocation");
 
 const gateBecomes = (name, closed) => becomes(() => fleet.gated(name), closed);
 
@@ -185,7 +187,7 @@ for (const [how, storage] of [
   });
 }
 
-test("a gate does not open on slices that only a stale cache still holds", async (t) => {
+test("a gate does not open on slices that only a stale cache still holds", DRA, async (t) => {
   const proxy = await proxyFor(t, cluster);
   await operatorFor(t, cluster, { kubeconfig: proxy.kubeconfig });
   await fleet.addPolicy("sliced", { draDrivers: [{ name: DRIVER, minimum: 2 }], gate: {} });
@@ -203,7 +205,7 @@ test("a gate does not open on slices that only a stale cache still holds", async
   await assertStaysClosed("sliced");
 });
 
-test("each of many policies says that it is in progress while the slices are not listed", async (t) => {
+test("each of many policies says that it is in progress while the slices are not listed", DRA, async (t) => {
   const names = Array.from({ length: 25 }, (_, index) => `unlisted-${index}`);
   await fleet.addNode("unlisted");
   const nodeSelector = { matchLabels: (await fleet.node("unlisted")).metadata.labels };
@@ -219,7 +221,7 @@ test("each of many policies says that it is in progress while the slices are not
   for (const name of names) await fleet.problemOf(name, "DevicesMissing");
 });
 
-test("a name that a DeviceClass serves is not advertised", async (t) => {
+test("a name that a DeviceClass serves is not advertised", needs("DRAExtendedResource"), async (t) => {
   await operatorFor(t, cluster);
   await fleet.addNode("served");
   await fleet.addPolicy("served", { advertise: [{ name: DONGLE, quantity: 4 }], gate: {} });

@@ -3,6 +3,7 @@ import { readdirSync } from "node:fs";
 import { test } from "node:test";
 import { NODES, POLICIES, SLICES } from "../../harness/api.ts";
 import { CONTROLLER_RULES } from "../../harness/control-plane.ts";
+import { canTest } from "../../harness/lanes.ts";
 import { container, DONGLE, GATE, GPU, sliceObject, valueIn, values } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
@@ -360,9 +361,11 @@ test("every example applies, and makes a node that has its devices ready", async
   });
   await fleet.addNode("example-disk", { labels: { "example.com/scratch-size": "800Gi" } });
   await fleet.addNode("example-dra", { labels: { pool: "dra" } });
-  await api.create(SLICES, sliceObject("example-dra", "gpu.example.com", 2));
+  const hasDra = canTest(t, "DynamicResourceAllocation");
+  if (hasDra) await api.create(SLICES, sliceObject("example-dra", "gpu.example.com", 2));
   await cluster.mustKubectl(["apply", "-f", "examples"]);
   for (const file of readdirSync("examples")) {
+    if (file === "dra-driver.yaml" && !hasDra) continue;
     await fleet.statusOf(
       file.replace(".yaml", ""),
       ({ matchedNodes, readyNodes, problems }) => matchedNodes === 1 && readyNodes === 1 && problems.length === 0,

@@ -1,13 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NODES } from "../../harness/api.ts";
+import { canTest, serverFlagsFor } from "../../harness/lanes.ts";
 import { DONGLE, GPU, recordsIn, valueIn, values } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { proxyFor } from "../../harness/proxy.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
-const { cluster, api, fleet } = await testCluster();
+const { cluster, api, fleet } = await testCluster({ flags: serverFlagsFor("SupplementalGroupsPolicy") });
 const FOUR = { advertise: [{ name: DONGLE, quantity: 4 }] };
 
 async function advertisedNode(name, spec = FOUR, options = {}) {
@@ -140,8 +141,9 @@ test("a heartbeat causes no planning", async (t) => {
 test("other writers' conditions, annotations, taints, resources and fields survive concurrent writes", async (t) => {
   await operatorFor(t, cluster);
   await advertisedNode("shared");
+  const features = canTest(t, "SupplementalGroupsPolicy") ? { supplementalGroupsPolicy: true } : undefined;
   await fleet.someoneWrites("shared", {
-    features: { supplementalGroupsPolicy: true },
+    features,
     volumesInUse: ["kubernetes.io/csi/disk"],
   });
   const rounds = Array.from({ length: 15 }, (_, index) => index);
@@ -172,10 +174,7 @@ test("other writers' conditions, annotations, taints, resources and fields survi
     assert.equal(node.metadata.annotations[`other.io/a${round}`], "kept");
     assert.ok(node.spec.taints.some(({ key }) => key === `other.io/t${round}`));
   }
-  assert.deepEqual(
-    [node.status.features, node.status.volumesInUse],
-    [{ supplementalGroupsPolicy: true }, ["kubernetes.io/csi/disk"]],
-  );
+  assert.deepEqual([node.status.features, node.status.volumesInUse], [features, ["kubernetes.io/csi/disk"]]);
   assert.ok(cluster.writesTo("shared").every(({ verb, body }) => verb === "patch" && body.metadata.resourceVersion));
 });
 

@@ -4,6 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { CONTROLLER_RULES } from "../../harness/control-plane.ts";
+import { serverFlagsFor } from "../../harness/lanes.ts";
 import { DONGLE, GPU, values } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { proxyFor } from "../../harness/proxy.ts";
@@ -17,7 +18,7 @@ import { testCluster } from "../support/cluster.ts";
 // Without the DRA API, as on clusters before 1.34.
 const { cluster, fleet } = await testCluster({
   crd: false,
-  flags: ["--runtime-config=resource.k8s.io/v1=false", "--feature-gates=DynamicResourceAllocation=false"],
+  flags: serverFlagsFor("DynamicResourceAllocation", false),
 });
 const FOUR = { advertise: [{ name: DONGLE, quantity: 4 }] };
 

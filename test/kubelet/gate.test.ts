@@ -1,15 +1,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { DEVICE_CLASSES, PODS, SLICES } from "../../harness/api.ts";
+import { CLAIMS, DEVICE_CLASSES, PODS, SLICES } from "../../harness/api.ts";
 import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
-import { conditionIn, GATE, GPU, sliceObject } from "../../harness/objects.ts";
+import { canTest } from "../../harness/lanes.ts";
+import { claimObject, conditionIn, GATE, GPU, sliceObject } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
 const DRIVER = "gpu.example.com";
-const CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
 const OUT_OF_SERVICE = "node.kubernetes.io/out-of-service";
 const registered = { flags: [`--register-with-taints=${GATE}:NoSchedule`] };
 
@@ -44,37 +44,37 @@ await withMachine({ graceSeconds: 12 }, (machine) => {
   });
 
   test("a node that dies releases its pods and claims, and its gate holds until plugin and slices are back", async (t) => {
+    const hasDra = canTest(t, "DynamicResourceAllocation");
     await machine.reset(registered);
     await fleet.addPolicy("gpu", {
       devicePlugins: [{ name: GPU }],
-      draDrivers: [{ name: DRIVER, minimum: 2 }],
+      draDrivers: hasDra ? [{ name: DRIVER, minimum: 2 }] : [],
       gate: {},
     });
     await operatorFor(t, cluster);
     await startDevicePlugin(GPU, 2);
-    await api.create(SLICES, sliceObject(NODE, DRIVER, 2));
+    if (hasDra) await api.create(SLICES, sliceObject(NODE, DRIVER, 2));
     await gateBecomes(false);
 
-    await api.create(DEVICE_CLASSES, { metadata: { name: "gpu" }, spec: {} });
-    await api.create(CLAIMS, {
-      metadata: { name: "gpu" },
-      spec: { devices: { requests: [{ name: "gpu", exactly: { deviceClassName: "gpu" } }] } },
-    });
-    await machine.addPod("claimant", {
-      resourceClaims: [{ name: "gpu", resourceClaimName: "gpu" }],
-      terminationGracePeriodSeconds: 30,
-    });
     await machine.runPod("train", { requests: { [GPU]: 1 }, terminationGracePeriodSeconds: 30 });
     const allocation = async () => (await api.get(`${CLAIMS}/gpu`)).status?.allocation;
-    await eventually(
-      async () => (await allocation()) !== undefined && (await fleet.pod("claimant")).spec.nodeName === NODE,
-    );
+    if (hasDra) {
+      await api.create(DEVICE_CLASSES, { metadata: { name: "gpu" }, spec: {} });
+      await api.create(CLAIMS, claimObject("gpu", "gpu"));
+      await machine.addPod("claimant", {
+        resourceClaims: [{ name: "gpu", resourceClaimName: "gpu" }],
+        terminationGracePeriodSeconds: 30,
+      });
+      await eventually(
+        async () => (await allocation()) !== undefined && (await fleet.pod("claimant")).spec.nodeName === NODE,
+      );
+    }
 
     await machine.powerOff({ wipe: true });
     await fleet.conditionBecomes(NODE, "Ready", "Unknown");
     await fleet.taint(NODE, { key: OUT_OF_SERVICE, value: "nodeshutdown", effect: "NoExecute" });
     await becomes(() => api.list(PODS), [], { timeoutMs: 90_000 });
-    await becomes(allocation, undefined);
+    if (hasDra) await becomes(allocation, undefined);
     await fleet.statusOf("gpu", ({ downNodes, ready }) => downNodes === 1 && ready.status === "True");
     assert.equal(await fleet.gated(NODE), true);
 
@@ -83,10 +83,12 @@ await withMachine({ graceSeconds: 12 }, (machine) => {
     assert.equal(await fleet.gated(NODE, OUT_OF_SERVICE), true);
     await fleet.untaint(NODE, OUT_OF_SERVICE);
     await startDevicePlugin(GPU, 2);
-    await becomes(async () => (await fleet.condition(NODE)).message, `${DRIVER}: 0 of 2 devices in ResourceSlices`);
-    await fleet.settle();
-    assert.equal(await fleet.gated(NODE), true);
-    await api.create(SLICES, sliceObject(NODE, DRIVER, 2));
+    if (hasDra) {
+      await becomes(async () => (await fleet.condition(NODE)).message, `${DRIVER}: 0 of 2 devices in ResourceSlices`);
+      await fleet.settle();
+      assert.equal(await fleet.gated(NODE), true);
+      await api.create(SLICES, sliceObject(NODE, DRIVER, 2));
+    }
     await gateBecomes(false);
   });
 });

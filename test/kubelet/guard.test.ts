@@ -5,10 +5,13 @@ import { setGuard } from "../../harness/guard.ts";
 import { GUARD_FLAGS } from "../../harness/helm.ts";
 import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
+import { needs } from "../../harness/lanes.ts";
 import { DONGLE, GPU, valueIn, values } from "../../harness/objects.ts";
 import { startOperator } from "../../harness/operator.ts";
 import { becomes } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
+
+const GUARD = needs("MutatingAdmissionPolicy");
 
 await withMachine({ flags: GUARD_FLAGS }, (machine) => {
   const { cluster, api, fleet } = machine;
@@ -37,21 +40,29 @@ await withMachine({ flags: GUARD_FLAGS }, (machine) => {
       DONGLE,
     );
 
-  test("with the guard, a zero for an advertised name is never stored and the pod survives a restart", async () => {
-    await unattendedPod(true, DONGLE);
-    assert.equal(await zeroAsKubelet(), "4/4");
-    await machine.restartKubelet();
-    await machine.assertUnharmed("job");
-  });
+  test(
+    "with the guard, a zero for an advertised name is never stored and the pod survives a restart",
+    GUARD,
+    async () => {
+      await unattendedPod(true, DONGLE);
+      assert.equal(await zeroAsKubelet(), "4/4");
+      await machine.restartKubelet();
+      await machine.assertUnharmed("job");
+    },
+  );
 
-  test("with the guard, a pod on a reimaged node is refused, and the value returns with the plugin", async () => {
-    await unattendedPod(true, GPU);
-    await machine.reimage();
-    await machine.fateBecomes("job", `OutOf${GPU}`);
-    assert.ok(!(await machine.starts("job")).includes(false));
-    await startDevicePlugin(GPU, 2);
-    await fleet.valueBecomes(NODE, GPU, "2/2");
-  });
+  test(
+    "with the guard, a pod on a reimaged node is refused, and the value returns with the plugin",
+    GUARD,
+    async () => {
+      await unattendedPod(true, GPU);
+      await machine.reimage();
+      await machine.fateBecomes("job", `OutOf${GPU}`);
+      assert.ok(!(await machine.starts("job")).includes(false));
+      await startDevicePlugin(GPU, 2);
+      await fleet.valueBecomes(NODE, GPU, "2/2");
+    },
+  );
 
   test("without the guard, the zero is stored and the restart kills the pod", async () => {
     await unattendedPod(false, DONGLE);

@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { CRDS, LEASES } from "../../harness/api.ts";
 import { CHART, GUARD_FLAGS, mustHelm, set } from "../../harness/helm.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
+import { canTest } from "../../harness/lanes.ts";
 import { DONGLE, GATE, GPU, recordsIn, values } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
@@ -64,9 +65,13 @@ await withMachine({ crd: false, flags: GUARD_FLAGS }, (machine) => {
     );
   });
 
-  test("restock check passes", async () => {
+  test("restock check passes", async (t) => {
     const { code, stdout } = await restock(cluster.kubeconfig, ["check", "-n", "restock"]);
-    assert.match(stdout, /guard +ok +both admission policies/);
+    const hasGuard = canTest(t, "MutatingAdmissionPolicy");
+    assert.match(
+      stdout,
+      hasGuard ? /guard +ok +both admission policies/ : /guard +ok +off; the cluster does not serve/,
+    );
     assert.equal(code, 0, stdout);
   });
 
