@@ -1,61 +1,78 @@
-// A device plugin that speaks the kubelet's gRPC protocol. A container that is given a device has TEST_DEVICE=yes.
+// A device plugin that speaks the kubelet's gRPC protocol. A container that is given devices has TEST_DEVICE=yes, and
+// their names in TEST_DEVICE_IDS.
 import { once } from "node:events";
 import { rmSync } from "node:fs";
 import http2 from "node:http2";
-import net from "node:net";
 import { join } from "node:path";
-import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { eventually } from "../wait.ts";
+import { dial, grpcCall, grpcMessage, strings } from "./grpc.ts";
 
 export const PLUGIN_FOLDER = "/var/lib/kubelet/device-plugins";
 
-/** Encodes `[number, value]` pairs, where a value is a string or more such pairs. */
-function encode(fields) {
-  const writer = new BinaryWriter();
-  for (const [number, value] of fields) {
-    writer.tag(number, WireType.LengthDelimited).bytes(typeof value === "string" ? Buffer.from(value) : encode(value));
+function allocation(request) {
+  const ids = request.toString().match(/device-\d+/g);
+  const variables = [strings("TEST_DEVICE", "yes"), strings("TEST_DEVICE_IDS", ids.join())];
+  return [[1, variables.map((variable) => [1, variable])]];
+}
+
+/** The devices, and their health, outlast any number of `register` and `stop`. */
+export function devicePlugin(resource, count) {
+  const endpoint = `${resource.replaceAll("/", "_")}.sock`;
+  const health = new Map(Array.from({ length: count }, (_, index) => [`device-${index}`, "Healthy"]));
+  const sockets = new Set();
+  const watchers = new Set();
+  let server = null;
+
+  const report = (stream) => stream.write(grpcMessage([...health].map((device) => [1, strings(...device)])));
+
+  function answer(stream, { ":path": path }) {
+    const request = [];
+    stream.on("error", () => {}).on("data", (chunk) => request.push(chunk));
+    stream.respond({ "content-type": "application/grpc" }, { waitForTrailers: true });
+    stream.once("wantTrailers", () => stream.sendTrailers({ "grpc-status": 0 }));
+    if (path.endsWith("/ListAndWatch")) {
+      watchers.add(stream.once("close", () => watchers.delete(stream)));
+      report(stream);
+    } else {
+      stream.once("end", () =>
+        stream.end(grpcMessage(path.endsWith("/Allocate") ? allocation(Buffer.concat(request)) : [])),
+      );
+    }
   }
-  return writer.finish();
-}
 
-function grpcMessage(fields) {
-  const message = encode(fields);
-  const prefix = new DataView(new ArrayBuffer(5));
-  prefix.setUint32(1, message.length);
-  return Buffer.concat([new Uint8Array(prefix.buffer), message]);
-}
+  const plugin = {
+    isRegistered: () => watchers.size > 0,
+    healthy: () => [...health.values()].filter((state) => state === "Healthy").length,
 
-const strings = (...texts) => texts.map((text, index) => [index + 1, text]);
+    /** Fails if no kubelet listens. A starting kubelet deletes the plugins' sockets, so ours is made after its own. */
+    async register() {
+      const kubelet = await dial(join(PLUGIN_FOLDER, "kubelet.sock"));
+      plugin.stop();
+      server = http2.createServer().on("sessionError", () => {});
+      server.on("stream", answer).on("connection", (socket) => sockets.add(socket.unref()));
+      rmSync(join(PLUGIN_FOLDER, endpoint), { force: true });
+      await once(server.listen(join(PLUGIN_FOLDER, endpoint)).unref(), "listening");
+      await grpcCall(kubelet, "/v1beta1.Registration/Register", strings("v1beta1", endpoint, resource));
+      await eventually(plugin.isRegistered, { timeoutMs: 5000, everyMs: 5 });
+    },
 
-async function register(endpoint, resource) {
-  const socket = net.connect(join(PLUGIN_FOLDER, "kubelet.sock"));
-  await once(socket, "connect");
-  const session = http2.connect("http://kubelet", { createConnection: () => socket }).on("error", () => {});
-  const call = session.request({
-    ":method": "POST",
-    ":path": "/v1beta1.Registration/Register",
-    "content-type": "application/grpc",
-    te: "trailers",
-  });
-  call.end(grpcMessage(strings("v1beta1", endpoint, resource)));
-  await once(call.resume(), "close");
-  session.close();
+    lose(id) {
+      health.set(id, "Unhealthy");
+      for (const stream of watchers) report(stream);
+    },
+
+    stop() {
+      server?.close();
+      server = null;
+      for (const socket of sockets) socket.destroy();
+      sockets.clear();
+      watchers.clear();
+    },
+  };
+  return plugin;
 }
 
 /** Registers once. Like a plugin whose pod is gone, it does not come back after the kubelet restarts. */
 export async function startDevicePlugin(resource, count) {
-  const endpoint = `${resource.replaceAll("/", "_")}.sock`;
-  const devices = Array.from({ length: count }, (_, index) => [1, strings(`device-${index}`, "Healthy")]);
-  const server = http2.createServer().on("sessionError", () => {});
-  server.on("stream", (stream, { ":path": path }) => {
-    stream.on("error", () => {}).resume();
-    stream.respond({ "content-type": "application/grpc" }, { waitForTrailers: true });
-    stream.once("wantTrailers", () => stream.sendTrailers({ "grpc-status": 0 }));
-    if (path.endsWith("/ListAndWatch")) stream.write(grpcMessage(devices));
-    else stream.end(grpcMessage(path.endsWith("/Allocate") ? [[1, [[1, strings("TEST_DEVICE", "yes")]]]] : []));
-  });
-  server.on("connection", (socket) => socket.unref());
-  rmSync(join(PLUGIN_FOLDER, endpoint), { force: true });
-  await once(server.listen(join(PLUGIN_FOLDER, endpoint)).unref(), "listening");
-  await eventually(() => register(endpoint, resource));
+  await eventually(devicePlugin(resource, count).register);
 }

@@ -1,10 +1,13 @@
 import { createHash } from "node:crypto";
-import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { IMAGE } from "../objects.ts";
-import { must, run, start } from "../processes.ts";
+import { must, start } from "../processes.ts";
 import { containerRuntime, debianEnv } from "../tools.ts";
 import { eventually } from "../wait.ts";
+import { dial, grpcCall, strings } from "./grpc.ts";
+
+const SOCKET = "/run/containerd/containerd.sock";
 
 /** An image archive of a static busybox. It is the sandbox image too, so nothing is ever pulled. */
 async function busyboxArchive(root, folder) {
@@ -61,22 +64,32 @@ export async function startRuntime(folder) {
   ];
   writeFileSync(join(folder, "containerd.toml"), config.join("\n"));
   start("containerd", ["--config", join(folder, "containerd.toml")], { env, log: join(folder, "containerd.log") });
-  await eventually(() => existsSync("/run/containerd/containerd.sock") && ctr("version"));
+  await eventually(() => existsSync(SOCKET) && ctr("version"));
 
   const importImage = (archive) => ctr("images", "import", "--snapshotter", "native", archive);
   await importImage(await busyboxArchive(root, folder));
   return {
     env,
     importImage,
+
     killContainers: () =>
       eventually(async () => {
-        const tasks = (await ctr("tasks", "list", "--quiet")).split("\n").filter(Boolean);
-        await Promise.all(
-          tasks.map((task) =>
-            run("ctr", ["--namespace", "k8s.io", "tasks", "kill", "--signal", "KILL", task], { env }),
-          ),
-        );
-        return tasks.length === 0;
+        const rows = (await ctr("tasks", "list")).trim().split("\n").slice(1);
+        for (const [, pid, state] of rows.map((row) => row.split(/\s+/))) {
+          if (state !== "STOPPED" && Number(pid) > 0) process.kill(Number(pid), "SIGKILL");
+        }
+        return rows.length === 0;
+      }),
+
+    /** Leaves no trace of any pod, as on a new disk. A kubelet collects dead sandboxes only after its first minute. */
+    removePods: () =>
+      eventually(async () => {
+        const listed = await ctr("containers", "list", "--quiet", 'labels."io.cri-containerd.kind"==sandbox');
+        const sandboxes = listed.split("\n").filter(Boolean);
+        const remove = async (id) =>
+          grpcCall(await dial(SOCKET), "/runtime.v1.RuntimeService/RemovePodSandbox", strings(id));
+        await Promise.all(sandboxes.map(remove));
+        rmSync("/var/log/pods", { recursive: true, force: true });
       }),
   };
 }

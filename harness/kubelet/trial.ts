@@ -22,7 +22,7 @@ export function nextSecond() {
 export async function shrinkNode({ fleet }, { cpuMilli, memoryMi, storageMi, pods, dongles }) {
   const { capacity } = (await fleet.node(NODE)).status;
   const kibibytes = (name) => Number.parseInt(capacity[name], 10);
-  await fleet.someoneWrites(NODE, values({ [DONGLE]: dongles }));
+  if (dongles !== undefined) await fleet.someoneWrites(NODE, values({ [DONGLE]: dongles }));
   await fleet.someoneWrites(NODE, {
     allocatable: {
       cpu: `${cpuMilli}m`,
