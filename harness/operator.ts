@@ -9,8 +9,8 @@ export const BUNDLE = resolve("dist/restock.js");
 export const NO_CONFIG = { PATH: process.env.PATH, HOME: "/nonexistent" };
 
 /** Runs one of the commands. */
-export const restock = (kubeconfig, args, options = {}) =>
-  run(process.execPath, [BUNDLE, ...(kubeconfig ? ["--kubeconfig", kubeconfig] : []), ...args], {
+export const restock = (kubeconfig, args, { program = BUNDLE, ...options } = {}) =>
+  run(process.execPath, [program, ...(kubeconfig ? ["--kubeconfig", kubeconfig] : []), ...args], {
     env: NO_CONFIG,
     ...options,
   });
