@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { nextSecond, predictAndRestart, shrinkNode, TRIAL_MACHINE } from "../../harness/kubelet/trial.ts";
+import { canTest, lane, offers } from "../../harness/lanes.ts";
 import { container, DONGLE, GPU, requiring, values } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
@@ -19,6 +20,10 @@ const port = (hostPort, more = {}) => ({
 });
 const sidecar = (requests, more = {}) => container("sidecar", requests, { restartPolicy: "Always", ...more });
 const init = (requests) => container("init", requests, { command: ["/bin/busybox", "true"] });
+
+const DELETED = "example.com/deleted";
+const ABSENT_IN_INIT = lane.atLeast("1.31") ? undefined : `OutOf${DELETED}`;
+const SIDECAR_PORT = lane.atLeast("1.33.6") ? "NodePorts" : undefined;
 
 const LABELS_BEFORE = { region: "r0", hpc: "true", tier: "5", zone: "a" };
 const LABELS_AFTER = { region: "rx", hpc: null, tier: "2", spot: "true" };
@@ -53,8 +58,11 @@ const RUNNING = [
     ["wrong-value", { tolerations: [{ key: "maintenance", value: "later" }] }, "TaintToleration"],
     ["tolerates-all", { tolerations: [{ operator: "Exists" }] }],
     ["port-holder", port(9000)],
+    ["sidecar-port-holder", { initContainers: [sidecar({}, { ports: [{ containerPort: 9001, hostPort: 9001 }] })] }],
     ["holds-gpu", { requests: { [GPU]: 1 } }],
-    ["holds-deleted", { requests: { "example.com/deleted": 1 } }],
+    ["holds-deleted", { requests: { [DELETED]: 1 } }],
+    ["init-held-deleted", { initContainers: [init({ [DELETED]: 1 })] }, ABSENT_IN_INIT],
+    ["sidecar-holds-deleted", { initContainers: [sidecar({ [DELETED]: 1 })] }, ABSENT_IN_INIT],
     ["old-dongle", { requests: { [DONGLE]: 2 } }],
     ["old-memory", { requests: { memory: "400Mi" } }],
   ],
@@ -66,7 +74,10 @@ const RUNNING = [
       { requests: { memory: "50Mi" }, initContainers: [sidecar({ memory: "100Mi" }), init({ memory: "150Mi" })] },
       "OutOfmemory",
     ],
-    ["storage", { requests: { "ephemeral-storage": "200Mi" } }, "OutOfephemeral-storage"],
+    // 1.30 may first report its storage with nothing reserved, so there a race decides this pod's fate.
+    ...(lane.atLeast("1.31")
+      ? [["storage", { requests: { "ephemeral-storage": "200Mi" } }, "OutOfephemeral-storage"]]
+      : []),
   ],
   [
     ["last-dongle", { requests: { [DONGLE]: 1 } }],
@@ -83,15 +94,17 @@ const BOUND = [
     [
       "port-in-sidecar",
       { initContainers: [sidecar({}, { ports: [{ containerPort: 9000, hostPort: 9000 }] })] },
-      "NodePorts",
+      SIDECAR_PORT,
     ],
+    ["port-taken-by-sidecar", port(9001), SIDECAR_PORT],
     ["port-udp", port(9000, { protocol: "UDP" })],
     ["other-name", affinity(nodeNamed("NotIn", NODE)), "NodeAffinity"],
     ["not-a-number", affinity(term("zone", "Gt", "0")), "NodeAffinity"],
     ["huge-pages", { requests: { "hugepages-2Mi": "64Gi", memory: "1Mi" } }, "OutOfhugepages-2Mi"],
+    ["huge-storage", { requests: { "ephemeral-storage": "1Pi" } }, "OutOfephemeral-storage"],
     ["overhead", { runtimeClassName: "heavy" }, "OutOfcpu"],
     ["pod-level", { resources: { requests: { cpu: "200m" } }, containers: [container("main")] }, "OutOfcpu"],
-  ],
+  ].filter(([name]) => name !== "pod-level" || offers("PodLevelResources")),
   [["takes-last-place", {}]],
   [["one-too-many", {}, "OutOfpods"]],
 ];
@@ -106,7 +119,8 @@ await withMachine(TRIAL_MACHINE, (machine) => {
     }
   }
 
-  test("preflight names exactly the pods that a restarted kubelet refuses, with the kubelet's own reasons", async () => {
+  test("preflight names exactly the pods that a restarted kubelet refuses, with the kubelet's own reasons", async (t) => {
+    canTest(t, "PodLevelResources");
     await machine.reset();
     await api.create("/apis/node.k8s.io/v1/runtimeclasses", {
       metadata: { name: "heavy" },
@@ -114,7 +128,7 @@ await withMachine(TRIAL_MACHINE, (machine) => {
       overhead: { podFixed: { cpu: "200m" } },
     });
     await fleet.label(NODE, LABELS_BEFORE);
-    await fleet.someoneWrites(NODE, values({ [DONGLE]: 5, "example.com/deleted": 1 }));
+    await fleet.someoneWrites(NODE, values({ [DONGLE]: 5, [DELETED]: 3 }));
     await startDevicePlugin(GPU, 1);
     await fleet.valueBecomes(NODE, GPU, "1/1");
     await machine.addPod("finished", {
@@ -132,7 +146,7 @@ await withMachine(TRIAL_MACHINE, (machine) => {
     await addAll(BOUND);
     await fleet.label(NODE, LABELS_AFTER);
     await fleet.taint(NODE, MAINTENANCE);
-    await fleet.someoneWrites(NODE, values({ "example.com/deleted": null }));
+    await fleet.someoneWrites(NODE, values({ [DELETED]: null }));
     const all = [...RUNNING, ...BOUND].flat();
     const doomed = new Map(all.filter(([, , reason]) => reason).map(([name, , reason]) => [name, reason]));
     const settings = await shrinkNode(machine, {
