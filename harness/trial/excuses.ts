@@ -1,0 +1,42 @@
+// All that the oracle lets pass. The docs must list each by its id, which a unit test holds them to.
+import { GPU } from "../objects.ts";
+
+/** A critical pod that finds no room is refused under another reason, once the kubelet has looked for pods to evict. */
+export const isForLackOfDevices = ({ reason, message }) =>
+  reason === `OutOf${GPU}` ||
+  (reason === "UnexpectedAdmissionError" && message.includes("preemption") && message.includes(GPU));
+
+/** The starts from the latest boot on. Only a boot can leave a container without its device. */
+const sinceBoot = (starts) =>
+  starts.slice(
+    Math.max(
+      0,
+      starts.findLastIndex(({ event }) => event !== "restart"),
+    ),
+  );
+
+/** By the check that they excuse. Each is given the pod, and the starts up to the one that is being judged. */
+export const EXCUSES = {
+  "certain-but-lived": {
+    "limit-values-go-with-node": ({ finding }, starts) => starts.at(-1).recreated && /^OutOf.+\//.test(finding.reason),
+  },
+  "unnamed-without-device": {
+    "limit-not-selected": (_, starts) => sinceBoot(starts).some(({ selected }) => !selected),
+    "limit-record-lost": (_, starts) => sinceBoot(starts).some(({ recreated }, index) => recreated && index > 0),
+    "limit-pattern-on-new-node": (_, starts) => {
+      const [boot] = sinceBoot(starts);
+      return boot.recreated && boot.byPattern;
+    },
+  },
+  "better-without-restock": {
+    "cost-refused-before-plugin": ({ death }, starts) => {
+      const { checkpointWasLost, pluginReturned } = starts.at(-1);
+      return checkpointWasLost && pluginReturned && death !== undefined && isForLackOfDevices(death);
+    },
+  },
+};
+
+export const EXCUSE_IDS = Object.values(EXCUSES).flatMap(Object.keys);
+
+export const excuseFor = (check, pod, starts) =>
+  Object.entries(EXCUSES[check] ?? {}).find(([, applies]) => applies(pod, starts))?.[0];

@@ -1,0 +1,62 @@
+// Judges what was seen at a play's starts. It has no model of the kubelet, and nothing of restock's but its answers.
+import { excuseFor } from "./excuses.ts";
+
+/** Gives the pods that break a rule, each with its excuse if it has one. `at` is the index of the start. */
+const rule = (check, isBroken) => (starts) =>
+  starts.flatMap((start, at) =>
+    start.pods
+      .filter((pod) => isBroken(pod, start))
+      .map((pod) => ({ check, at, pod, excuse: excuseFor(check, pod, starts.slice(0, at + 1)) })),
+  );
+
+export const unnamedWithoutDevice = rule("unnamed-without-device", (pod) => pod.runsWithoutDevice && !pod.accusation);
+
+const RULES = [
+  rule("died-unnamed", ({ death, finding }) => death && !finding),
+  rule("certain-but-lived", ({ death, finding }) => !death && finding?.certainty === "certain"),
+  unnamedWithoutDevice,
+  rule("accused-with-device", ({ accusation, lacksDevice }) => accusation?.certainty === "certain" && !lacksDevice),
+];
+
+/** All but the comparison with a play without restock. */
+export const breaches = (starts) => RULES.flatMap((each) => each(starts));
+
+/** Running without a device is no better than being refused. */
+const didWell = ({ death, lacksDevice }) => !death && !lacksDevice;
+
+/** Whether nothing that can be written to a Node would have helped the pod, so that a replay could show only chance. */
+function wasBeyondHelp({ death, asksForDevice }, { pluginReturned, checkpointWasLost, nodeWasAsEdited }) {
+  if (asksForDevice && checkpointWasLost && !pluginReturned) return true;
+  if (["NodeAffinity", "TaintToleration"].includes(death?.reason)) return nodeWasAsEdited;
+  // The device manager asks the plugin, and never reads the Node.
+  return death?.reason === "UnexpectedAdmissionError" && death.message.includes("Allocate failed");
+}
+
+/** The pods that might do better without restock. */
+export const suspects = rule("better-without-restock", (pod, start) => !didWell(pod) && !wasBeyondHelp(pod, start));
+
+const fateIn = (starts, { at, pod }) => starts[at].pods.find(({ name }) => name === pod.name);
+
+const REPEATS = 3;
+
+/**
+ * The suspects with no excuse that do badly with restock and well without it, three times out of three. Each function
+ * plays the history again, up to the number of starts that it is given.
+ */
+export async function betterWithoutRestock(starts, { playWith, playWithout }) {
+  let left = suspects(starts).filter(({ excuse }) => !excuse);
+  const length = () => Math.max(...left.map(({ at }) => at)) + 1;
+  for (let time = 1; time <= REPEATS && left.length > 0; time++) {
+    if (time > 1) {
+      const again = suspects(await playWith(length())).filter(({ excuse }) => !excuse);
+      left = left.filter(({ at, pod }) => again.some((other) => other.at === at && other.pod.name === pod.name));
+      if (left.length === 0) break;
+    }
+    const without = await playWithout(length());
+    left = left.filter((suspect) => {
+      const pod = fateIn(without, suspect);
+      return pod !== undefined && didWell(pod);
+    });
+  }
+  return left;
+}

@@ -1,0 +1,188 @@
+// Plays a history on the real kubelet, and gives what was seen at each of its starts. It judges nothing.
+import { setTimeout } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
+import { nextSecond, shrinkNode } from "../kubelet/trial.ts";
+import { DONGLE, GPU, readyCondition } from "../objects.ts";
+import { eventually } from "../wait.ts";
+import { POOL } from "./history.ts";
+import { nameInCluster } from "./manifests.ts";
+import { unnamedWithoutDevice } from "./oracle.ts";
+import { startPlugin } from "./plugin.ts";
+import { TAINT_KEY } from "./pods.ts";
+import { PATIENCE, STATIC_PODS, startWorkload } from "./workload.ts";
+
+/** A kubelet heeds these only when it makes the Node. */
+function registration({ labels, taint }) {
+  const pairs = Object.entries(labels).filter(([, value]) => value !== null);
+  return [
+    `--node-labels=${pairs.map((pair) => pair.join("=")).join()}`,
+    ...(taint ? [`--register-with-taints=${taint.key}=${taint.value}:${taint.effect}`] : []),
+  ];
+}
+
+/** Whether the labels and NoExecute taints are the history's own, so that nobody else can be blamed for them. */
+function isAsEdited({ metadata, spec }, { labels, taint }) {
+  const evicting = (taints) => taints.filter((each) => each?.effect === "NoExecute").map(({ key }) => key);
+  return (
+    Object.entries(labels).every(([key, value]) => (metadata.labels[key] ?? null) === value) &&
+    isDeepStrictEqual(evicting(spec.taints ?? []), evicting([taint]))
+  );
+}
+
+async function pluginReported({ stage, plugin }) {
+  await eventually(plugin.isRegistered, { ...PATIENCE, everyMs: 20 });
+  await stage.fleet.valueBecomes(NODE, GPU, plugin.value(), PATIENCE);
+}
+
+async function setUp(scene) {
+  const { stage, history, product, workload, node } = scene;
+  await stage.reset({ flags: registration(node), config: node.config });
+  scene.plugin = await startPlugin(stage, history);
+  await product.install(history.policy);
+  await product.start();
+  const { quantity } = history.policy.advertise[0];
+  await stage.fleet.valueBecomes(NODE, DONGLE, `${quantity}/${quantity}`, PATIENCE);
+  await pluginReported(scene);
+  // Pods are admitted by age, to the second, so this gives both pods whose order is known and pods whose order is not.
+  for (const [index, pod] of history.pods.entries()) {
+    if (index % 4 === 0 && index > 0) await nextSecond();
+    await workload.add(pod);
+  }
+}
+
+async function edit(scene, { labels, taint, policy, loseDeviceOf }, pods) {
+  const { stage, history, product, plugin, node } = scene;
+  if (labels) await stage.fleet.label(NODE, Object.assign(node.labels, labels));
+  if (taint) {
+    node.taint = taint;
+    await stage.fleet.editTaints(NODE, (taints) => [...taints.filter(({ key }) => key !== TAINT_KEY), taint]);
+  }
+  if (policy) await product.edit(policy);
+  if (loseDeviceOf) {
+    const holder = nameInCluster(history.pods.find(({ name }) => name === loseDeviceOf));
+    plugin.lose(pods.find(({ name }) => name === holder)?.devices[0] ?? "device-0");
+  }
+  if (plugin.isRegistered()) await pluginReported(scene);
+  await product.settle();
+}
+
+/** Asks preflight and stops the kubelet. An answer counts only if the pods were the same before and after it. */
+async function askAndStop({ stage, product, workload, node }, { event, whileStopped }) {
+  const ask = async (look) => {
+    const before = await look();
+    const findings = await product.preflight(event);
+    return isDeepStrictEqual(before, await workload.look()) && { before, findings };
+  };
+  if (!whileStopped) {
+    const asked = await eventually(() => ask(workload.steady), PATIENCE);
+    await stage.stopKubelet();
+    return asked;
+  }
+  await workload.steady();
+  await stage.stopKubelet();
+  if (whileStopped.room) Object.assign(node.config, (await shrinkNode(stage, whileStopped.room)).config);
+  for (const pod of whileStopped.pods) await workload.add(pod);
+  await product.settle();
+  return eventually(() => ask(workload.look), PATIENCE);
+}
+
+async function goDown({ stage, product, workload, plugin, node }, start) {
+  if (start.plugin === "at-once") plugin.release();
+  else plugin.holdBack();
+  if (start.event !== "restart") {
+    await stage.powerOff({ wipe: start.event === "reimage" });
+    await workload.poweredOff();
+  }
+  if (start.newDisk) await stage.runtime.removePods();
+  if (start.event === "reimage") node.checkpointIsLost = true;
+  if (start.goesUnknown) {
+    // The node controller's write, without its wait.
+    await stage.fleet.someoneWrites(NODE, { conditions: [readyCondition("Unknown")] });
+    await product.settle();
+  }
+  if (start.recreated) await stage.fleet.deleteNode(NODE);
+}
+
+async function comeUp(scene, start) {
+  const { stage, product, workload, plugin, node } = scene;
+  await stage.startKubelet({ flags: start.recreated ? registration(node) : [], config: node.config });
+  await workload.admitted();
+  if (start.plugin === "after-admission") plugin.release();
+  await workload.steady();
+  if (start.restock === "late") {
+    await product.start();
+    await product.settle();
+  }
+  if (start.plugin !== "never") {
+    plugin.release();
+    await pluginReported(scene);
+  }
+  await product.start();
+  await product.settle();
+}
+
+/** Looks until restock has named all that it should, or has had its time. `seen` are the starts before this one. */
+async function observe({ product, workload }, seen, describe) {
+  for (const began = performance.now(); ; await setTimeout(1000)) {
+    const after = await workload.steady();
+    const accused = await product.accused();
+    const start = describe(after, accused.pods);
+    const isOwed = unnamedWithoutDevice([...seen, start]).some(({ excuse, at }) => at === seen.length && !excuse);
+    if (!isOwed || performance.now() - began > accused.patienceMs) return start;
+  }
+}
+
+async function playStart(scene, start, seen) {
+  const { stage, history, product, workload, plugin, node } = scene;
+  const pods = await workload.steady({ pluginIsBack: plugin.isRegistered() });
+  await workload.removeDead();
+  if (start.restock === "down") {
+    await product.settle();
+    await product.stop();
+  }
+  await edit(scene, start.edits, pods);
+  const { before, findings } = await askAndStop(scene, start);
+  if (start.restock === "late") await product.stop();
+  await goDown(scene, start);
+  await comeUp(scene, start);
+
+  const facts = {
+    event: start.event,
+    recreated: start.recreated,
+    pluginReturned: start.plugin !== "never",
+    checkpointWasLost: node.checkpointIsLost,
+    selected: node.labels.pool === POOL,
+    byPattern: history.policy.devicePlugins[0].name !== GPU,
+    nodeWasAsEdited: isAsEdited(await stage.fleet.node(NODE), node),
+  };
+  if (facts.pluginReturned) node.checkpointIsLost = false;
+  const allHadDevices = before.every(({ lacksDevice }) => !lacksDevice);
+  return observe(scene, seen, (after, accused) => ({
+    ...facts,
+    pods: after.map(({ name, death, asksForDevice, lacksDevice, runsWithoutDevice }) => ({
+      name,
+      asksForDevice,
+      wasPlain: allHadDevices && before.find((pod) => pod.name === name).isPlain,
+      finding: findings.get(name),
+      death,
+      ...(!death && { lacksDevice, runsWithoutDevice, accusation: accused.get(name) }),
+    })),
+  }));
+}
+
+export async function play(stage, history, product) {
+  await stage.clear(history);
+  const node = { labels: { ...history.labels }, config: { staticPodPath: STATIC_PODS }, checkpointIsLost: false };
+  const scene = { stage, history, product, node, workload: await startWorkload(stage), plugin: undefined };
+  try {
+    await setUp(scene);
+    const seen = [];
+    for (const start of history.starts) seen.push(await playStart(scene, start, seen));
+    return seen;
+  } finally {
+    scene.workload.stop();
+    await product.stop();
+    await scene.plugin?.stop();
+  }
+}

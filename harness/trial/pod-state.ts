@@ -1,0 +1,62 @@
+// What is true of a pod, by its containers' own records and by its status.
+import { asksForDevice, hasRecovered, startsOf } from "./manifests.ts";
+
+export const statusesIn = (object) => [
+  ...(object?.status.initContainerStatuses ?? []),
+  ...(object?.status.containerStatuses ?? []),
+];
+
+/** After a boot, a status shows the old containers for a while. `ended` holds their IDs. */
+function containersOf(pod, object, ended) {
+  return pod.containers.map((container) => {
+    const status = statusesIn(object).find(({ name }) => name === container.name);
+    const starts = startsOf(pod, container);
+    const devices = starts.at(-1);
+    const restarts = status?.restartCount ?? 0;
+    const isOld = ended.has(status?.containerID);
+    const lacksDevice = asksForDevice(container) && devices?.length === 0;
+    return {
+      ...container,
+      devices,
+      lacksDevice,
+      keepsExiting: container.does === "crash-loops" || (container.does === "exits-without-device" && lacksDevice),
+      isRunning: status?.state.running !== undefined && !isOld,
+      hasFinished: status?.state.terminated?.exitCode === 0,
+      isShown: status?.containerID !== undefined && !isOld,
+      // The plugin is there, and has no device left for it.
+      isBlocked: /^CreateContainer/.test(status?.state.waiting?.reason),
+      restarts,
+      // The count alone would not do, since a new disk sets it back to 0.
+      isPastCrash: hasRecovered(pod, container) && (starts.length === 1 || restarts > 0),
+    };
+  });
+}
+
+function hasSettled({ does, devices, keepsExiting, isRunning, hasFinished, isShown, restarts, isPastCrash }) {
+  if (does === "finishes") return hasFinished;
+  if (devices === undefined) return false;
+  if (keepsExiting) return isShown && !isRunning && restarts > 0;
+  return isRunning && (does !== "restarts" || isPastCrash);
+}
+
+export function stateOf(pod, object, ended) {
+  const containers = containersOf(pod, object, ended);
+  const holders = containers.filter(asksForDevice);
+  const stuck = containers.findIndex(({ role, does }) => role === "init" && does === "crash-loops");
+  const reached = stuck === -1 ? containers : containers.slice(0, stuck + 1);
+  const isBlocked = containers.some((each) => each.isBlocked);
+  return {
+    summary: JSON.stringify(statusesIn(object).map(({ name, state, restartCount }) => [name, state, restartCount])),
+    isSteady: isBlocked || reached.every(hasSettled),
+    /** Its next restart will give it a device, if the plugin is there. */
+    awaitsDevice: !isBlocked && holders.some(({ lacksDevice, keepsExiting }) => lacksDevice && keepsExiting),
+    devices: holders.flatMap(({ devices }) => devices ?? []),
+    asksForDevice: holders.length > 0,
+    lacksDevice: isBlocked || holders.some(({ lacksDevice }) => lacksDevice),
+    runsWithoutDevice: holders.some(({ lacksDevice, isRunning }) => lacksDevice && isRunning),
+    isPlain:
+      holders.length > 0 &&
+      holders.every(({ role, isRunning, lacksDevice }) => role === "main" && isRunning && !lacksDevice) &&
+      containers.every(({ role, isRunning, restarts }) => restarts === 0 && (isRunning || role === "init")),
+  };
+}

@@ -1,0 +1,57 @@
+// restock as the trial knows it: a program with commands, that takes a policy and leaves Events.
+import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
+import { DONGLE, values } from "../objects.ts";
+import { restock, startOperator } from "../operator.ts";
+import { POOL } from "./history.ts";
+import { EVENTS } from "./workload.ts";
+
+const byName = (pods) => new Map(pods.map((pod) => [pod.name, pod]));
+
+export function withRestock({ cluster, api, fleet }, program) {
+  let operator = null;
+
+  async function ask(...args) {
+    const { code, stdout, stderr } = await restock(cluster.kubeconfig, [...args, "-o", "json"], { program });
+    if (code !== 0 && code !== 1) throw new Error(`restock ${args.join(" ")} exited with ${code}: ${stderr}`);
+    return JSON.parse(stdout).nodes[0];
+  }
+
+  const product = {
+    install: (policy) => fleet.addPolicy(POOL, policy),
+    edit: (policy) => fleet.editPolicy(POOL, policy),
+    async start() {
+      operator ??= await startOperator(cluster, { program, keepLogs: false });
+    },
+    async stop() {
+      await operator?.stop("SIGKILL");
+      operator = null;
+    },
+    settle: () => operator && fleet.settle(),
+    preflight: async (event) => byName((await ask("preflight", NODE, "--event", event)).pods),
+
+    /** The pods that are said to have no device, and how long restock may take to add one. */
+    async accused() {
+      const { podsWithoutDevice } = await ask("status", NODE);
+      if (podsWithoutDevice) return { pods: byName(podsWithoutDevice), patienceMs: 15_000 };
+      // A release without that field only sends an Event, after 30 s.
+      const events = await api.list(`${EVENTS}?fieldSelector=reason=StartedWithoutDevice`);
+      const pods = events.map(({ involvedObject }) => ({ name: involvedObject.name, certainty: "certain" }));
+      return { pods: byName(pods), patienceMs: 40_000 };
+    },
+  };
+  return product;
+}
+
+/** In restock's place, someone patches the advertised value in once and never touches it again. */
+export function withoutRestock({ fleet }) {
+  const nothing = async () => {};
+  return {
+    install: ({ advertise }) => fleet.someoneWrites(NODE, values({ [DONGLE]: advertise[0].quantity })),
+    edit: nothing,
+    start: nothing,
+    stop: nothing,
+    settle: nothing,
+    preflight: async () => new Map(),
+    accused: async () => ({ pods: new Map(), patienceMs: 0 }),
+  };
+}

@@ -1,0 +1,56 @@
+// What the trial prints.
+import { lane } from "../lanes.ts";
+import { historyOf } from "./history.ts";
+import { sum } from "./totals.ts";
+
+export const hasFailed = ({ error, failures }) => error !== undefined || failures.length > 0;
+
+const describeStart = ({ event, recreated, plugin, restock }) =>
+  `${event}${recreated ? " with a new Node" : ""}, plugin ${plugin}, restock ${restock}`;
+
+function describePod({ name, finding, death, lacksDevice, accusation }) {
+  return [
+    `${name} ${death ? `died, ${death.reason} (${death.message})` : lacksDevice ? "lacks its device" : "lived"}`,
+    `preflight: ${finding ? `${finding.certainty}, ${finding.reason} (${finding.message})` : "not named"}`,
+    ...(accusation ? [`status: ${accusation.certainty}, without a device`] : []),
+  ].join("; ");
+}
+
+/** Whole, with a line for each pod and each start. */
+function describeHistory({ pods, starts, ...setting }) {
+  return [setting, ...pods, ...starts].map((part) => `    ${JSON.stringify(part)}`);
+}
+
+/** One line for a history that passed. With `verbose`, the history and each pod's fate are given for those too. */
+export function describeResult(result, { program, verbose = false }) {
+  const { seed, seconds, error, failures = [], starts = [] } = result;
+  const history = historyOf(seed);
+  const outcome = error ? "BROKE OFF" : hasFailed(result) ? "FAILED" : "ok";
+  const head = `seed ${seed}: ${outcome} in ${seconds.toFixed(0)} s: ${history.starts.map(describeStart).join("; then ")}`;
+  if (!hasFailed(result) && !verbose) return head;
+  const fates = starts.flatMap(({ pods }, at) => pods.map((pod) => `  start ${at + 1}: ${describePod(pod)}`));
+  return [
+    head,
+    ...(error ? [error] : []),
+    ...failures.map(({ check, at, pod }) => `  ${check}, start ${at + 1}: ${describePod(pod)}`),
+    ...(verbose ? fates : []),
+    "  History:",
+    ...describeHistory(history),
+    `  Replay: RESTOCK_TEST_KUBERNETES=${lane.name} npm run trial -- --seed=${seed} --histories=1 --program=${program}`,
+  ].join("\n");
+}
+
+export function describeTotals(results) {
+  const totals = sum(results.map(({ totals = {} }) => totals));
+  const failed = results.flatMap(({ seed, error, failures }) =>
+    error ? [{ check: "broke-off", seed }] : failures.map(({ check }) => ({ check, seed })),
+  );
+  const failures = [...new Set(failed.map(({ check }) => check))].map((check) => {
+    const seeds = failed.filter((each) => each.check === check).map(({ seed }) => seed);
+    return [`FAILED: ${check} (seeds ${[...new Set(seeds)].join(", ")})`, seeds.length];
+  });
+  const rows = [...Object.entries(totals), ...(failures.length > 0 ? failures : [["failures", 0]])];
+  return [`Kubernetes ${lane.name}`, ...rows.map(([name, count]) => `${String(count).padStart(6)}  ${name}`)].join(
+    "\n",
+  );
+}

@@ -1,0 +1,43 @@
+// The figures of a run, by the names under which they are printed.
+import { GPU } from "../objects.ts";
+import { EXCUSE_IDS } from "./excuses.ts";
+
+const isForDevice = (finding) => finding?.reason === `OutOf${GPU}` || finding?.message.includes(GPU);
+
+/** Of one history. Only its first play counts towards the starts and the pods. */
+export function totalsOf({ starts, replays, excused }) {
+  const pods = starts.flatMap(({ event, pods }) => pods.map((pod) => ({ ...pod, event })));
+  const count = (isCounted) => pods.filter(isCounted).length;
+  const isPlainAtRestart = ({ wasPlain, event }) => wasPlain && event === "restart";
+  return {
+    histories: 1,
+    "kubelet starts": starts.length,
+    replays,
+    "pods judged": pods.length,
+    died: count(({ death }) => death),
+    "named certain": count(({ finding }) => finding?.certainty === "certain"),
+    "named certain, died for another reason": count(
+      ({ finding, death }) => finding?.certainty === "certain" && death && death.reason !== finding.reason,
+    ),
+    "named possible": count(({ finding }) => finding?.certainty === "possible"),
+    "ran without a device": count(({ runsWithoutDevice }) => runsWithoutDevice),
+    "ran without a device, and named": count(({ runsWithoutDevice, accusation }) => runsWithoutDevice && accusation),
+    "plain GPU pods at a restart": count(isPlainAtRestart),
+    ...Object.fromEntries(
+      EXCUSE_IDS.map((id) => [`excused: ${id}`, excused.filter(({ excuse }) => excuse === id).length]),
+    ),
+    "false alarms: possible, and lived": count(({ finding, death }) => finding?.certainty === "possible" && !death),
+    "false alarms: said to lack a device that it has": count(
+      ({ accusation, lacksDevice }) => accusation && !lacksDevice,
+    ),
+    "false alarms: plain GPU pod named for its device at a restart": count(
+      (pod) => isPlainAtRestart(pod) && isForDevice(pod.finding),
+    ),
+  };
+}
+
+export function sum(all) {
+  const totals = {};
+  for (const [name, count] of all.flatMap(Object.entries)) totals[name] = (totals[name] ?? 0) + count;
+  return totals;
+}

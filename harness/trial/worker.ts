@@ -1,0 +1,44 @@
+// One isolated machine. It reads seeds from standard input, and answers each with a line of JSON.
+import { createInterface } from "node:readline";
+import { inspect } from "node:util";
+import { historyOf } from "./history.ts";
+import { betterWithoutRestock, breaches, suspects } from "./oracle.ts";
+import { play } from "./player.ts";
+import { withoutRestock, withRestock } from "./product.ts";
+import { startStage } from "./stage.ts";
+import { totalsOf } from "./totals.ts";
+
+const [program] = process.argv.slice(2);
+const stage = await startStage();
+
+async function judge(history) {
+  const starts = await play(stage, history, withRestock(stage, program));
+  const found = breaches(starts);
+  const excused = [...found, ...suspects(starts)].filter(({ excuse }) => excuse);
+
+  let replays = 0;
+  const replay = (length, product, guard) => {
+    replays++;
+    return play(stage, { ...history, guard, starts: history.starts.slice(0, length) }, product);
+  };
+  const better = await betterWithoutRestock(starts, {
+    playWithout: (length) => replay(length, withoutRestock(stage), false),
+    async playWith(length) {
+      const again = await replay(length, withRestock(stage, program), history.guard);
+      found.push(...breaches(again));
+      return again;
+    },
+  });
+  const failures = [...found, ...better].filter(({ excuse }) => !excuse);
+  const distinct = new Map(failures.map((each) => [`${each.check} ${each.at} ${each.pod.name}`, each]));
+  return { starts, failures: [...distinct.values()], totals: totalsOf({ starts, replays, excused }) };
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const seed = Number(line);
+  const began = performance.now();
+  const result = await judge(historyOf(seed)).catch((error) => ({ error: inspect(error) }));
+  console.log(JSON.stringify({ seed, seconds: (performance.now() - began) / 1000, ...result }));
+}
+await stage.stop();
+process.exit(0);

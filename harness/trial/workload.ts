@@ -1,0 +1,89 @@
+// The pods of one play: puts them on the node, waits for them, and learns which the kubelet has refused.
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { ignore, PODS } from "../api.ts";
+import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
+import { eventually } from "../wait.ts";
+import { forgetAllRecords, forgetStarts, manifestOf, nameInCluster } from "./manifests.ts";
+import { stateOf, statusesIn } from "./pod-state.ts";
+
+export const STATIC_PODS = "/var/lib/static-pods";
+export const PATIENCE = { timeoutMs: 90_000, everyMs: 250 };
+
+export const EVENTS = "/api/v1/namespaces/default/events";
+const REFUSAL = /^(OutOf.+|NodeAffinity|NodePorts|TaintToleration|UnexpectedAdmissionError|Preempting)$/;
+
+export async function startWorkload({ api, fleet, addPod }) {
+  rmSync(STATIC_PODS, { recursive: true, force: true });
+  mkdirSync(STATIC_PODS);
+  forgetAllRecords();
+  const pods = new Map();
+  const ended = new Set();
+
+  // A refused pod shows as Running for up to ten seconds more, but its Event is sent at once.
+  const refusals = new Map();
+  const stop = await api.watch(EVENTS, ({ type, object: { involvedObject, source, reason, message } }) => {
+    if (type === "ADDED" && source?.component === "kubelet" && REFUSAL.test(reason))
+      refusals.set(involvedObject.name, { reason, message });
+  });
+
+  function deathOf(name, object) {
+    if (refusals.has(name)) return refusals.get(name);
+    const { phase, reason = "Failed", message = "" } = object?.status ?? {};
+    return phase === "Failed" ? { reason, message } : undefined;
+  }
+
+  const workload = {
+    stop,
+
+    async add(pod) {
+      pods.set(nameInCluster(pod), pod);
+      if (pod.rank === "static") writeFileSync(join(STATIC_PODS, `${pod.name}.json`), JSON.stringify(manifestOf(pod)));
+      else await api.create(PODS, manifestOf(pod));
+    },
+
+    async look() {
+      const objects = new Map((await api.list(PODS)).map((object) => [object.metadata.name, object]));
+      return [...pods].map(([name, pod]) => ({
+        name,
+        death: deathOf(name, objects.get(name)),
+        ...stateOf(pod, objects.get(name), ended),
+      }));
+    },
+
+    /** Gives the pods once each is dead or does what it will go on doing. */
+    steady: ({ pluginIsBack = false } = {}) =>
+      eventually(async () => {
+        const states = await workload.look();
+        const moving = states.filter((pod) => !pod.death && (!pod.isSteady || (pluginIsBack && pod.awaitsDevice)));
+        if (moving.length > 0) throw new Error(moving.map(({ name, summary }) => `${name}: ${summary}`).join("\n"));
+        return states;
+      }, PATIENCE),
+
+    /** The kubelet judges its pods in one pass and sends Events in order, so a newer pod's refusal comes last. */
+    async admitted() {
+      const name = `last-${crypto.randomUUID().slice(0, 8)}`;
+      await addPod(name, { nodeName: NODE, nodeSelector: { never: "true" } });
+      await eventually(() => refusals.has(name), { ...PATIENCE, everyMs: 20 });
+      await fleet.deletePod(name);
+    },
+
+    async poweredOff() {
+      for (const { containerID } of (await api.list(PODS)).flatMap(statusesIn)) if (containerID) ended.add(containerID);
+      forgetStarts();
+      // What was said of the old containers is not said of the new.
+      await api.delete(EVENTS);
+    },
+
+    /** Left there, they would show as Running for a while yet, and a static one would be tried anew at the next start. */
+    async removeDead() {
+      for (const { name, death } of await workload.look()) {
+        if (!death) continue;
+        rmSync(join(STATIC_PODS, `${pods.get(name).name}.json`), { force: true });
+        await fleet.deletePod(name).catch(ignore(404));
+        pods.delete(name);
+      }
+    },
+  };
+  return workload;
+}

@@ -1,0 +1,180 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { test } from "node:test";
+import { DONGLE, GPU } from "../../harness/objects.ts";
+import { EXCUSE_IDS } from "../../harness/trial/excuses.ts";
+import { historyOf } from "../../harness/trial/history.ts";
+import { betterWithoutRestock, breaches, suspects } from "../../harness/trial/oracle.ts";
+import { totalsOf } from "../../harness/trial/totals.ts";
+
+/** A start at which one GPU pod was seen. */
+const start = (pod, facts = {}) => ({
+  event: "restart",
+  recreated: false,
+  pluginReturned: true,
+  checkpointWasLost: false,
+  selected: true,
+  byPattern: false,
+  nodeWasAsEdited: true,
+  ...facts,
+  pods: [{ name: "job", asksForDevice: true, ...pod }],
+});
+const reimage = (pod, facts = {}) => start(pod, { event: "reimage", checkpointWasLost: true, ...facts });
+
+const died = (reason, message = "") => ({ death: { reason, message } });
+const named = (certainty, reason = "NodeAffinity", message = "") => ({ finding: { certainty, reason, message } });
+const accused = (certainty) => ({ accusation: { certainty } });
+const WELL = {};
+const DEVICELESS = { lacksDevice: true, runsWithoutDevice: true };
+const REFUSED = died(`OutOf${GPU}`);
+const NEW_NODE = { recreated: true };
+
+/** Each pod's excuse or, where it has none, the check that it fails. */
+const outcomes = (found) => found.map(({ check, excuse }) => excuse ?? check);
+
+const UNNAMED = "unnamed-without-device";
+const BREACHES = [
+  ["a pod lives and is not named", [start(WELL)], []],
+  ["a pod dies and is not named", [start(died("NodeAffinity"))], ["died-unnamed"]],
+  ["a pod dies of a strip and is not named", [reimage(REFUSED, NEW_NODE)], ["died-unnamed"]],
+  ["a pod was named only for an earlier start", [start(named("possible")), start(REFUSED)], ["died-unnamed"]],
+  ["a possible pod dies", [start({ ...REFUSED, ...named("possible") })], []],
+  ["a possible pod lives", [start(named("possible"))], []],
+  ["a certain pod dies", [start({ ...REFUSED, ...named("certain") })], []],
+  ["a certain pod lives", [start(named("certain"))], ["certain-but-lived"]],
+  [
+    "a certain shortage goes with the Node",
+    [start(named("certain", `OutOf${GPU}`), NEW_NODE)],
+    ["limit-values-go-with-node"],
+  ],
+  ["a certain shortage passes on the same Node", [start(named("certain", `OutOf${GPU}`))], ["certain-but-lived"]],
+  [
+    "a certain lack of CPU passes on a new Node",
+    [start(named("certain", "OutOfcpu"), NEW_NODE)],
+    ["certain-but-lived"],
+  ],
+  ["a certain misplacement passes on a new Node", [start(named("certain"), NEW_NODE)], ["certain-but-lived"]],
+  ["a pod without its device is not named", [reimage(DEVICELESS)], [UNNAMED]],
+  ["a pod without its device is named", [reimage({ ...DEVICELESS, ...accused("possible") })], []],
+  [
+    "it is forgotten at the next restart",
+    [reimage({ ...DEVICELESS, ...accused("possible") }), start(DEVICELESS)],
+    [UNNAMED],
+  ],
+  ["a pod with its device is said to lack it", [reimage(accused("certain"))], ["accused-with-device"]],
+  ["a pod with its device is suspected", [reimage(accused("possible"))], []],
+  ["no policy selects the node at the boot", [reimage(DEVICELESS, { selected: false })], ["limit-not-selected"]],
+  ["no policy selected it before the boot", [start(WELL, { selected: false }), reimage(DEVICELESS)], [UNNAMED]],
+  [
+    "the policy lets go only later",
+    [reimage(DEVICELESS), start(DEVICELESS, { selected: false })],
+    [UNNAMED, "limit-not-selected"],
+  ],
+  [
+    "the Node is made anew after the boot",
+    [reimage(DEVICELESS), start(DEVICELESS, NEW_NODE)],
+    [UNNAMED, "limit-record-lost"],
+  ],
+  ["the Node is made anew at the boot", [reimage(DEVICELESS, NEW_NODE)], [UNNAMED]],
+  [
+    "the Node was made anew before the boot",
+    [start(WELL, NEW_NODE), reimage(DEVICELESS, { byPattern: true })],
+    [UNNAMED],
+  ],
+  [
+    "only a pattern covers the name on a new Node",
+    [reimage(DEVICELESS, { ...NEW_NODE, byPattern: true })],
+    ["limit-pattern-on-new-node"],
+  ],
+];
+
+for (const [story, starts, expected] of BREACHES) {
+  test(`${story}: ${expected.join(", ") || "passes"}`, () => assert.deepEqual(outcomes(breaches(starts)), expected));
+}
+
+const COST = "cost-refused-before-plugin";
+const REPLAYED = "better-without-restock";
+const unexpected = (message) => died("UnexpectedAdmissionError", message);
+const SUSPECTS = [
+  ["a pod does well", start(WELL), []],
+  ["a strip gets a pod refused before its plugin is back", reimage(REFUSED), [COST]],
+  ["it gets a critical pod refused", reimage(unexpected(`preemption: no set of pods to reclaim ${GPU}`)), [COST]],
+  [
+    "a critical pod finds no CPU after a reimage",
+    reimage(unexpected("preemption: no set of pods to reclaim cpu")),
+    [REPLAYED],
+  ],
+  ["a pod is refused for its device though the checkpoint is there", start(REFUSED, NEW_NODE), [REPLAYED]],
+  ["a pod is refused for an advertised name after a reimage", reimage(died(`OutOf${DONGLE}`)), [REPLAYED]],
+  ["a pod runs without its device", reimage(DEVICELESS), [REPLAYED]],
+  ["the plugin never returns to a reimaged node", reimage(REFUSED, { pluginReturned: false }), []],
+  ["the plugin never returns to a restarted kubelet", start(REFUSED, { pluginReturned: false }), [REPLAYED]],
+  ["the device manager refuses a pod", start(unexpected("Allocate failed due to no healthy devices present")), []],
+  ["the history's own taint kills a pod", start(died("TaintToleration")), []],
+  ["another taint kills a pod", start(died("TaintToleration"), { nodeWasAsEdited: false }), [REPLAYED]],
+];
+
+for (const [story, seen, expected] of SUSPECTS) {
+  test(`${story}: ${expected.join() || "needs no replay"}`, () =>
+    assert.deepEqual(outcomes(suspects([seen])), expected));
+}
+
+const SHORT = died(`OutOf${DONGLE}`);
+/** The pod's fates with restock and without it. Each must be played, and no more. */
+const COMPARISONS = [
+  ["a difference that repeats three times counts", [SHORT, SHORT, SHORT], [WELL, WELL, WELL], [REPLAYED]],
+  ["a pod that dies either way is played only once more", [SHORT], [SHORT], []],
+  ["running without a device is not better", [SHORT], [DEVICELESS], []],
+  [
+    "running without a device is worse than having it",
+    [DEVICELESS, DEVICELESS, DEVICELESS],
+    [WELL, WELL, WELL],
+    [REPLAYED],
+  ],
+  ["a race that restock's side wins once does not count", [SHORT, SHORT, WELL], [WELL, WELL], []],
+  ["a race that the other side loses once does not count", [SHORT, SHORT, SHORT], [WELL, WELL, SHORT], []],
+  ["a listed cost is not played again", [REFUSED], [], []],
+];
+
+for (const [story, withFates, withoutFates, expected] of COMPARISONS) {
+  test(story, async () => {
+    const [playsWith, playsWithout] = [withFates, withoutFates].map((fates) => fates.map((pod) => [reimage(pod)]));
+    const found = await betterWithoutRestock(playsWith.shift(), {
+      playWith: () => playsWith.shift(),
+      playWithout: () => playsWithout.shift(),
+    });
+    assert.deepEqual(outcomes(found), expected);
+    assert.deepEqual([playsWith, playsWithout], [[], []]);
+  });
+}
+
+test("false alarms are counted, and a plain GPU pod's only for its device at a restart", () => {
+  const forDevice = { wasPlain: true, ...named("possible", "UnexpectedAdmissionError", `it holds ${GPU}`) };
+  const starts = [
+    start(forDevice),
+    start({ wasPlain: true, ...named("possible") }),
+    reimage({ ...forDevice, ...REFUSED }),
+    reimage(accused("possible")),
+  ];
+  const totals = Object.entries(totalsOf({ starts, replays: 0, excused: [] }));
+  assert.deepEqual(Object.fromEntries(totals.filter(([name]) => name.startsWith("false alarms"))), {
+    "false alarms: possible, and lived": 2,
+    "false alarms: said to lack a device that it has": 1,
+    "false alarms: plain GPU pod named for its device at a restart": 1,
+  });
+});
+
+test("the docs list each excuse, and no other", () => {
+  const pages = readdirSync("docs").filter((file) => file.endsWith(".md"));
+  const listed = pages.flatMap(
+    (page) => readFileSync(`docs/${page}`, "utf8").match(/(?<=`)(limit|cost)-[a-z-]+(?=`)/g) ?? [],
+  );
+  assert.deepEqual(new Set(listed), new Set(EXCUSE_IDS));
+});
+
+test("a history is plain data that its seed decides", () => {
+  for (let seed = 1; seed <= 50; seed++) {
+    assert.deepEqual(JSON.parse(JSON.stringify(historyOf(seed))), historyOf(seed));
+    assert.notDeepEqual(historyOf(seed).pods, historyOf(seed + 1).pods);
+  }
+});
