@@ -2,7 +2,7 @@
 import { GPU } from "../objects.ts";
 
 /** A critical pod that finds no room is refused under another reason, once the kubelet has looked for pods to evict. */
-export const isForLackOfDevices = ({ reason, message }) =>
+const isForLackOfDevices = ({ reason, message }) =>
   reason === `OutOf${GPU}` ||
   (reason === "UnexpectedAdmissionError" && message.includes("preemption") && message.includes(GPU));
 
@@ -30,8 +30,8 @@ export const EXCUSES = {
   },
   "better-without-restock": {
     "cost-refused-before-plugin": ({ death }, starts) => {
-      const { checkpointWasLost, pluginReturned } = starts.at(-1);
-      return checkpointWasLost && pluginReturned && death !== undefined && isForLackOfDevices(death);
+      const { checkpointWasLost, plugin } = starts.at(-1);
+      return checkpointWasLost && plugin !== "never" && death !== undefined && isForLackOfDevices(death);
     },
   },
 };

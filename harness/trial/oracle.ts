@@ -25,8 +25,10 @@ export const breaches = (starts) => RULES.flatMap((each) => each(starts));
 const didWell = ({ death, lacksDevice }) => !death && !lacksDevice;
 
 /** Whether nothing that can be written to a Node would have helped the pod, so that a replay could show only chance. */
-function wasBeyondHelp({ death, asksForDevice }, { pluginReturned, checkpointWasLost, nodeWasAsEdited }) {
-  if (asksForDevice && checkpointWasLost && !pluginReturned) return true;
+function wasBeyondHelp({ death, asksForDevice }, { plugin, checkpointWasLost, nodeWasAsEdited }) {
+  if (asksForDevice && checkpointWasLost && plugin === "never") return true;
+  // The history itself kept the plugin away until the pod's containers had started.
+  if (!death && checkpointWasLost && plugin === "after-pods") return true;
   if (["NodeAffinity", "TaintToleration"].includes(death?.reason)) return nodeWasAsEdited;
   // The device manager asks the plugin, and never reads the Node.
   return death?.reason === "UnexpectedAdmissionError" && death.message.includes("Allocate failed");

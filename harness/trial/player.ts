@@ -72,7 +72,7 @@ async function askAndStop({ stage, product, workload, node }, { event, whileStop
   const ask = async (look) => {
     const before = await look();
     const findings = await product.preflight(event);
-    return isDeepStrictEqual(before, await workload.look()) && { before, findings };
+    return isDeepStrictEqual(before, workload.look()) && { before, findings };
   };
   if (!whileStopped) {
     const asked = await eventually(() => ask(workload.steady), PATIENCE);
@@ -150,20 +150,20 @@ async function playStart(scene, start, seen) {
   const facts = {
     event: start.event,
     recreated: start.recreated,
-    pluginReturned: start.plugin !== "never",
+    plugin: start.plugin,
     checkpointWasLost: node.checkpointIsLost,
     selected: node.labels.pool === POOL,
     byPattern: history.policy.devicePlugins[0].name !== GPU,
     nodeWasAsEdited: isAsEdited(await stage.fleet.node(NODE), node),
   };
-  if (facts.pluginReturned) node.checkpointIsLost = false;
+  if (start.plugin !== "never") node.checkpointIsLost = false;
   const allHadDevices = before.every(({ lacksDevice }) => !lacksDevice);
   return observe(scene, seen, (after, accused) => ({
     ...facts,
     pods: after.map(({ name, death, asksForDevice, lacksDevice, runsWithoutDevice }) => ({
       name,
       asksForDevice,
-      wasPlain: allHadDevices && before.find((pod) => pod.name === name).isPlain,
+      wasPlain: allHadDevices && before.find((pod) => pod.name === name)?.isPlain,
       finding: findings.get(name),
       death,
       ...(!death && { lacksDevice, runsWithoutDevice, accusation: accused.get(name) }),

@@ -9,6 +9,8 @@ import { EVENTS } from "./workload.ts";
 const HAS_GUARD = lane.minor >= 34;
 
 export async function startStage() {
+  // Every Go program that the machine starts inherits this, and spends less of its time collecting garbage.
+  process.env.GOGC ??= "400";
   const machine = await startMachine({
     // Others would evict or collect pods before the kubelet could judge them.
     controllers: "daemonset-controller",

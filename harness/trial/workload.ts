@@ -8,7 +8,7 @@ import { forgetAllRecords, forgetStarts, manifestOf, nameInCluster } from "./man
 import { stateOf, statusesIn } from "./pod-state.ts";
 
 export const STATIC_PODS = "/var/lib/static-pods";
-export const PATIENCE = { timeoutMs: 90_000, everyMs: 250 };
+export const PATIENCE = { timeoutMs: 90_000, everyMs: 100 };
 
 export const EVENTS = "/api/v1/namespaces/default/events";
 const REFUSAL = /^(OutOf.+|NodeAffinity|NodePorts|TaintToleration|UnexpectedAdmissionError|Preempting)$/;
@@ -22,19 +22,31 @@ export async function startWorkload({ api, fleet, addPod }) {
 
   // A refused pod shows as Running for up to ten seconds more, but its Event is sent at once.
   const refusals = new Map();
-  const stop = await api.watch(EVENTS, ({ type, object: { involvedObject, source, reason, message } }) => {
+  const stopEvents = await api.watch(EVENTS, ({ type, object: { involvedObject, source, reason, message } }) => {
     if (type === "ADDED" && source?.component === "kubelet" && REFUSAL.test(reason))
       refusals.set(involvedObject.name, { reason, message });
   });
 
-  function deathOf(name, object) {
+  const objects = new Map();
+  const stopPods = await api.watch(PODS, ({ type, object }) => {
+    const { name, ownerReferences } = object.metadata;
+    if (type === "DELETED") objects.delete(name);
+    else objects.set(name, object);
+    // The plugin's own pod is judged like any other, though it keeps no records.
+    if (type === "ADDED" && ownerReferences?.[0].kind === "DaemonSet") pods.set(name, { name, containers: [] });
+  });
+
+  function deathOf(name) {
     if (refusals.has(name)) return refusals.get(name);
-    const { phase, reason = "Failed", message = "" } = object?.status ?? {};
+    const { phase, reason = "Failed", message = "" } = objects.get(name)?.status ?? {};
     return phase === "Failed" ? { reason, message } : undefined;
   }
 
   const workload = {
-    stop,
+    stop() {
+      stopEvents();
+      stopPods();
+    },
 
     async add(pod) {
       pods.set(nameInCluster(pod), pod);
@@ -42,19 +54,13 @@ export async function startWorkload({ api, fleet, addPod }) {
       else await api.create(PODS, manifestOf(pod));
     },
 
-    async look() {
-      const objects = new Map((await api.list(PODS)).map((object) => [object.metadata.name, object]));
-      return [...pods].map(([name, pod]) => ({
-        name,
-        death: deathOf(name, objects.get(name)),
-        ...stateOf(pod, objects.get(name), ended),
-      }));
-    },
+    look: () =>
+      [...pods].map(([name, pod]) => ({ name, death: deathOf(name), ...stateOf(pod, objects.get(name), ended) })),
 
     /** Gives the pods once each is dead or does what it will go on doing. */
     steady: ({ pluginIsBack = false } = {}) =>
-      eventually(async () => {
-        const states = await workload.look();
+      eventually(() => {
+        const states = workload.look();
         const moving = states.filter((pod) => !pod.death && (!pod.isSteady || (pluginIsBack && pod.awaitsDevice)));
         if (moving.length > 0) throw new Error(moving.map(({ name, summary }) => `${name}: ${summary}`).join("\n"));
         return states;
@@ -77,7 +83,7 @@ export async function startWorkload({ api, fleet, addPod }) {
 
     /** Left there, they would show as Running for a while yet, and a static one would be tried anew at the next start. */
     async removeDead() {
-      for (const { name, death } of await workload.look()) {
+      for (const { name, death } of workload.look()) {
         if (!death) continue;
         rmSync(join(STATIC_PODS, `${pods.get(name).name}.json`), { force: true });
         await fleet.deletePod(name).catch(ignore(404));
