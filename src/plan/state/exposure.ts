@@ -6,7 +6,7 @@ import { parseTime } from "../../model/time.ts";
 import { isExactly, valueOn } from "../change.ts";
 import type { Context } from "../context.ts";
 import { isNewBoot, isNewBootIdFor } from "./boot.ts";
-import { isStrippable, type PluginMatch } from "./ownership.ts";
+import { isGuarded, type PluginMatch } from "./ownership.ts";
 import type { Exposure } from "./record.ts";
 
 /** restock's conditions were written, with a precondition, on a Node that still showed the old boot. */
@@ -23,15 +23,14 @@ function storedExposure({ node, record: { exposed, awaited } }: Context, name: s
 function exposureOf(context: Context, name: string, matches: readonly PluginMatch[]): Exposure | undefined {
   const { node, record, now } = context;
   const value = valueOn(node, name);
-  const isListed = record.plugins.includes(name);
-  const isPlugins = isStrippable(node, name, matches) || (isListed && isExactly(value, 0));
-  if (isPlugins && matches.some(({ policy }) => isNewBootIdFor(policy.name, node, record)))
+  if (!isGuarded(context, node, name, matches)) return undefined;
+  if (matches.some(({ policy }) => isNewBootIdFor(policy.name, node, record)))
     return { name, from: lastSignOfOldBoot(context), seenAt: now, wasZero: isExactly(value, 0) || undefined };
 
   const pluginAt = value.capacity ? now : undefined;
   const stored = storedExposure(context, name);
   if (stored) return { ...stored, pluginAt: stored.pluginAt ?? pluginAt };
-  if (isListed || !isPlugins) return undefined;
+  if (record.plugins.includes(name)) return undefined;
   // restock meets the name for the first time. The Node began without it, which pods that were already bound got past.
   const isStillAbsent = isExactly(value, undefined) && isYoung(node, now);
   return { name, from: node.createdAt, seenAt: isStillAbsent ? now : node.createdAt - 1, pluginAt };

@@ -5,7 +5,8 @@ import type { PluginEntry } from "../../api/schema.ts";
 import { byName } from "../../model/collections.ts";
 import { isPattern, matchesPattern } from "../../model/names.ts";
 import { type Node, namesOn, namesOwnedByNfd } from "../../model/node.ts";
-import type { PlanInput } from "../context.ts";
+import { isExactly, valueOn } from "../change.ts";
+import type { Context, PlanInput } from "../context.ts";
 import { declaredValue, type Resolved } from "./declared-value.ts";
 import type { NodeRecord, PolicyRecord } from "./record.ts";
 
@@ -40,6 +41,10 @@ export const isExact = (matches: readonly PluginMatch[]): boolean =>
 /** A pattern can match a hand-patched name, which nothing would bring back. So it takes only what the kubelet wrote. */
 export const isStrippable = (node: Node, name: string, matches: readonly PluginMatch[]): boolean =>
   isExact(matches) || (node.kubeletWrote?.includes(name) ?? false);
+
+/** A pattern's name stays a plugin's while it is 0/0, though restock and not the kubelet is then its last writer. */
+export const isGuarded = ({ record }: Context, node: Node, name: string, matches: readonly PluginMatch[]): boolean =>
+  isStrippable(node, name, matches) || (isExactly(valueOn(node, name), 0) && record.plugins.includes(name));
 
 export interface Ownership {
   /** The live policies that select the node, the strongest first. */

@@ -7,7 +7,7 @@ import { type ChangeCause, changeOf, isExactly, isPositive, valueOn } from "../c
 import { type Context, isBackedOff } from "../context.ts";
 import { adding, recordingPerPolicy, type Step } from "../draft.ts";
 import { hasRebooted, isNewBootFor } from "../state/boot.ts";
-import { isStrippable, type PluginMatch } from "../state/ownership.ts";
+import { isGuarded, isStrippable, type PluginMatch } from "../state/ownership.ts";
 
 function causeOfStrip(
   context: Context,
@@ -35,11 +35,7 @@ export const strip: Step = (context, draft) => {
     const cause = causeOfStrip(context, node, name, matches);
     return cause ? changeOf(node, "strip", name, 0, cause, matches[0]?.entry.name) : [];
   });
-  // A pattern's name stays listed while it is 0/0, though restock and not the kubelet is then its last writer.
-  const guarded = plugins.filter(
-    ([name, matches]) =>
-      isStrippable(node, name, matches) || (isExactly(valueOn(node, name), 0) && context.record.plugins.includes(name)),
-  );
+  const guarded = plugins.filter(([name, matches]) => isGuarded(context, node, name, matches));
   return recordingPerPolicy(context, adding(draft, { changes }), (owner) => ({
     plugins: guarded
       .filter(([, matches]) => matches.some(({ policy }) => policy.name === owner.name))
