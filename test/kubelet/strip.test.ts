@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
+import { nextSecond } from "../../harness/kubelet/trial.ts";
+import { lane } from "../../harness/lanes.ts";
 import { DONGLE, GPU } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
@@ -42,32 +44,34 @@ await withMachine({ graceSeconds: 12 }, (machine) => {
     await becomes(() => machine.starts("train"), [true, false], { timeoutMs: 60_000 });
     assert.equal(await fleet.value(NODE, GPU), "2/2");
 
-    await operatorFor(t, cluster);
-    const event = await eventually(async () => (await fleet.events("train", "StartedWithoutDevice"))[0] ?? false, {
-      timeoutMs: 60_000,
-    });
-    assert.match(event.message, /example.com\/gpu has not reported/);
+    const operator = await operatorFor(t, cluster);
+    await fleet.valueBecomes(NODE, GPU, "0/0");
+    await operator.stop();
+    await operatorFor(t, cluster, { clockShiftSeconds: 30 });
+    const event = await eventually(async () => (await fleet.events("train", "StartedWithoutDevice"))[0] ?? false);
+    assert.match(
+      event.message,
+      lane.gates.includes("ResourceHealthStatus") ? /the kubelet lists no device/ : /example.com\/gpu has not reported/,
+    );
   });
 
-  test("a pod that has its device gets no warning, though restock missed the boot", async (t) => {
+  test("a pod that came after the strip gets no warning, though restock missed the boot", async (t) => {
     await (await trainingJob(t)).stop();
     await fleet.deletePod("train");
     await machine.reimage();
     await startDevicePlugin(GPU, 2);
-    await eventually(async () => {
-      await fleet.deletePod("late").catch(() => {});
-      await machine.addPod("late", { nodeName: NODE, requests: { [GPU]: 1 } });
-      await becomes(() => machine.starts("late"), [true], { timeoutMs: 10_000 });
-    });
-
     const operator = await operatorFor(t, cluster);
     await operator.logged(/stripped a resource/);
     await fleet.valueBecomes(NODE, GPU, "2/2");
-    await fleet.conditionBecomes(NODE, "ExtendedResourcesReady", "True");
+    await nextSecond();
+    await machine.runPod("late", { requests: { [GPU]: 1 } });
+    await becomes(() => machine.starts("late"), [true]);
+
     await operator.stop();
     await operatorFor(t, cluster, { clockShiftSeconds: 60 });
     await fleet.settle();
     assert.deepEqual(await fleet.events("late", "StartedWithoutDevice"), []);
+    assert.equal((await fleet.condition(NODE, "KubeletRestartSafe")).status, "True");
     await machine.assertUnharmed("late");
   });
 

@@ -5,6 +5,7 @@ import type { Container } from "../../model/container.ts";
 import { type Pod, podId } from "../../model/pod.ts";
 import type { Context } from "../context.ts";
 import { exposuresOf } from "./exposure.ts";
+import { isGuarded } from "./ownership.ts";
 import type { Exposure, State } from "./record.ts";
 
 /** Three of the kubelet's status periods: by then a refused pod shows as Failed, and a container's device is listed. */
@@ -38,15 +39,21 @@ function startedTooEarly(pod: Pod, startedAt: number, exposure: Exposure): boole
   return wasExposed(pod, exposure) && !wasProtected && startedAt <= pluginAt + SLACK_MS;
 }
 
+function isWatched(context: Context, name: string): boolean {
+  const matches = context.ownership.plugins.get(name);
+  return matches !== undefined && isGuarded(context, context.node, name, matches);
+}
+
 /** The plugins' names for which this kubelet lists each main container's devices. It lists no other container's. */
-export function healthReported({ node, pods, now, record, ownership }: Context): State["healthReported"] {
+export function healthReported(context: Context): State["healthReported"] {
+  const { node, pods, now, record } = context;
   const { kubeletVersion } = node;
   const stored = record.healthReported;
   // For a while after a change of version, what pods show may be the old kubelet's work.
   if (stored && stored.kubeletVersion !== kubeletVersion) return { kubeletVersion, names: [], upgradedAt: now };
   if (typeof pods === "string" || now < (stored?.upgradedAt ?? -Infinity) + SETTLE_MS) return stored;
   const shown = pods.flatMap(({ containers }) => containers.flatMap(({ devices }) => devices));
-  const names = sortedSet([...(stored?.names ?? []), ...shown]).filter((name) => ownership.plugins.has(name));
+  const names = sortedSet([...(stored?.names ?? []), ...shown]).filter((name) => isWatched(context, name));
   return names.length > 0 ? { kubeletVersion, names } : undefined;
 }
 
@@ -64,7 +71,7 @@ export function missingDevices(context: Context): { missing: MissingDevice[]; wa
 
   const judge = (pod: Pod, { name, role, state, startedAt, restarts, devices }: Container, resource: string) => {
     if (startedAt === undefined || state === "finished" || devices.includes(resource)) return;
-    if (!ownership.plugins.has(resource) || pod.draResources.includes(resource)) return;
+    if (!isWatched(context, resource) || pod.draResources.includes(resource)) return;
     const exposure = exposures.find((each) => each.name === resource);
     if (exposure && startedAt < exposure.from) return;
 
