@@ -11,8 +11,11 @@ const rule = (check, isBroken) => (starts) =>
 
 export const unnamedWithoutDevice = rule("unnamed-without-device", (pod) => pod.runsWithoutDevice && !pod.accusation);
 
+/** The kubelet judges a static pod again even after it has succeeded, but nothing is lost if it is refused then. */
+const wasLost = ({ death, wasOver }) => death && !wasOver;
+
 const RULES = [
-  rule("died-unnamed", ({ death, finding }) => death && !finding),
+  rule("died-unnamed", (pod) => wasLost(pod) && !pod.finding),
   rule("certain-but-lived", ({ death, finding }) => !death && finding?.certainty === "certain"),
   unnamedWithoutDevice,
   rule("accused-with-device", ({ accusation, lacksDevice }) => accusation?.certainty === "certain" && !lacksDevice),
@@ -22,7 +25,7 @@ const RULES = [
 export const breaches = (starts) => RULES.flatMap((each) => each(starts));
 
 /** Running without a device is no better than being refused. */
-const didWell = ({ death, lacksDevice }) => !death && !lacksDevice;
+const didWell = (pod) => !wasLost(pod) && !pod.lacksDevice;
 
 /** Whether nothing that can be written to a Node would have helped the pod, so that a replay could show only chance. */
 function wasBeyondHelp({ death, asksForDevice }, { plugin, checkpointWasLost, nodeWasAsEdited }) {

@@ -164,6 +164,7 @@ async function playStart(scene, start, seen) {
       name,
       asksForDevice,
       wasPlain: allHadDevices && before.find((pod) => pod.name === name)?.isPlain,
+      wasOver: before.find((pod) => pod.name === name)?.isOver,
       finding: findings.get(name),
       death,
       ...(!death && { lacksDevice, runsWithoutDevice, accusation: accused.get(name) }),

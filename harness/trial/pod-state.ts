@@ -50,6 +50,7 @@ export function stateOf(pod, object, ended) {
     isSteady: isBlocked || reached.every(hasSettled),
     /** Its next restart will give it a device, if the plugin is there. */
     awaitsDevice: !isBlocked && holders.some(({ lacksDevice, keepsExiting }) => lacksDevice && keepsExiting),
+    isOver: object?.status.phase === "Succeeded",
     devices: holders.flatMap(({ devices }) => devices ?? []),
     asksForDevice: holders.length > 0,
     lacksDevice: isBlocked || holders.some(({ lacksDevice }) => lacksDevice),

@@ -14,7 +14,7 @@ export function totalsOf({ starts, replays, excused }) {
     "kubelet starts": starts.length,
     replays,
     "pods judged": pods.length,
-    died: count(({ death }) => death),
+    died: count(({ death, wasOver }) => death && !wasOver),
     "named certain": count(({ finding }) => finding?.certainty === "certain"),
     "named certain, died for another reason": count(
       ({ finding, death }) => finding?.certainty === "certain" && death && death.reason !== finding.reason,

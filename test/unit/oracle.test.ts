@@ -38,6 +38,7 @@ const BREACHES = [
   ["a pod dies and is not named", [start(died("NodeAffinity"))], ["died-unnamed"]],
   ["a pod dies of a strip and is not named", [reimage(REFUSED, NEW_NODE)], ["died-unnamed"]],
   ["a pod was named only for an earlier start", [start(named("possible")), start(REFUSED)], ["died-unnamed"]],
+  ["a pod that had succeeded is refused", [start({ ...REFUSED, wasOver: true })], []],
   ["a possible pod dies", [start({ ...REFUSED, ...named("possible") })], []],
   ["a possible pod lives", [start(named("possible"))], []],
   ["a certain pod dies", [start({ ...REFUSED, ...named("certain") })], []],
