@@ -13,7 +13,7 @@ const NAME = "plugin";
 const daemonSet = (port) =>
   daemonSetObject(NAME, {
     hostNetwork: true,
-    nodeSelector: { "kubernetes.io/hostname": NODE },
+    nodeName: NODE,
     priorityClassName: "system-node-critical",
     tolerations: [{ operator: "Exists" }],
     terminationGracePeriodSeconds: 0,
