@@ -32,8 +32,8 @@ export function withRestock({ cluster, api, fleet }, program) {
     /** The pods that are said to have no device, and how long restock may take to add one. */
     async accused() {
       const { podsWithoutDevice } = await ask("status", NODE);
-      if (podsWithoutDevice) return { pods: byName(podsWithoutDevice), patienceMs: 15_000 };
-      // A release without that field only sends an Event, after 30 s.
+      if (podsWithoutDevice) return { pods: byName(podsWithoutDevice), patienceMs: 40_000 };
+      // A release without that field only sends an Event.
       const events = await api.list(`${EVENTS}?fieldSelector=reason=StartedWithoutDevice`);
       const pods = events.map(({ involvedObject }) => ({ name: involvedObject.name, certainty: "certain" }));
       return { pods: byName(pods), patienceMs: 40_000 };

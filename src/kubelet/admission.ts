@@ -67,14 +67,17 @@ function judge(pod: Pod, start: Start, before: Before): Refusal | undefined {
  */
 export function refusals(start: Start): Refusal[] {
   const turnOf = (pod: Pod) => (pod.static ? -1 : pod.createdAt);
+  // A static pod that has finished is admitted again too, and takes its share for as long as it then runs.
   const queue = start.pods
-    .filter(({ stage }) => stage !== "finished")
+    .filter((pod) => pod.static || pod.stage !== "finished")
     .sort((a, b) => turnOf(a) - turnOf(b) || compareText(podId(a), podId(b)));
   const found = new Map<Pod, Refusal>();
   const judged: Pod[] = [];
   const earlier = (): Before => ({
-    sure: judged.filter((pod) => !found.has(pod)),
-    maybe: judged.filter((pod) => found.get(pod)?.certainty === "possible"),
+    sure: judged.filter((pod) => !found.has(pod) && pod.stage !== "finished"),
+    maybe: judged.filter((pod) =>
+      found.has(pod) ? found.get(pod)?.certainty === "possible" : pod.stage === "finished",
+    ),
   });
   const keepWorse = (refusal: Refusal) => {
     const known = found.get(refusal.pod);
@@ -104,5 +107,5 @@ export function refusals(start: Start): Refusal[] {
     judged.push(...turn);
   }
   // A pod that is being deleted still takes its share, but losing it is no loss.
-  return queue.flatMap((pod) => (pod.terminating ? [] : (found.get(pod) ?? [])));
+  return queue.flatMap((pod) => (pod.terminating || pod.stage === "finished" ? [] : (found.get(pod) ?? [])));
 }

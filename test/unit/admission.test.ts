@@ -63,6 +63,11 @@ for (const [story, pods, expected, options] of [
     [cores("a", 0, 5), pod("idle"), cores("b", 1, 5, { priority: 2e9 })],
     ["a Preempting possible"],
   ],
+  [
+    "a finished static pod may take its share again",
+    [cores("a", 0, 5), cores("b", 1, 5, { ...mirror, status: { phase: "Succeeded" } })],
+    ["a OutOfcpu possible"],
+  ],
   ["a static pod goes first", [cores("a", 0, 5), cores("b", 1, 5, mirror)], ["a OutOfcpu certain"]],
   [
     "a static pod is exempt from taints",
