@@ -49,6 +49,8 @@ const FEATURES = {
   DynamicResourceAllocation: { since: "1.32", api: DRA_API },
   KubeletCrashLoopBackOffMax: { since: "1.32" },
   PodLevelResources: { since: "1.32" },
+  // Without this API the scheduler waits for it for ever, and schedules nothing.
+  DRADeviceTaints: { since: "1.33", api: "resource.k8s.io/v1alpha3" },
   DRAExtendedResource: { since: "1.34" },
   MutatingAdmissionPolicy: { since: "1.34", api: "admissionregistration.k8s.io/v1beta1" },
 };
