@@ -69,6 +69,8 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
   const runtime = await startRuntime(folder);
   const kubeconfig = cluster.kubeconfigFor(`system:node:${NODE_NAME}`);
   const kubelets = [];
+  let onPanic;
+  const panicked = new Promise((resolve) => (onPanic = resolve));
 
   const machine = {
     cluster,
@@ -76,6 +78,8 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
     fleet,
     runtime,
     kubeletLog: join(folder, "kubelet.log"),
+    /** Gives the first line of its stack dump, if a kubelet ever dies of its own bug. */
+    panicked,
 
     /** Returns once this kubelet has registered and been handed its pods. */
     async startKubelet({ flags = [], config = {} } = {}) {
@@ -90,6 +94,10 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
         ...flags,
       ];
       kubelets.push(start(kubernetes("kubelet"), args, { env: runtime.env, log: machine.kubeletLog }));
+      kubelets.at(-1).once("exit", (code) => {
+        const [panic] = (code && /^(panic|fatal error): .*/m.exec(readFileSync(machine.kubeletLog, "utf8"))) || [];
+        if (panic) onPanic(panic);
+      });
       await eventually(() => /"SyncLoop ADD" source="api"/.test(readFileSync(machine.kubeletLog, "utf8")), {
         timeoutMs: 60_000,
         everyMs: 100,

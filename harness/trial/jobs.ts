@@ -7,7 +7,13 @@ import { containerRuntime, helm, kubernetes } from "../tools.ts";
 
 const WORKER = fileURLToPath(new URL("worker.ts", import.meta.url));
 
-/** Gives a result for each seed: `{seed, seconds}`, with `{starts, failures, totals}` or, if it broke off, `{error}`. */
+/** A kubelet can panic when several containers ask for devices as a plugin registers. Such a play shows nothing. */
+const TRIES = 3;
+
+/**
+ * Gives a result for each seed: `{seed, seconds}`, with `{starts, failures, totals}`; or `{error}` if it broke off; or
+ * `{panic}` if the kubelet panicked at every try.
+ */
 export async function runTrial({ seeds, program, jobs = 1, onResult = () => {} }) {
   // Fetched up front, since the machines have no network.
   kubernetes("kubelet");
@@ -16,17 +22,37 @@ export async function runTrial({ seeds, program, jobs = 1, onResult = () => {} }
   const queue = [...seeds];
   const results = [];
 
-  async function job() {
+  const panics = [];
+
+  /** Gives whether the machine answered at all. */
+  async function playOnNewMachine() {
     const worker = start(process.execPath, ["--import=tsx", WORKER, program], { stdio: ["pipe", "pipe", "inherit"] });
     const exited = once(worker, "exit");
     const next = () => (queue.length > 0 ? worker.stdin.write(`${queue.shift()}\n`) : worker.stdin.end());
+    let hasAnswered = false;
     next();
     for await (const line of createInterface({ input: worker.stdout })) {
-      results.push(JSON.parse(line));
-      onResult(results.at(-1));
-      next();
+      const result = JSON.parse(line);
+      hasAnswered = true;
+      if (result.panic) panics.push(result.seed);
+      const count = panics.filter((seed) => seed === result.seed).length;
+      if (result.panic && count < TRIES) queue.unshift(result.seed);
+      else {
+        results.push({
+          failures: [],
+          ...result,
+          totals: { ...result.totals, "plays void, as the kubelet panicked": count },
+        });
+        onResult(results.at(-1));
+      }
+      if (result.starts) next();
     }
     await exited;
+    return hasAnswered;
+  }
+
+  async function job() {
+    while (queue.length > 0 && (await playOnNewMachine()));
   }
 
   await Promise.all(Array.from({ length: Math.min(jobs, seeds.length) }, job));

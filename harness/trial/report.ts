@@ -25,7 +25,9 @@ function describeHistory({ pods, starts, ...setting }) {
 export function describeResult(result, { program, verbose = false }) {
   const { seed, seconds, error, failures = [], starts = [] } = result;
   const history = historyOf(seed);
-  const outcome = error ? "BROKE OFF" : hasFailed(result) ? "FAILED" : "ok";
+  const passed = result.panic ? `void (${result.panic})` : "ok";
+  const failed = error ? "BROKE OFF" : "FAILED";
+  const outcome = hasFailed(result) ? failed : passed;
   const head = `seed ${seed}: ${outcome} in ${seconds.toFixed(0)} s: ${history.starts.map(describeStart).join("; then ")}`;
   if (!hasFailed(result) && !verbose) return head;
   const fates = starts.flatMap(({ pods }, at) => pods.map((pod) => `  start ${at + 1}: ${describePod(pod)}`));

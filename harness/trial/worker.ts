@@ -37,8 +37,14 @@ async function judge(history) {
 for await (const line of createInterface({ input: process.stdin })) {
   const seed = Number(line);
   const began = performance.now();
-  const result = await judge(historyOf(seed)).catch((error) => ({ error: inspect(error) }));
-  console.log(JSON.stringify({ seed, seconds: (performance.now() - began) / 1000, ...result }));
+  const result = await Promise.race([
+    judge(historyOf(seed)).catch((error) => ({ error: inspect(error) })),
+    stage.panicked.then((panic) => ({ panic })),
+  ]);
+  const answer = JSON.stringify({ seed, seconds: (performance.now() - began) / 1000, ...result });
+  await new Promise((resolve) => process.stdout.write(`${answer}\n`, resolve));
+  // What was cut short can leave the runtime wedged, and would spoil every history after it.
+  if (!result.starts) process.exit(1);
 }
 await stage.stop();
 process.exit(0);
