@@ -1,5 +1,4 @@
 // Reimages a real kubelet's node again and again during mass repairs, and counts the pods that start without a device.
-import { readFileSync } from "node:fs";
 import { startDevicePlugin } from "../harness/kubelet/device-plugin.ts";
 import { NODE_NAME as NODE } from "../harness/kubelet/isolation.ts";
 import { startMachine } from "../harness/kubelet/machine.ts";
@@ -35,9 +34,7 @@ export async function reimageUnderLoad({ nodes, reimages }) {
     await started;
     const outcome = await eventually(async () => {
       if ((await machine.starts(pod)).includes(false)) return "started without its device";
-      return (
-        new RegExp(`Pod admission denied.*default/${pod}"`).test(readFileSync(machine.kubeletLog, "utf8")) && "refused"
-      );
+      return machine.denied().includes(pod) && "refused";
     }, LONG);
     outcomes.push({ outcome, queued });
     console.error(`reimage ${round + 1}: ${outcome}, with ${queued} repairs queued at the strip`);

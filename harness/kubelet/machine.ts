@@ -1,5 +1,6 @@
 // A whole one-node cluster: the control plane, a scheduler, a controller manager, containerd and a kubelet.
 import assert from "node:assert/strict";
+import { EventEmitter, once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
@@ -32,6 +33,11 @@ const KUBELET_CONFIG = {
   nodeStatusReportFrequency: "5m",
   nodeLeaseDurationSeconds: 8,
 };
+
+/** Before 1.31 the kubelet logs no refusal, only the Event of it. */
+const DENIAL = lane.atLeast("1.31")
+  ? /"Pod admission denied".* pod="[^/]+\/([^"]+)"/g
+  : /"Event occurred" object="[^/]+\/([^"]+)".* reason="(?:OutOf.+?|NodeAffinity|NodePorts|TaintToleration|\w+AdmissionError)"/g;
 
 /** What kube-proxy would do for the `kubernetes` Service. */
 function forwardServiceAddress(port) {
@@ -69,8 +75,7 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
   const runtime = await startRuntime(folder);
   const kubeconfig = cluster.kubeconfigFor(`system:node:${NODE_NAME}`);
   const kubelets = [];
-  let onPanic;
-  const panicked = new Promise((resolve) => (onPanic = resolve));
+  const panics = new EventEmitter();
 
   const machine = {
     cluster,
@@ -79,7 +84,7 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
     runtime,
     kubeletLog: join(folder, "kubelet.log"),
     /** Gives the first line of its stack dump, if a kubelet ever dies of its own bug. */
-    panicked,
+    panicked: once(panics, "panic").then(([line]) => line),
 
     /** Returns once this kubelet has registered and been handed its pods. */
     async startKubelet({ flags = [], config = {} } = {}) {
@@ -90,13 +95,14 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
         `--kubeconfig=${kubeconfig}`,
         `--node-ip=${NODE_IP}`,
         "--v=2",
+        "--vmodule=event=3",
         ...lane.flags,
         ...flags,
       ];
       kubelets.push(start(kubernetes("kubelet"), args, { env: runtime.env, log: machine.kubeletLog }));
       kubelets.at(-1).once("exit", (code) => {
         const [panic] = (code && /^(panic|fatal error): .*/m.exec(readFileSync(machine.kubeletLog, "utf8"))) || [];
-        if (panic) onPanic(panic);
+        if (panic) panics.emit("panic", panic);
       });
       await eventually(() => /"SyncLoop ADD" source="api"/.test(readFileSync(machine.kubeletLog, "utf8")), {
         timeoutMs: 60_000,
@@ -157,9 +163,12 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
       return outputs.filter((text) => text.includes("device=")).map((text) => text.includes("device=yes"));
     },
 
+    /** The names of the pods that the running kubelet has refused. */
+    denied: () => [...readFileSync(machine.kubeletLog, "utf8").matchAll(DENIAL)].map(([, name]) => name),
+
     /** Fails unless the running kubelet has refused no pod, and this one is in its first run. */
     async assertUnharmed(name) {
-      assert.doesNotMatch(readFileSync(machine.kubeletLog, "utf8"), /Pod admission denied/);
+      assert.deepEqual(machine.denied(), []);
       const { phase, containerStatuses } = (await fleet.pod(name)).status;
       assert.deepEqual([phase, containerStatuses[0].restartCount], ["Running", 0]);
     },

@@ -1,5 +1,4 @@
 // Puts preflight's prediction before the real kubelet.
-import { readFileSync } from "node:fs";
 import { PODS } from "../api.ts";
 import { DONGLE, values } from "../objects.ts";
 import { restock } from "../operator.ts";
@@ -53,8 +52,9 @@ export async function predictAndRestart(machine, settings) {
   await machine.startKubelet(settings);
   // The kubelet judges its pods in one pass, so a newer pod's fate shows that the pass is over.
   await machine.addPod("last", { nodeName: NODE, nodeSelector: { never: "true" } });
-  await eventually(async () => (await machine.fate("last")) !== "Pending", { timeoutMs: 60_000 });
-  const denials = readFileSync(machine.kubeletLog, "utf8").match(/"Pod admission denied"/g).length;
+  await eventually(() => machine.denied().includes("last"), { timeoutMs: 60_000 });
+  // Before 1.30.5 the kubelet also judges pods that have finished.
+  const denials = machine.denied().filter((name) => !finished.has(name)).length;
   const failed = await eventually(
     async () => {
       const pods = (await api.list(PODS)).filter(

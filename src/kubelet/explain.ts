@@ -75,6 +75,7 @@ function explainShortage({ name, requested, allocatable, used, doubt, afterEvict
   const caveat = {
     order: "; the kubelet's order decides which is refused",
     writer: "; that is harmless if a device plugin writes this name, and nothing says whether one does",
+    reservation: "; this kubelet may admit it before it has set its reservations aside",
     none: "",
   }[doubt ?? "none"];
   const raise = isExtendedName(name)

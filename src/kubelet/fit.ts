@@ -44,7 +44,12 @@ function shortages(pod: Pod, start: Start, { sure, maybe }: Before): Shortage[] 
     const fatal = isFatal(pod, name, start);
     if (!fatal) continue;
     const byOrder = requested + atLeast <= allocatable ? "order" : undefined;
-    const doubt = fatal === "unknown" ? "writer" : byOrder;
+    const mayFitUnreserved =
+      name === "ephemeral-storage" &&
+      !rulesOf(start.node.kubeletVersion).reservesStorageAtOnce &&
+      requested + atLeast <= (start.node.capacity.get(name) ?? 0);
+    const byRace = mayFitUnreserved ? "reservation" : byOrder;
+    const doubt = fatal === "unknown" ? "writer" : byRace;
     const used = doubt === "order" ? atMost : atLeast;
     found.push({ kind: "resource", name, requested, allocatable, used, doubt, afterEvictions: pod.critical });
   }

@@ -14,7 +14,7 @@ export interface Shortage {
   readonly requested: number;
   readonly allocatable: number;
   readonly used: number;
-  readonly doubt: "order" | "writer" | undefined;
+  readonly doubt: "order" | "writer" | "reservation" | undefined;
   /** The pod is critical, and `used` is what remains after every eviction that the kubelet may make for it. */
   readonly afterEvictions: boolean;
 }
@@ -49,7 +49,7 @@ export type Finding = Omit<Refusal, "pod">;
 
 /** Whether some pod is sure to be lost. Where only the order among pods is in doubt, one of them still is. */
 export function costsAPod({ certainty, cause }: Refusal): boolean {
-  if (cause.kind === "resource") return cause.doubt !== "writer";
+  if (cause.kind === "resource") return cause.doubt === undefined || cause.doubt === "order";
   return certainty === "certain" || cause.kind === "port" || cause.kind === "preemption";
 }
 

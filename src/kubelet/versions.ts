@@ -5,6 +5,8 @@ import { memoized } from "../model/memo.ts";
 const SINCE = {
   /** Before, only a main container's request of an absent name is forgiven. */
   forgivesInitContainers: ["1.31.0"],
+  /** Before, its first report may give all of the disk as allocatable, and pods be admitted against that. */
+  reservesStorageAtOnce: ["1.31.0"],
   countsSidecarPorts: ["1.33.6", "1.34.0"],
   /** Before, it may take a container's dead first run for the container, and ask the plugin for its device again. */
   sparesRestartedContainers: ["1.34.7", "1.35.4", "1.36.0"],

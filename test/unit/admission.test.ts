@@ -6,11 +6,15 @@ import { reasonOf } from "../../src/kubelet/refusal.ts";
 import { rulesOf } from "../../src/kubelet/versions.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { preflight, unchecked } from "../../src/queries/preflight.ts";
-import { gpuPod, inputFor, pod, rawNode, shown } from "../support/planning.ts";
+import { gpuPod, inputFor, pod, rawNode, shown, withStatus } from "../support/planning.ts";
 
-const judge = (pods, { event = "restart", ...options } = {}) =>
+const judge = (pods, { event = "restart", allocatable = {}, ...options } = {}) =>
   preflight(
-    inputFor(rawNode({ resources: { [GPU]: 2, [DONGLE]: 1 }, byHand: [DONGLE], ...options }), [], { pods }),
+    inputFor(
+      withStatus(rawNode({ resources: { [GPU]: 2, [DONGLE]: 1 }, byHand: [DONGLE], ...options }), { allocatable }),
+      [],
+      { pods },
+    ),
     event,
   ).refusals;
 const cores = (name, second, cpu, more = {}) => pod(name, { second, requests: { cpu }, ...more });
@@ -132,7 +136,21 @@ for (const [story, pods, expected, options] of [
     ["a OutOfgone.io/x possible"],
     on("v1.30.14"),
   ],
-  ["1.31 forgives it", [withInit("a", container("init", { "gone.io/x": 1 }))], [], on("v1.31.0")],
+  ...[
+    ["v1.30.3", "possible"],
+    ["v1.31.0", "certain"],
+  ].map(([version, certainty]) => [
+    `on ${version} a shortage of storage that only a reservation makes is ${certainty}`,
+    [pod("a", { requests: { "ephemeral-storage": "50Gi" } })],
+    [`a OutOfephemeral-storage ${certainty}`],
+    on(version, { allocatable: { "ephemeral-storage": "1Gi" } }),
+  ]),
+  [
+    "1.31 forgives an absent name in an init container",
+    [withInit("a", container("init", { "gone.io/x": 1 }))],
+    [],
+    on("v1.31.0"),
+  ],
   ["a sidecar's port does not clash on 1.33.5", sidecarOnPort, [], on("v1.33.5")],
   ["it does on 1.33.6", sidecarOnPort, ["b NodePorts certain"], on("v1.33.6")],
   [
