@@ -1,7 +1,7 @@
 // What the trial prints.
 import { lane } from "../lanes.ts";
 import { historyOf } from "./history.ts";
-import { sum } from "./totals.ts";
+import { isPlainAlarm, sum } from "./totals.ts";
 
 export const hasFailed = ({ error, failures }) => error !== undefined || failures.length > 0;
 
@@ -21,7 +21,7 @@ function describeHistory({ pods, starts, ...setting }) {
   return [setting, ...pods, ...starts].map((part) => `    ${JSON.stringify(part)}`);
 }
 
-/** One line for a history that passed. With `verbose`, the history and each pod's fate are given for those too. */
+/** For a history that passed, one line and its plain pods that were named. With `verbose`, the history and each pod's fate are given for those too. */
 export function describeResult(result, { program, verbose = false }) {
   const { seed, seconds, error, failures = [], starts = [] } = result;
   const history = historyOf(seed);
@@ -29,7 +29,9 @@ export function describeResult(result, { program, verbose = false }) {
   const failed = error ? "BROKE OFF" : "FAILED";
   const outcome = hasFailed(result) ? failed : passed;
   const head = `seed ${seed}: ${outcome} in ${seconds.toFixed(0)} s: ${history.starts.map(describeStart).join("; then ")}`;
-  if (!hasFailed(result) && !verbose) return head;
+  const alarms = starts.flatMap(({ pods, event }) => pods.filter((pod) => isPlainAlarm(pod, event)));
+  if (!hasFailed(result) && !verbose)
+    return [head, ...alarms.map((pod) => `  plain, and named: ${describePod(pod)}`)].join("\n");
   const fates = starts.flatMap(({ pods }, at) => pods.map((pod) => `  start ${at + 1}: ${describePod(pod)}`));
   return [
     head,

@@ -4,6 +4,9 @@ import { EXCUSE_IDS } from "./excuses.ts";
 
 const isForDevice = (finding) => finding?.reason === `OutOf${GPU}` || finding?.message.includes(GPU);
 
+/** The alarm that must stay rare, or nobody will heed the others. */
+export const isPlainAlarm = ({ wasPlain, finding }, event) => wasPlain && event === "restart" && isForDevice(finding);
+
 /** Of one history. Only its first play counts towards the starts and the pods. */
 export function totalsOf({ starts, replays, excused }) {
   const pods = starts.flatMap(({ event, pods }) => pods.map((pod) => ({ ...pod, event })));
@@ -30,9 +33,7 @@ export function totalsOf({ starts, replays, excused }) {
     "false alarms: said to lack a device that it has": count(
       ({ accusation, lacksDevice }) => accusation && !lacksDevice,
     ),
-    "false alarms: plain GPU pod named for its device at a restart": count(
-      (pod) => isPlainAtRestart(pod) && isForDevice(pod.finding),
-    ),
+    "false alarms: plain GPU pod named for its device at a restart": count((pod) => isPlainAlarm(pod, pod.event)),
   };
 }
 

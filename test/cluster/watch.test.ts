@@ -203,7 +203,10 @@ test("a watch that goes silent is given up, and the next one misses nothing", as
 test("a watch that ends resumes from its bookmark, with no new list", async (t) => {
   const { proxy, sees } = await informerFor(t);
   await eventually(() => proxy.seen.filter(({ isWatch }) => isWatch).length === 2);
-  const requests = proxy.seen.slice(proxy.seen.findIndex(({ isWatch }) => isWatch));
+  const requests = proxy.seen
+    .slice(proxy.seen.findIndex(({ isWatch }) => isWatch))
+    // After a watch that said nothing, one item is fetched to learn the cluster's version.
+    .filter(({ path }) => !path.endsWith("?limit=1"));
   assert.ok(requests.every(({ path }) => /allowWatchBookmarks=true&resourceVersion=\d+/.test(path)));
   await sees("resumed");
 });
