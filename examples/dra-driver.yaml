@@ -7,6 +7,7 @@ kind: NodeResourcePolicy
 metadata:
   name: dra-driver
 spec:
+  releaseAfterSeconds: 3600
   nodeSelector:
     matchLabels:
       pool: dra

@@ -5,6 +5,7 @@ kind: NodeResourcePolicy
 metadata:
   name: licence-slots
 spec:
+  releaseAfterSeconds: 3600
   nodeSelector:
     matchExpressions:
       - key: pool

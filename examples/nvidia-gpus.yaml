@@ -7,6 +7,7 @@ kind: NodeResourcePolicy
 metadata:
   name: nvidia-gpus
 spec:
+  releaseAfterSeconds: 3600
   nodeSelector:
     matchLabels:
       pool: gpu

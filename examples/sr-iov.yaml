@@ -4,6 +4,7 @@ kind: NodeResourcePolicy
 metadata:
   name: sr-iov
 spec:
+  releaseAfterSeconds: 3600
   nodeSelector:
     matchLabels:
       feature.node.kubernetes.io/network-sriov.capable: "true"

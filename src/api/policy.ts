@@ -1,3 +1,5 @@
+import { sortedSet } from "../model/collections.ts";
+import type { Served } from "../model/dra.ts";
 import type { Node } from "../model/node.ts";
 import { matchesAll, type Requirement, requirementsOf } from "../model/selector.ts";
 import { compileExpression, type Expression } from "./expression.ts";
@@ -72,4 +74,28 @@ export const withoutDryRun = (policy: ValidPolicy): ValidPolicy => ({
   spec: { ...policy.spec, dryRun: false },
 });
 
-export const usesDra = (policy: Policy): boolean => isValid(policy) && (policy.spec.draDrivers ?? []).length > 0;
+/** The DRA drivers that a policy names. */
+export const driversNamedBy = (policy: Policy): string[] =>
+  isValid(policy)
+    ? sortedSet([
+        ...(policy.spec.draDrivers ?? []).map(({ name }) => name),
+        ...(policy.spec.devicePlugins ?? []).flatMap(({ draDriver }) => draDriver ?? []),
+      ])
+    : [];
+
+/** Whether a node's readiness for this policy may rest on ResourceSlices. */
+export function usesDra(policy: Policy, served: Served): boolean {
+  if (!isValid(policy)) return false;
+  const { advertise = [], devicePlugins = [], waitFor = [] } = policy.spec;
+  return (
+    driversNamedBy(policy).length > 0 ||
+    [...advertise, ...devicePlugins, ...waitFor].some(({ name }) => served.has(name))
+  );
+}
+
+/** `status.confirmedPlugins`, from the names that are there and those that nodes report now. */
+export function confirmedPluginsOf(policy: Policy, seen: Iterable<string>, served: Served): string[] {
+  const isDeclared = (name: string) =>
+    !isValid(policy) || policy.spec.devicePlugins?.some((entry) => entry.name === name);
+  return sortedSet(seen).filter((name) => isDeclared(name) && !served.has(name));
+}

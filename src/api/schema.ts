@@ -5,6 +5,7 @@ import {
   DOMAIN_PATTERN,
   GATE_KEY_PREFIXES,
   isGateKey,
+  isPattern,
   LABEL_VALUE_PATTERN,
   QUALIFIED_PATTERN,
 } from "../model/names.ts";
@@ -25,6 +26,11 @@ import {
 export const DEFAULT_TIMEOUT_SECONDS = 900;
 
 const labelKey = (description: string) => field(nameText(), description, [qualifiedName("a label key")]);
+
+const driverName = (description: string) =>
+  field(z.string().max(63), description, [
+    matching(DOMAIN_PATTERN, "must be a driver's name, such as gpu.example.com"),
+  ]);
 
 const labelValue = field(z.string().max(63), "A label's value.", [
   matching(
@@ -111,11 +117,14 @@ const devicePlugin = field(
   z.strictObject({
     name: field(
       nameText(),
-      "The plugin's resource, such as nvidia.com/gpu, or a pattern that ends in *, such as akri.sh/*. Never name a hand-patched resource here: once zeroed, nothing would bring it back.",
+      "The plugin's resource, such as nvidia.com/gpu, or a pattern that ends in *, such as akri.sh/*. A value that another writer patched in is reported as WrongWriter, and not zeroed.",
       extendedNameOrPattern,
     ),
     minimum: quantity("How many must be allocatable; for a pattern, in sum. 1 unless given.", wholeFrom(0)).optional(),
     minimumFromLabel: labelKey("A node label that holds the minimum. A node without the label waits.").optional(),
+    draDriver: driverName(
+      "The DRA driver that serves this name on nodes where the plugin does not. Its devices must then meet the minimum.",
+    ).optional(),
     pruneAfterSeconds: field(
       z.int32().min(600),
       "Delete the resource once it has been 0/0 this long on a Ready node where no pod requests it. At least 600; never unless given.",
@@ -127,6 +136,11 @@ const devicePlugin = field(
       cel: "!(has(self.minimum) && has(self.minimumFromLabel))",
       holds: ({ minimum, minimumFromLabel }) => minimum === undefined || minimumFromLabel === undefined,
       message: "takes minimum or minimumFromLabel, not both",
+    },
+    {
+      cel: "!(has(self.draDriver) && self.name.endsWith('*'))",
+      holds: ({ name, draDriver }) => draDriver === undefined || !isPattern(name),
+      message: "draDriver needs an exact name, since DRA serves no pattern",
     },
   ],
 );
@@ -143,9 +157,7 @@ const waitForEntry = field(
 
 const draDriver = field(
   z.strictObject({
-    name: field(z.string().max(63), "The driver's name, as in its ResourceSlices.", [
-      matching(DOMAIN_PATTERN, "must be a driver's name, such as gpu.example.com"),
-    ]),
+    name: driverName("The driver's name, as in its ResourceSlices."),
     minimum: field(z.int32().min(0), "How many devices the node's slices must hold.").default(1),
   }),
   "A DRA driver.",
@@ -192,6 +204,10 @@ export const specSchema = field(
       z.boolean(),
       "Only report, in status, what would change. What the policy wrote before stays as it is.",
     ).default(false),
+    releaseAfterSeconds: field(
+      z.int32().min(0),
+      "How long restock goes on serving a node that has lost this policy or one of its names, so that a mistake can be undone. 0 unless given.",
+    ).optional(),
     advertise: namedList(advertised, "Resources that restock writes to capacity and allocatable, and keeps there."),
     devicePlugins: namedList(
       devicePlugin,

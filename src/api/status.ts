@@ -35,6 +35,10 @@ export const statusSchema = field(
     waitingNodes: count("Matched nodes that are up and lack something."),
     downNodes: count("Matched nodes whose Ready is Unknown, or that are out-of-service."),
     wouldChangeNodes: count("With dryRun, the nodes whose resources or taints would change."),
+    confirmedPlugins: field(
+      z.array(z.string().max(317)).max(30),
+      "The exact names under devicePlugins that a selected node's kubelet has been seen to report. Only these are zeroed where they are absent.",
+    ).optional(),
     problems: field(
       z.array(problem).max(MAX_PROBLEMS),
       `Up to ${MAX_PROBLEMS} problems, the most serious first.`,

@@ -1,14 +1,23 @@
 // What the commands read from a cluster.
 
-import { POLICIES, type Policy, readPolicy, usesDra } from "../api/policy.ts";
+import { POLICIES, type Policy, type RawPolicy, readPolicy, usesDra } from "../api/policy.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus, tolerate } from "../kube/errors.ts";
 import { parseJson } from "../kube/json.ts";
 import { list } from "../kube/list.ts";
 import { getNode } from "../kube/nodes.ts";
-import { ACTIVE_PODS, DAEMON_SETS, DEVICE_CLASSES, NODES, onNode, PODS, SLICES } from "../kube/resources.ts";
+import {
+  ACTIVE_PODS,
+  DAEMON_SETS,
+  DEVICE_CLASSES,
+  NODES,
+  onNode,
+  PODS,
+  SLICES,
+  UNSCHEDULED_PODS,
+} from "../kube/resources.ts";
 import { byName, groupBy } from "../model/collections.ts";
-import { servedNames, slimDeviceClass, slimSlice } from "../model/dra.ts";
+import { type Served, servedNames, slimDeviceClass, slimSlice } from "../model/dra.ts";
 import { type Node, slimNode } from "../model/node.ts";
 import { type Pod, slimPod } from "../model/pod.ts";
 import { type DaemonSet, slimDaemonSet } from "../model/workload.ts";
@@ -75,17 +84,26 @@ export async function readNodesAndPods(
   return { nodes, pods };
 }
 
-export const listPolicies = async (client: KubeClient): Promise<Policy[]> =>
-  (await list(client, { resource: POLICIES }, readPolicy)).items;
+export type Policies = Pick<PlanInput, "policies" | "confirmedPlugins">;
 
-export async function requirePolicies(client: KubeClient): Promise<Policy[]> {
+export const NO_POLICIES: Policies = { policies: [], confirmedPlugins: new Map() };
+
+export async function listPolicies(client: KubeClient): Promise<Policies> {
+  const { items } = await list(client, { resource: POLICIES }, (raw: RawPolicy) => raw);
+  return {
+    policies: items.map(readPolicy),
+    confirmedPlugins: new Map(items.map(({ metadata, status }) => [metadata.name, status?.confirmedPlugins ?? []])),
+  };
+}
+
+export async function requirePolicies(client: KubeClient): Promise<Policies> {
   const policies = await listPolicies(client).catch(tolerate(404));
   if (!policies)
     throw new Error("the cluster has no NodeResourcePolicy CRD; install the chart, or run kubectl apply -f crds/");
   return policies;
 }
 
-export async function readServed(client: KubeClient): Promise<Set<string>> {
+export async function readServed(client: KubeClient): Promise<Served> {
   const classes = await list(client, { resource: DEVICE_CLASSES }, slimDeviceClass).catch(tolerate(403, 404));
   return servedNames(classes?.items ?? []);
 }
@@ -96,11 +114,20 @@ export async function readDevices(
   policies: readonly Policy[],
 ): Promise<(node: Node) => PlanInput["devices"]> {
   const served = await readServed(client);
-  const isNeeded = policies.some(usesDra);
+  const isNeeded = policies.some((policy) => usesDra(policy, served));
   const slices = isNeeded ? await list(client, { resource: SLICES }, slimSlice).catch(tolerate(404)) : undefined;
   const byNode = slices && groupBy(slices.items, ({ nodeName }) => nodeName);
-  return (node) => ({ served, slices: byNode ? (byNode.get(node.name) ?? []) : "unavailable" });
+  return ({ name }) => ({
+    served,
+    slices: byNode ? [name, ""].flatMap((key) => byNode.get(key) ?? []) : "unavailable",
+  });
 }
+
+/** The pods that wait for a node and request an extended resource. */
+export const readQueuedPods = async (client: KubeClient): Promise<Pod[]> =>
+  (
+    await list(client, { resource: PODS, pageSize: PAGE_SIZE, query: { fieldSelector: UNSCHEDULED_PODS } }, slimPod)
+  ).items.filter(({ containers }) => containers.length > 0);
 
 export const listDaemonSets = async (client: KubeClient): Promise<DaemonSet[]> =>
   (await list(client, { resource: DAEMON_SETS }, slimDaemonSet)).items;

@@ -16,7 +16,7 @@ export const selectorOption = (): Option =>
 export const yesOption = (): Option => new Option("-y, --yes", "do not ask first");
 
 export const namespaceOption = (): Option =>
-  new Option("-n, --namespace <name>", "the namespace restock is installed in (default: the context's)");
+  new Option("-n, --namespace <name>", "the namespace restock is installed in (default: look for it)");
 
 export const wholeNumber =
   (least: number, most: number) =>

@@ -3,7 +3,7 @@ import type { KubeClient } from "../kube/client.ts";
 import { errorFields } from "../kube/errors.ts";
 import { EventRecorder } from "../kube/events.ts";
 import { isYoung, type Node } from "../model/node.ts";
-import { policyRecordOf, readRecord } from "../plan/state/record.ts";
+import { readRecord } from "../plan/state/record.ts";
 import { racesKubelet } from "../plan/steps/strip.ts";
 import type { Log } from "../telemetry/log.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
@@ -11,7 +11,7 @@ import { Caches } from "./cache/caches.ts";
 import { setGauges } from "./gauges.ts";
 import { Announcer } from "./node/announcer.ts";
 import { Contests } from "./node/contests.ts";
-import type { NodeResult } from "./node/node-result.ts";
+import { isShrinking, type NodeResult } from "./node/node-result.ts";
 import { type Job, KeyedQueue, PRIORITY, type Priority, type Trigger } from "./node/queue.ts";
 import { Reconciler } from "./node/reconciler.ts";
 import { StatusWriter } from "./policy-status/writer.ts";
@@ -30,6 +30,7 @@ const FAILURES_BEFORE_REPORT = 3;
 export class Controller {
   readonly #stop = new AbortController();
   readonly #nodeResults = new Map<string, NodeResult>();
+  readonly #shrinking = new Set<string>();
   readonly #contests = new Contests();
   readonly #caches: Caches;
   readonly #queue: KeyedQueue;
@@ -58,6 +59,7 @@ export class Controller {
           this.#nodeResults.has(name) &&
           this.#isActive &&
           this.#queue.add(name, PRIORITY.single, "pods-or-slices-changed"),
+        onQueue: () => this.#onQueue(),
         onPolicyStatus: () => this.#status.touch(),
         onCacheState: () => this.#enqueue("cache-changed"),
       },
@@ -167,8 +169,15 @@ export class Controller {
       "policy-changed",
       (node) =>
         node.taints.length > 0 ||
-        versions.some((policy) => selects(policy, node) || policyRecordOf(readRecord(node), policy.name)),
+        versions.some(
+          (policy) => selects(policy, node) || readRecord(node).policies.some(({ name }) => name === policy.name),
+        ),
     );
+  }
+
+  #onQueue(): void {
+    if (this.#isActive)
+      for (const name of this.#shrinking) this.#queue.add(name, PRIORITY.single, "queued-pods-changed");
   }
 
   async #work(job: Job): Promise<void> {
@@ -190,7 +199,13 @@ export class Controller {
 
   #record(name: string, nodeResult: NodeResult | undefined): void {
     const matters =
-      nodeResult && (nodeResult.results.length > 0 || nodeResult.orphaned) && this.#caches.nodes.items.has(name);
+      nodeResult &&
+      (nodeResult.results.length + nodeResult.releases.length > 0 || nodeResult.orphaned) &&
+      this.#caches.nodes.items.has(name);
+    if (matters && isShrinking(nodeResult)) {
+      this.#shrinking.add(name);
+      this.#caches.watchQueue();
+    } else this.#shrinking.delete(name);
     if (matters) this.#nodeResults.set(name, nodeResult);
     else if (!this.#nodeResults.delete(name)) return;
     this.#status.touch();

@@ -6,7 +6,7 @@ import { summarize } from "./policy-status/summary.ts";
 
 /** These exist at zero, so that an alert or a panel on them has a series to look at. */
 const USUAL_RISKS = ["NodeAffinity", "NodePorts", "TaintToleration", "UnexpectedAdmissionError"];
-const ALERTED_PROBLEMS: readonly Reason[] = ["GateTimedOut", "Contested"];
+const ALERTED_PROBLEMS: readonly Reason[] = ["GateTimedOut", "Contested", "WrongWriter"];
 
 /**
  * Sets the gauges afresh for a scrape. A standby passes no results, and so adds nothing to a sum over replicas. A zero
@@ -31,10 +31,13 @@ export function setGauges(
     if (seesPods) podsWithoutDevice.set({ policy }, summary.reasons.get("PodWithoutDevice") ?? 0);
     for (const reason of [...ALERTED_PROBLEMS, ...summary.reasons.keys()])
       problems.set({ policy, reason }, summary.reasons.get(reason) ?? 0);
+    problems.set({ policy, reason: "ReleasePending" }, 0);
   }
   gatedNodes.set({ policy: "" }, 0);
   if (seesPods) for (const reason of USUAL_RISKS) podsAtRisk.set({ reason }, 0);
-  for (const { risks, orphaned } of nodeResults.values()) {
+  for (const { risks, releases, orphaned } of nodeResults.values()) {
+    // From the nodes, so that a policy that has been deleted is counted too.
+    for (const { policy } of releases) problems.inc({ policy, reason: "ReleasePending" });
     if (orphaned) gatedNodes.inc({ policy: "" });
     for (const reason of risks) podsAtRisk.inc({ reason });
   }

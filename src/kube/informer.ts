@@ -40,7 +40,7 @@ const CATCH_UP_SECONDS = 2;
 
 /** A cache of one kind, kept current by list and watch. It never gives up. */
 export class Informer<Raw extends RawObject, T extends Cached> {
-  /** `unavailable`: never listed, because the API is missing or forbidden. It is still tried again. */
+  /** `unavailable`: the API is missing, or was forbidden from the start. It is still tried again. */
   state: "pending" | "unavailable" | "synced" = "pending";
   /** Wall-clock milliseconds when the cache was last known to be current. */
   lastSync = 0;
@@ -74,6 +74,10 @@ export class Informer<Raw extends RawObject, T extends Cached> {
     return this.#stale;
   }
 
+  get isOnFirstList(): boolean {
+    return this.state === "pending" && !this.#interrupted;
+  }
+
   get isCurrent(): boolean {
     return this.state === "synced" && !this.#interrupted && !this.#stale;
   }
@@ -102,6 +106,12 @@ export class Informer<Raw extends RawObject, T extends Cached> {
     this.#attempt.abort();
   }
 
+  /** For a caller that has found the API gone. */
+  noteMissing(error: unknown): void {
+    this.relist();
+    this.#onFailure(error, 1);
+  }
+
   async run(stop: AbortSignal): Promise<void> {
     stop.addEventListener("abort", () => this.#attempt.abort());
     this.#staleTimer = setTimeout(() => stop.aborted || this.#onStale(), STALE_AFTER_MS).unref();
@@ -126,17 +136,15 @@ export class Informer<Raw extends RawObject, T extends Cached> {
 
   #onFailure(error: unknown, failures: number): number {
     const name = resourceName(this);
-    const wasMissing = this.missing;
+    const { missing: wasMissing, isOnFirstList: wasOnFirstList, state: stateBefore } = this;
     this.missing = hasStatus(error, 404);
     const expired = error instanceof ApiError && error.expired;
     // While the API server is away its etcd may be restored, and then the same versions stand for other changes.
     const isAway = failures > 1 && !(error instanceof ApiError && error.status < 500);
     if (expired || this.missing || isAway) this.#position = undefined;
     this.#interrupted = true;
-    if (this.state === "pending" && hasStatus(error, 403, 404)) {
-      this.state = "unavailable";
-      this.#options.onState?.();
-    }
+    if (this.missing || (this.state === "pending" && hasStatus(error, 403))) this.state = "unavailable";
+    if (wasOnFirstList || this.state !== stateBefore) this.#options.onState?.();
 
     if (this.missing && this.#options.optional) {
       if (!wasMissing) this.#log.info(`the cluster does not serve ${name}; going on without them`);
@@ -144,8 +152,9 @@ export class Informer<Raw extends RawObject, T extends Cached> {
     }
     const retryMs = Math.round(backoffMs(failures, 100, 5000, error));
     if (expired) this.#log.info({ retryMs }, `the watch of ${name} has expired; listing again`);
-    else if (this.missing) this.#log.warn({ retryMs }, `waiting for ${name} to be served: is its CRD installed?`);
-    else
+    else if (this.missing && !wasMissing)
+      this.#log.warn(`waiting for ${name} to be served: is its CRD installed? Until then nothing is written`);
+    else if (!this.missing)
       this.#log.warn(
         { ...errorFields(error), retryMs },
         `waiting for ${hasStatus(error, 403) ? "permission on" : "the API server to serve"} ${name}`,
@@ -154,7 +163,7 @@ export class Informer<Raw extends RawObject, T extends Cached> {
   }
 
   #onStale(): void {
-    if (this.#options.optional && this.state === "unavailable") return;
+    if (this.missing || (this.#options.optional && this.state === "unavailable")) return;
     this.#stale = true;
     this.#log.warn(
       `${resourceName(this)} have not been current for a minute; nothing is lowered or called safe on them`,

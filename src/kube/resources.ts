@@ -67,3 +67,5 @@ export const onNode = (name: string): string => `spec.nodeName=${name.replace(/[
 
 /** Bound to a node and not finished: the pods that a kubelet admits. */
 export const ACTIVE_PODS = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
+
+export const UNSCHEDULED_PODS = "spec.nodeName=,status.phase=Pending";

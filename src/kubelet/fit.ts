@@ -1,5 +1,6 @@
 // Whether a pod's requests fit the node, and what the kubelet evicts to make a critical pod fit.
 import { isExtendedName } from "../model/names.ts";
+import type { Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
 import type { Finding, Refusal, Shortage } from "./refusal.ts";
 import type { Before, Start } from "./start.ts";
@@ -18,6 +19,11 @@ function sumOf(pods: readonly Pod[], name: string, start: Start): number {
   return pods.reduce((sum, pod) => sum + Math.max(requestOf(pod, name, start), running(pod)), 0);
 }
 
+/** Whether the node's kubelet admits this pod although an extended name is absent. */
+export const forgivesAbsence = (pod: Pod, name: string, node: Node): boolean =>
+  rulesOf(node.kubeletVersion).forgivesInitContainers ||
+  pod.containers.every(({ role, resources }) => role === "main" || !resources.includes(name));
+
 /** Whether the kubelet holds a low value against the pod. With an unknown writer, there is no telling. */
 function isFatal(pod: Pod, name: string, { node, writerOf }: Start): boolean | "unknown" {
   const rules = rulesOf(node.kubeletVersion);
@@ -27,8 +33,7 @@ function isFatal(pod: Pod, name: string, { node, writerOf }: Start): boolean | "
   const writer = writerOf(name);
   // A plugin's value is raised to what its checkpoint has handed out.
   if (writer === "plugin") return false;
-  const isInitRequest = pod.containers.some(({ role, resources }) => role !== "main" && resources.includes(name));
-  if (isAbsent && (rules.forgivesInitContainers || !isInitRequest)) return false;
+  if (isAbsent && forgivesAbsence(pod, name, node)) return false;
   return writer === "advertised" || "unknown";
 }
 

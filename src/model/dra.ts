@@ -1,49 +1,123 @@
-import { groupBy } from "./collections.ts";
+import { parse } from "@bufbuild/cel";
+import { byName } from "./collections.ts";
+import type { AffinityTerm } from "./raw-pod.ts";
+import { parseTime } from "./time.ts";
 
 interface RawMeta {
   name: string;
   uid?: string;
   resourceVersion?: string;
+  creationTimestamp?: string;
+}
+
+/** Which nodes can use a slice, or one device of it. With neither field, all can. */
+interface RawReach {
+  nodeName?: string;
+  nodeSelector?: { nodeSelectorTerms?: AffinityTerm[] };
+}
+
+interface RawDevice extends RawReach {
+  taints?: { effect?: string }[];
+  /** In v1beta1, all else is in here. */
+  basic?: RawDevice;
 }
 
 export interface RawSlice {
   metadata: RawMeta;
-  spec?: { nodeName?: string; driver?: string; pool?: { name?: string; generation?: number }; devices?: unknown[] };
+  spec?: RawReach & {
+    driver?: string;
+    pool?: { name?: string; generation?: number; resourceSliceCount?: number };
+    perDeviceNodeSelection?: boolean;
+    devices?: RawDevice[];
+  };
 }
 
 export interface RawDeviceClass {
   metadata: RawMeta;
-  spec?: { extendedResourceName?: string };
+  spec?: { extendedResourceName?: string; selectors?: { cel?: { expression?: string } }[] };
 }
 
 const identity = ({ name, uid = "", resourceVersion = "" }: RawMeta) => ({ name, uid, resourceVersion });
 
-export const slimSlice = ({ metadata, spec }: RawSlice) => ({
-  ...identity(metadata),
-  nodeName: spec?.nodeName ?? "",
-  driver: spec?.driver ?? "",
-  pool: spec?.pool?.name ?? "",
-  generation: spec?.pool?.generation ?? 0,
-  devices: spec?.devices?.length ?? 0,
+const isUsable = ({ taints = [] }: RawDevice): boolean =>
+  taints.every(({ effect }) => effect !== "NoSchedule" && effect !== "NoExecute");
+
+const usableFrom = ({ nodeName, nodeSelector }: RawReach, count: number) => ({
+  nodeName,
+  affinity: nodeSelector && (nodeSelector.nodeSelectorTerms ?? []),
+  count,
 });
+
+export function slimSlice({ metadata, spec = {} }: RawSlice) {
+  const usable = (spec.devices ?? []).map((device) => device.basic ?? device).filter(isUsable);
+  return {
+    ...identity(metadata),
+    /** Empty for a slice that is not one node's own. */
+    nodeName: spec.nodeName ?? "",
+    driver: spec.driver ?? "",
+    pool: spec.pool?.name ?? "",
+    generation: spec.pool?.generation ?? 0,
+    slicesInPool: spec.pool?.resourceSliceCount ?? 1,
+    /** The devices that no taint keeps from being allocated. */
+    devices: spec.perDeviceNodeSelection
+      ? usable.map((device) => usableFrom(device, 1))
+      : [usableFrom(spec, usable.length)],
+  };
+}
 export type Slice = ReturnType<typeof slimSlice>;
 
-export const slimDeviceClass = ({ metadata, spec }: RawDeviceClass) => ({
+/** Whose devices a DeviceClass takes. */
+export type Drivers = { readonly kind: "one"; readonly name: string } | { readonly kind: "any" | "unknown" };
+
+type Expr = ReturnType<typeof parse>["expr"];
+
+function isDeviceDriver({ exprKind }: Expr): boolean {
+  const operand =
+    exprKind.case === "selectExpr" && exprKind.value.field === "driver" && exprKind.value.operand?.exprKind;
+  return !!operand && operand.case === "identExpr" && operand.value.name === "device";
+}
+
+const textIn = ({ exprKind }: Expr): string[] =>
+  exprKind.case === "constExpr" && exprKind.value.constantKind.case === "stringValue"
+    ? [exprKind.value.constantKind.value]
+    : [];
+
+/** Finds `device.driver == "NAME"` where all of the expression depends on it. */
+function driversIn({ exprKind }: Expr): string[] {
+  if (exprKind.case !== "callExpr") return [];
+  const { function: operator, args } = exprKind.value;
+  if (operator === "_&&_") return args.flatMap(driversIn);
+  return operator === "_==_" && args.some(isDeviceDriver) ? args.flatMap(textIn) : [];
+}
+
+function driversOf({ selectors = [] }: NonNullable<RawDeviceClass["spec"]>): Drivers {
+  if (selectors.length === 0) return { kind: "any" };
+  const [name] = selectors.flatMap(({ cel }) => {
+    try {
+      return driversIn(parse(cel?.expression ?? "").expr);
+    } catch {
+      // Kubernetes' CEL has syntax that this parser lacks.
+      return [];
+    }
+  });
+  return name === undefined ? { kind: "unknown" } : { kind: "one", name };
+}
+
+export const slimDeviceClass = ({ metadata, spec = {} }: RawDeviceClass) => ({
   ...identity(metadata),
-  serves: spec?.extendedResourceName,
+  createdAt: parseTime(metadata.creationTimestamp) ?? 0,
+  serves: spec.extendedResourceName,
+  drivers: driversOf(spec),
 });
 export type DeviceClass = ReturnType<typeof slimDeviceClass>;
 
-export const servedNames = (classes: Iterable<DeviceClass>): Set<string> =>
-  new Set([...classes].flatMap(({ serves }) => serves ?? []));
+/** The extended names that DeviceClasses serve. */
+export type Served = ReadonlyMap<string, Drivers>;
 
-/** Like the scheduler, counts only each pool's newest generation: older slices linger while a driver replaces them. */
-export function countDevices(slices: readonly Slice[], driver: string): number {
-  const ofDriver = slices.filter((slice) => slice.driver === driver);
-  let count = 0;
-  for (const pool of groupBy(ofDriver, (slice) => slice.pool).values()) {
-    const newest = Math.max(...pool.map(({ generation }) => generation));
-    for (const { generation, devices } of pool) if (generation === newest) count += devices;
-  }
-  return count;
-}
+/** Of two classes for one name the scheduler takes the newer, and then the one that sorts first. */
+export const servedNames = (classes: Iterable<DeviceClass>): Served =>
+  new Map(
+    [...classes]
+      .sort((a, b) => a.createdAt - b.createdAt || byName(b, a))
+      .flatMap(({ serves, drivers }) => (serves === undefined ? [] : [[serves, drivers] as const])),
+  );

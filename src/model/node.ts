@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { own, type Strings } from "./collections.ts";
+import { type ManagedFields, type Writers, writersOf } from "./managed-fields.ts";
 import { interner, memoized, sharedText } from "./memo.ts";
-import { isNativeName } from "./names.ts";
 import { type Amounts, parseAmounts, type RawAmounts } from "./quantity.ts";
 import type { Taint } from "./taint.ts";
 import { parseTime } from "./time.ts";
@@ -16,12 +16,6 @@ export interface Condition {
   readonly reason?: string | undefined;
   readonly message?: string | undefined;
   readonly lastTransitionTime?: string | undefined;
-}
-
-interface ManagedFields {
-  manager?: string;
-  subresource?: string;
-  fieldsV1?: { "f:status"?: { "f:capacity"?: Record<string, unknown> } };
 }
 
 export interface RawNode {
@@ -44,7 +38,7 @@ export interface RawNode {
 }
 
 /** What decisions need of a Node. Images, addresses and heartbeats, which are most of its size, are dropped. */
-export interface Node {
+export interface Node extends Writers {
   readonly name: string;
   readonly uid: string;
   readonly resourceVersion: string;
@@ -60,32 +54,17 @@ export interface Node {
   readonly ready: string | undefined;
   /** restock's own conditions only. */
   readonly conditions: readonly Condition[];
-  /** The extended names whose capacity the kubelet last wrote; undefined where `managedFields` shows no kubelet. */
-  readonly kubeletWrote: readonly string[] | undefined;
 }
 
 const sharedAmounts = memoized((raw: RawAmounts) => JSON.stringify(raw), parseAmounts, 1000);
-const sharedNames = interner<string[]>();
 const sharedTaints = interner<Taint[]>();
-
-function kubeletWrote(entries: readonly ManagedFields[], capacity: Amounts): string[] | undefined {
-  const kubelet = entries.filter(({ manager }) => manager === "kubelet");
-  if (kubelet.length === 0) return undefined;
-  const owns = (name: string) => (entry: ManagedFields) => entry.fieldsV1?.["f:status"]?.["f:capacity"]?.[`f:${name}`];
-  // The status that a Node is created with gets no manager. Only its registration gives the kubelet such an entry.
-  const registered = kubelet.some(({ subresource }) => !subresource);
-  return sharedNames(
-    [...capacity.keys()].filter(
-      (name) => !isNativeName(name) && (kubelet.some(owns(name)) || (registered && !entries.some(owns(name)))),
-    ),
-  );
-}
 
 export function slimNode({ metadata, spec, status }: RawNode): Node {
   const conditions = status?.conditions ?? [];
   const ready = conditions.find(({ type }) => type === "Ready");
   const { bootID = "", machineID = "", systemUUID = "", kubeletVersion = "" } = status?.nodeInfo ?? {};
   const capacity = sharedAmounts(status?.capacity ?? {});
+  const { kubeletWrote, othersWrote } = writersOf(metadata.managedFields ?? [], capacity);
   return {
     name: metadata.name,
     uid: metadata.uid ?? "",
@@ -108,7 +87,8 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
         message: message && sharedText(message),
         lastTransitionTime,
       })),
-    kubeletWrote: kubeletWrote(metadata.managedFields ?? [], capacity),
+    kubeletWrote,
+    othersWrote,
   };
 }
 
@@ -117,9 +97,6 @@ export const isSameNode = (a: Node, b: Node): boolean =>
   isDeepStrictEqual({ ...a, resourceVersion: b.resourceVersion }, b);
 
 export const namesOn = (node: Node): string[] => [...new Set([...node.capacity.keys(), ...node.allocatable.keys()])];
-
-/** True only on evidence: `managedFields` shows a kubelet, and it is not the last writer of this name's capacity. */
-export const isWrittenByAnother = (node: Node, name: string): boolean => node.kubeletWrote?.includes(name) === false;
 
 export const isPaused = (node: Node): boolean => own(node.annotations, PAUSED) === "true";
 
@@ -133,10 +110,11 @@ export const isYoung = (node: Node, now: number): boolean => now - node.createdA
 export const conditionOf = (node: Node, type: string): Condition | undefined =>
   node.conditions.find((condition) => condition.type === type);
 
-/** The resources that Node Feature Discovery owns. It leaves its default domain out of the list. */
-export function namesOwnedByNfd(node: Node): string[] {
-  const listed = own(node.annotations, "nfd.node.kubernetes.io/extended-resources");
-  return (listed?.split(",") ?? []).map((name) =>
-    name.includes("/") ? name.trim() : `feature.node.kubernetes.io/${name}`,
-  );
+const NFD_RESOURCES = /(^|\.)nfd\.node\.kubernetes\.io\/extended-resources$/;
+
+/** The resources that Node Feature Discovery owns, in any instance. It leaves its default domain out of the list. */
+export function namesOwnedByNfd({ annotations }: Node): string[] {
+  return Object.keys(annotations)
+    .flatMap((key) => (NFD_RESOURCES.test(key) ? (own(annotations, key)?.split(",") ?? []) : []))
+    .map((name) => (name.includes("/") ? name.trim() : `feature.node.kubernetes.io/${name}`));
 }

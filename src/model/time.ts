@@ -7,3 +7,6 @@ export function earliest(times: readonly (number | undefined)[], now: number): n
 }
 
 export const parseTime = (text: string | null | undefined): number | undefined => Date.parse(text ?? "") || undefined;
+
+/** Replicas' clocks differ a little. A stored time further ahead than that is forged, and would never run out. */
+export const isPlausible = (at: number, now: number): boolean => at <= now + 60_000;

@@ -13,7 +13,19 @@ export type ChangeCause =
   | { readonly kind: "declared" | "declared-zero"; readonly policy: string }
   | { readonly kind: "other-writer"; readonly holder: Holder }
   | { readonly kind: "unused"; readonly seconds: number }
-  | { readonly kind: "in-use" | "undeclared" | "new-boot" | "node-unknown" | "new-node" | "probe" | "cleanup" };
+  | {
+      readonly kind:
+        | "in-use"
+        | "queue"
+        | "release-pending"
+        | "hides-dra"
+        | "undeclared"
+        | "new-boot"
+        | "node-unknown"
+        | "new-node"
+        | "probe"
+        | "cleanup";
+    };
 
 export interface Change {
   readonly action: Action;
@@ -61,6 +73,12 @@ function describeCause(cause: ChangeCause): string {
       return `it has been 0/0 for ${cause.seconds} s and no pod requests it`;
     case "in-use":
       return "started pods hold that much";
+    case "queue":
+      return "it is withheld from queued pods until started pods hold no more than is declared";
+    case "release-pending":
+      return "it is served from the node's record until its release";
+    case "hides-dra":
+      return "DRA serves it on this node, and before Kubernetes 1.35 even a 0 hides that";
     case "undeclared":
       return "no policy declares it for the node any more";
     case "new-boot":
@@ -124,5 +142,8 @@ export function withChanges(node: Node, changes: readonly Change[]): Node {
   const kubeletWrote = node.kubeletWrote?.filter((name) =>
     changes.every(({ resource, from, to }) => resource !== name || from.capacity === to),
   );
-  return { ...node, capacity: apply(node.capacity), allocatable: apply(node.allocatable), kubeletWrote };
+  const othersWrote = Object.fromEntries(
+    Object.entries(node.othersWrote).filter(([name]) => changes.every(({ resource }) => resource !== name)),
+  );
+  return { ...node, capacity: apply(node.capacity), allocatable: apply(node.allocatable), kubeletWrote, othersWrote };
 }

@@ -1,10 +1,11 @@
 import type { Policy } from "../api/policy.ts";
-import type { Slice } from "../model/dra.ts";
+import type { Served, Slice } from "../model/dra.ts";
 import type { Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
-import { isNewBootFor } from "./state/boot.ts";
+import { bootSeenBy, isReboot } from "./state/boot.ts";
 import { type Ownership, ownershipOf } from "./state/ownership.ts";
 import { type NodeRecord, readRecord } from "./state/record.ts";
+import { type Remembered, readRemembered } from "./state/remembered.ts";
 
 /** What restock and another writer can fight over. */
 export type Subject = { readonly kind: "resource"; readonly name: string } | { readonly kind: "taints" | "record" };
@@ -20,13 +21,21 @@ export interface PlanInput {
   readonly node: Node;
   /** The node's pods. `pending`: not listed yet, or the watch is interrupted. `off`: not watched at all. */
   readonly pods: readonly Pod[] | "pending" | "off";
+  /** The first list of pods is under way, and has not failed. */
+  readonly isListingPods?: boolean;
+  /** The pods that wait for a node and request an extended resource. Undefined until they are listed. */
+  readonly queued?: readonly Pod[] | undefined;
   readonly devices: {
-    /** The extended names that DeviceClasses serve. */
-    readonly served: ReadonlySet<string>;
+    readonly served: Served;
+    /** The node's own slices, and all that are not one node's own. */
     readonly slices: readonly Slice[] | "pending" | "unavailable";
   };
   /** All policies, whichever nodes they select. */
   readonly policies: readonly Policy[];
+  /** Each policy's `status.confirmedPlugins`, by its name. */
+  readonly confirmedPlugins: ReadonlyMap<string, readonly string[]>;
+  /** Plans as if every `releaseAfterSeconds` had passed. */
+  readonly skipsReleaseWait?: boolean;
   /** The cluster may have more policies than were given, so what the record credits to any other stays as it is. */
   readonly hasUnseenPolicies?: boolean;
   /** The caches that have not been current for a minute. Nothing is lowered or called safe on them. */
@@ -38,16 +47,21 @@ export interface PlanInput {
 /** All that a step or a query may ask about a node. It is the same for every step of a plan. */
 export interface Context extends PlanInput {
   readonly record: NodeRecord;
+  readonly remembered: readonly Remembered[];
   readonly ownership: Ownership;
-  /** The node has booted since one of its live policies last acted on it. */
+  /** The node has booted since restock last acted on it for one of its policies. */
   readonly rebooted: boolean;
 }
 
 export function contextOf(input: PlanInput): Context {
   const record = readRecord(input.node);
+  const remembered = readRemembered(input.node, input.now);
   const ownership = ownershipOf(input, record);
-  const rebooted = ownership.live.some(({ name }) => isNewBootFor(name, input.node, record));
-  return { ...input, record, ownership, rebooted };
+  const seen = [
+    ...ownership.live.map((policy) => bootSeenBy(policy, record, remembered)),
+    ...(ownership.releases.length > 0 ? [record.boot] : []),
+  ];
+  return { ...input, record, remembered, ownership, rebooted: seen.some((boot) => isReboot(boot, input.node.boot)) };
 }
 
 export const isSameSubject = (a: Subject, b: Subject): boolean =>

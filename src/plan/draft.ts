@@ -5,11 +5,12 @@ import type { Condition, Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
 import { type Change, mergeChanges, type TaintChange, withChanges } from "./change.ts";
 import type { Context } from "./context.ts";
-import type { Problem } from "./problem.ts";
+import type { PolicyProblem } from "./problem.ts";
 import { isNewBoot } from "./state/boot.ts";
 import type { MissingDevice } from "./state/missing-devices.ts";
 import type { Readiness } from "./state/readiness.ts";
-import type { PolicyRecord, State } from "./state/record.ts";
+import { emptyPolicyRecord, type PolicyRecord, type State } from "./state/record.ts";
+import type { Remembered } from "./state/remembered.ts";
 import type { PolicyResult } from "./steps/policy-result.ts";
 
 export interface PlannedEvent {
@@ -25,6 +26,7 @@ export interface Draft {
   readonly node: Node;
   /** The record to store. */
   readonly state: State;
+  readonly remembered: readonly Remembered[];
   readonly changes: readonly Change[];
   readonly taintChanges: readonly TaintChange[];
   /** The conditions to have. One that is neither here nor dropped stays as it is. */
@@ -35,7 +37,7 @@ export interface Draft {
   /** Times at which the plan could change with no other news. */
   readonly wakes: readonly number[];
   /** What a step found wrong, for the result of the policy that it names. */
-  readonly problems: readonly { readonly policy: string; readonly problem: Problem }[];
+  readonly problems: readonly PolicyProblem[];
   /** One for each live policy. */
   readonly readiness: readonly Readiness[];
   /** How long each gate that opens was closed, in milliseconds. */
@@ -50,22 +52,23 @@ export interface Draft {
 export type Step = (context: Context, draft: Draft) => Draft;
 
 /** Each live policy begins with an empty record, which the steps fill. All else in the record carries over. */
-function firstState({ node, now, record, rebooted, ownership: { live, frozen } }: Context): State {
-  if (live.length === 0) return { ...record, policies: frozen };
+function firstState({ node, now, record, rebooted, ownership: { live, frozen, isServed } }: Context): State {
+  if (!isServed) return { ...record, policies: frozen };
   // When the node's boot record moves on, a frozen policy keeps the one it saw, and so still strips when it thaws.
   const kept = isNewBoot(record.boot, node.boot)
     ? frozen.map((owner) => ({ ...owner, boot: owner.boot ?? record.boot }))
     : frozen;
-  return {
-    ...record,
-    policies: [...live.map(({ name }) => ({ name, advertised: [], plugins: [] })), ...kept],
-    bootedAt: rebooted ? now : record.bootedAt,
-  };
+  const fresh = live.map(({ name, spec }) => ({
+    ...emptyPolicyRecord(name),
+    releaseAfterSeconds: spec.releaseAfterSeconds || undefined,
+  }));
+  return { ...record, policies: [...fresh, ...kept], bootedAt: rebooted ? now : record.bootedAt };
 }
 
 export const firstDraft = (context: Context): Draft => ({
   node: context.node,
   state: firstState(context),
+  remembered: context.remembered,
   changes: [],
   taintChanges: [],
   conditions: [],
@@ -111,6 +114,8 @@ export const recordingPerPolicy = (
 ): Draft =>
   recording(draft, {
     policies: draft.state.policies.map((owner) =>
-      ownership.live.some(({ name }) => name === owner.name) ? { ...owner, ...edit(owner) } : owner,
+      owner.lostAt === undefined && ownership.live.some(({ name }) => name === owner.name)
+        ? { ...owner, ...edit(owner) }
+        : owner,
     ),
   });

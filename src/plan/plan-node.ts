@@ -7,12 +7,15 @@ import { type Draft, firstDraft, type Step } from "./draft.ts";
 import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
 import { nextBoot } from "./state/boot.ts";
 import { policyRecordOf, recordAnnotations } from "./state/record.ts";
+import type { Release } from "./state/release.ts";
+import { rememberedAnnotation } from "./state/remembered.ts";
 import { advertise } from "./steps/advertise.ts";
 import { gate } from "./steps/gate.ts";
 import { podsWithoutDevice } from "./steps/pods-without-device.ts";
 import { policyResult } from "./steps/policy-result.ts";
 import { prune } from "./steps/prune.ts";
 import { readyCondition } from "./steps/ready-condition.ts";
+import { release } from "./steps/release.ts";
 import { restartSafety } from "./steps/restart-safety.ts";
 import { strip } from "./steps/strip.ts";
 import { inDryRun, whilePaused } from "./withheld.ts";
@@ -22,6 +25,7 @@ const STEPS: readonly Step[] = [
   advertise,
   strip,
   prune,
+  release,
   readyCondition,
   gate,
   podsWithoutDevice,
@@ -32,6 +36,7 @@ const STEPS: readonly Step[] = [
 export interface Plan
   extends Writes,
     Pick<Draft, "events" | "gateWaits" | "results" | "atRisk" | "withoutDevice" | "needsFreshSlices"> {
+  readonly releases: readonly Release[];
   /** It takes something off the node, so the policies must not come from a cache that is behind. */
   readonly needsFreshPolicies: boolean;
   /** When time alone could change the plan. */
@@ -48,8 +53,11 @@ function runSteps(context: Context): Plan {
   const { node, record, ownership, now } = context;
   const draft = STEPS.reduce((soFar, step) => step(context, soFar), firstDraft(context));
   const { changes, taintChanges, events, gateWaits, results, atRisk, withoutDevice, needsFreshSlices } = draft;
-  const boot = ownership.live.length > 0 ? nextBoot(record.boot, node.boot) : record.boot;
-  const annotations = changedAnnotations(node, recordAnnotations(draft.state, boot));
+  const boot = ownership.isServed ? nextBoot(record.boot, node.boot) : record.boot;
+  const annotations = changedAnnotations(node, {
+    ...recordAnnotations(draft.state, boot),
+    ...rememberedAnnotation(draft.remembered),
+  });
   return {
     changes,
     annotations,
@@ -62,6 +70,7 @@ function runSteps(context: Context): Plan {
     results,
     atRisk,
     withoutDevice,
+    releases: ownership.releases,
     needsFreshSlices,
     needsFreshPolicies: removesSomething(draft, annotations),
     wakeAt: earliest(draft.wakes, now),

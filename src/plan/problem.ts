@@ -5,11 +5,14 @@ export const REASONS = [
   "DRAUnavailable",
   "GateTimedOut",
   "Contested",
+  "WrongWriter",
   "InvalidValue",
   "WriteFailed",
+  "ReleasePending",
   "PodWithoutDevice",
   "MissingLabel",
   "MissingInput",
+  "NeverReported",
   "ResourceMissing",
   "DevicesMissing",
   "Paused",
@@ -23,4 +26,9 @@ export interface Problem {
   readonly resource: string;
   readonly reason: Reason;
   readonly message: string;
+}
+
+export interface PolicyProblem {
+  readonly policy: string;
+  readonly problem: Problem;
 }

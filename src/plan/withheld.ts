@@ -59,6 +59,7 @@ export function inDryRun({ node }: Context, policy: ValidPolicy, live: Plan, rea
     state: "released",
     inGracePeriod: true,
     problems: [],
+    reported: [],
     ...live.results.find((each) => each.policy.name === policy.name),
     policy,
     gate: undefined,

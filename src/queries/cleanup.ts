@@ -4,6 +4,7 @@ import { changeOf, isExactly, valueOn } from "../plan/change.ts";
 import { changedAnnotations, noWrites, type Writes } from "../plan/patch.ts";
 import { isGateTaint, OWN_TAINT_VALUE } from "../plan/state/gate-taint.ts";
 import { NO_RECORD, readRecord } from "../plan/state/record.ts";
+import { rememberedAnnotation } from "../plan/state/remembered.ts";
 
 /** Takes all that restock wrote off a node. A gate's taint goes too, since nothing would be left to lift it. */
 export function cleanup(node: Node, policies: readonly Policy[], keepValues: boolean): Writes {
@@ -23,7 +24,7 @@ export function cleanup(node: Node, policies: readonly Policy[], keepValues: boo
     changes: names
       .filter((name) => !isExactly(valueOn(node, name), undefined))
       .map((name) => changeOf(node, "withdraw", name, undefined, { kind: "cleanup" })),
-    annotations: changedAnnotations(node, NO_RECORD),
+    annotations: changedAnnotations(node, { ...NO_RECORD, ...rememberedAnnotation([]) }),
     droppedConditions: [RESOURCES_READY, RESTART_SAFE].filter((type) => conditionOf(node, type)),
     taintChanges: lifted.map(({ key }) => ({ action: "lift", key, why: "cleanup" })),
     taints: node.taints.filter((taint) => !lifted.includes(taint)),

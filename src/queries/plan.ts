@@ -1,87 +1,159 @@
-// What applying some policies would do to one node, for `restock plan`.
+// What applying some policies would do, for `restock plan`.
 
-import { livePoliciesOf, type ValidPolicy } from "../api/policy.ts";
+import { confirmedPluginsOf, livePoliciesOf, selects, type ValidPolicy } from "../api/policy.ts";
 import { costsAPod } from "../kubelet/refusal.ts";
 import { sortedSet } from "../model/collections.ts";
-import { isWrittenByAnother } from "../model/node.ts";
-import { hasStarted, type Pod, podId } from "../model/pod.ts";
+import { type Pod, podId } from "../model/pod.ts";
 import type { DaemonSet } from "../model/workload.ts";
-import { contextOf, type PlanInput } from "../plan/context.ts";
-import { planNode } from "../plan/plan-node.ts";
+import { type Context, contextOf, type PlanInput } from "../plan/context.ts";
+import { type Plan, planNode } from "../plan/plan-node.ts";
 import { podsAtRisk } from "../plan/state/at-risk.ts";
-import { isExact } from "../plan/state/ownership.ts";
-import { findingOf, type ShownFinding } from "./finding.ts";
+import { isReportedByKubelet } from "../plan/state/evidence.ts";
+import type { PolicyRecord } from "../plan/state/record.ts";
+import { findingOf } from "./finding.ts";
 import { keptOff } from "./kept-off.ts";
+import { strandedPods } from "./stranded.ts";
 
 type Input = PlanInput & { readonly pods: readonly Pod[] };
 
-/** Names that the new policies call a plugin's, though the node shows that someone else patched them in. */
-function mislisted(input: Input, applied: readonly ValidPolicy[]): string[] {
-  const { node, record, ownership } = contextOf(input);
-  return [...ownership.plugins]
-    .filter(([, matches]) => isExact(matches.filter(({ policy }) => applied.includes(policy))))
-    .map(([name]) => name)
-    .filter(
-      (name) =>
-        (node.capacity.get(name) ?? 0) > 0 && isWrittenByAnother(node, name) && !record.advertised.includes(name),
-    );
+export interface Application {
+  readonly applied: readonly ValidPolicy[];
+  /** The applied policies are all that there are. Otherwise they are added, or replace those of the same name. */
+  readonly prune: boolean;
+  readonly daemonSets: readonly DaemonSet[];
 }
 
-/** `before` has the cluster's own policies; `applied` are added to them, or replace those of the same name. */
-export function plan(before: Input, applied: readonly ValidPolicy[], daemonSets: readonly DaemonSet[]) {
-  const { node, pods } = before;
-  const after = {
-    ...before,
-    policies: [...before.policies.filter((old) => applied.every(({ name }) => name !== old.name)), ...applied],
+export type Protection =
+  { readonly kind: "strip"; readonly resource: string } | { readonly kind: "gate"; readonly key: string };
+
+/** What the live policies give the node, and what `owners` have on record for it. */
+function protectionOf({ ownership }: Context, owners: readonly PolicyRecord[]) {
+  return {
+    names: sortedSet([...ownership.plugins.keys(), ...owners.flatMap(({ plugins }) => plugins)]),
+    keys: sortedSet([
+      ...ownership.live.flatMap(({ spec }) => spec.gate?.taintKey ?? []),
+      ...owners.flatMap(({ gate }) => gate?.key ?? []),
+    ]),
   };
-  const planned = planNode(after);
-  const results = planned.results.filter(({ policy }) => applied.includes(policy));
+}
+
+/** A node that was losing it anyway does not count. */
+function lostProtection(before: Context, after: Context, applied: readonly ValidPolicy[]): Protection[] {
+  // With no cluster, only the record shows what the applied policies gave until now.
+  const unseen = before.hasUnseenPolicies ? before.record.policies.filter(({ lostAt }) => lostAt === undefined) : [];
+  const had = protectionOf(before, unseen);
+  const has = protectionOf(
+    after,
+    after.ownership.frozen.filter((owner) => applied.every(({ name }) => name !== owner.name)),
+  );
+  return [
+    ...had.names.filter((name) => !has.names.includes(name)).map((resource) => ({ kind: "strip" as const, resource })),
+    ...had.keys.filter((key) => !has.keys.includes(key)).map((key) => ({ kind: "gate" as const, key })),
+  ];
+}
+
+/** What the node will offer of each advertised name, once every release and all shrinking is over. */
+function finalLimits({ ownership }: Context, { changes }: Plan): Map<string, number> {
+  const withdrawn = changes.filter(({ action }) => action === "withdraw").map(({ resource }) => [resource, 0] as const);
+  const declared = [...ownership.advertised].flatMap(([name, { value }]) =>
+    value.kind === "value" ? [[name, value.count] as const] : [],
+  );
+  return new Map([...withdrawn, ...declared]);
+}
+
+function planOf(before: Input, after: Input, { applied, daemonSets }: Application) {
+  const { node } = before;
+  const [planned, unchanged] = [planNode(after), planNode(before)];
+  const [was, willBe] = [before, after].map((input) => contextOf({ ...input, skipsReleaseWait: true })) as [
+    Context,
+    Context,
+  ];
+  const eventually = planned.releases.length > 0 ? planNode(willBe) : planned;
+  const anyway = unchanged.releases.length > 0 ? planNode(was) : unchanged;
+  const deferred = eventually.changes.filter(
+    ({ resource }) =>
+      [planned, anyway].every(({ changes }) =>
+        changes.every((change) => change.resource !== resource || change.action !== "withdraw"),
+      ) && planned.releases.some(({ advertised }) => advertised.includes(resource)),
+  );
 
   // A policy can only take room from a pod. That a device may be lost in a restart is none of its doing.
-  const losses = planned.atRisk.filter(costsAPod);
+  const losses = eventually.atRisk.filter(costsAPod);
   const alreadyAtRisk = new Set(
     losses.length > 0
-      ? podsAtRisk(contextOf(before))
+      ? podsAtRisk(was)
           .filter(costsAPod)
           .map(({ pod }) => podId(pod))
       : [],
   );
-  const handPatched = mislisted(after, applied);
-  const danger = (name: string) =>
-    `${name} was not written by the kubelet, so nothing would bring it back after a strip; list it under advertise or waitFor`;
-  const newlyAtRisk: ShownFinding[] = [
-    ...losses.filter(({ pod }) => !alreadyAtRisk.has(podId(pod))).map((refusal) => findingOf(node.name, refusal)),
-    ...handPatched.flatMap((resource) =>
-      pods
-        .filter((pod) => hasStarted(pod) && pod.requests.has(resource))
-        .map(
-          ({ namespace, name }): ShownFinding => ({
-            namespace,
-            name,
-            reason: `OutOf${resource}`,
-            certainty: "possible",
-            message: danger(resource),
-          }),
-        ),
-    ),
-  ];
+  const wrongWriters = ({ results }: Plan) =>
+    results.flatMap(({ problems }) =>
+      problems.filter(({ reason }) => reason === "WrongWriter").map(({ resource }) => resource),
+    );
   const gateKeys = sortedSet(livePoliciesOf(applied, node).flatMap(({ spec }) => spec.gate?.taintKey ?? []));
   return {
     name: node.name,
-    selected: results.some(({ state }) => state !== "released"),
+    selected: planned.results.some(({ policy, state }) => applied.includes(policy) && state !== "released"),
     changes: planned.changes,
     taints: planned.taintChanges,
-    problems: [
-      ...planned.results.flatMap(({ policy, problems }) =>
-        problems
-          .filter(({ reason }) => applied.includes(policy) || reason === "Conflict")
-          .map((problem) => ({ policy: policy.name, ...problem })),
-      ),
-      ...handPatched.map((resource) => ({ policy: "", resource, reason: "HandPatched", message: danger(resource) })),
-    ],
-    podsAtRisk: newlyAtRisk,
+    problems: planned.results.flatMap(({ policy, problems }) =>
+      problems
+        .filter(({ reason }) => applied.includes(policy) || reason === "Conflict")
+        .map((problem) => ({ policy: policy.name, ...problem })),
+    ),
+    podsAtRisk: losses
+      .filter(({ pod }) => !alreadyAtRisk.has(podId(pod)))
+      .map((refusal) => findingOf(node.name, refusal)),
     keptOff: gateKeys.flatMap((key) => keptOff(daemonSets, node, key).map((daemonSet) => ({ daemonSet, key }))),
+    deferred: deferred.map((change) => ({
+      change,
+      afterSeconds: Math.max(
+        ...planned.releases
+          .filter(({ advertised }) => advertised.includes(change.resource))
+          .map((release) => release.releaseAfterSeconds),
+      ),
+    })),
+    lostProtection: lostProtection(was, willBe, applied),
+    newWrongWriters: sortedSet(wrongWriters(planned)).filter((name) => !wrongWriters(unchanged).includes(name)),
+    supply: {
+      node,
+      pods: before.pods,
+      limitsBefore: finalLimits(was, anyway),
+      limits: finalLimits(willBe, eventually),
+    },
   };
 }
 
-export type NodePlan = ReturnType<typeof plan>;
+/** `inputs` have the cluster's own policies, one for each node. */
+export function plan(inputs: readonly Input[], application: Application) {
+  const [first] = inputs;
+  if (!first) return [];
+  const { applied, prune } = application;
+  const kept = prune ? [] : first.policies.filter((old) => applied.every(({ name }) => name !== old.name));
+  // The controller confirms a name as soon as any of the policy's nodes shows it.
+  const contexts = inputs.map(contextOf);
+  const confirmed = applied.map((policy) => {
+    const names = (policy.spec.devicePlugins ?? []).map(({ name }) => name);
+    const reported = names.filter((name) =>
+      contexts.some((context) => selects(policy, context.node) && isReportedByKubelet(context, name)),
+    );
+    const seen = [...(first.confirmedPlugins.get(policy.name) ?? []), ...reported];
+    return [policy.name, confirmedPluginsOf(policy, seen, first.devices.served)] as const;
+  });
+  const news = {
+    policies: [...kept, ...applied],
+    confirmedPlugins: new Map([...first.confirmedPlugins, ...confirmed]),
+    hasUnseenPolicies: !prune && (first.hasUnseenPolicies ?? false),
+  };
+  const plans = inputs.map((before) => planOf(before, { ...before, ...news }, application));
+  const stranded = strandedPods(plans.map(({ supply }) => supply));
+  return plans.map(({ supply: _, ...rest }) => ({ ...rest, stranded: stranded.get(rest.name) ?? [] }));
+}
+
+export type NodePlan = ReturnType<typeof plan>[number];
+
+export const isChange = ({ changes, taints, deferred, lostProtection }: NodePlan): boolean =>
+  changes.length + taints.length + deferred.length + lostProtection.length > 0;
+
+export const isRisk = ({ podsAtRisk, lostProtection, stranded, newWrongWriters }: NodePlan): boolean =>
+  podsAtRisk.length + lostProtection.length + stranded.length + newWrongWriters.length > 0;

@@ -1,11 +1,14 @@
+import { own } from "../model/collections.ts";
 import { isOutOfService, isPaused, type Node } from "../model/node.ts";
-import { type Change, changeOf, isPositive, showValue, type Value, valueOn } from "../plan/change.ts";
+import { type Change, changeOf, isExactly, isPositive, showValue, type Value, valueOn } from "../plan/change.ts";
 import { contextOf, type PlanInput } from "../plan/context.ts";
-import { isStrippable } from "../plan/state/ownership.ts";
+import { isStrippable } from "../plan/state/evidence.ts";
+import { isExact } from "../plan/state/ownership.ts";
 
-/** The zeroes that a strip would write at a new boot, for the names that have a value to test. */
+/** The zeroes that a strip would write at a new boot, for the names that have a value to test, and for those in doubt. */
 export function probe(input: PlanInput): Change[] {
-  const { node, ownership } = contextOf(input);
+  const context = contextOf(input);
+  const { node, ownership } = context;
   if (node.ready !== "True" || isOutOfService(node))
     throw new Error(`${node.name} is not Ready, so its kubelet could not put a live value back`);
   if (isPaused(node)) throw new Error(`${node.name} is paused, and restock writes nothing to a paused node`);
@@ -14,10 +17,28 @@ export function probe(input: PlanInput): Change[] {
       `no live policy lists a resource of ${node.name} under devicePlugins, so there is nothing to probe`,
     );
   return [...ownership.plugins]
-    .filter(([name, matches]) => isStrippable(node, name, matches) && isPositive(valueOn(node, name)))
+    .filter(
+      ([name, matches]) =>
+        (isExact(matches) || isStrippable(context, node, name, matches)) && isPositive(valueOn(node, name)),
+    )
     .map(([name]) => name)
     .sort()
     .map((name) => changeOf(node, "strip", name, 0, { kind: "probe" }));
+}
+
+/** Whether another manager patched the value in. It may be a plugin's all the same, if that reports the same number. */
+export const isInDoubt = (node: Node, name: string): boolean => own(node.othersWrote, name) !== undefined;
+
+/** A patch that puts back values that no plugin has, or undefined if the node has since been given others. */
+export function putBack(node: Node, zeroed: readonly Change[]): object | undefined {
+  const lost = zeroed.filter(({ resource }) => isExactly(valueOn(node, resource), 0));
+  const side = (key: keyof Value) =>
+    Object.fromEntries(lost.map(({ resource, from }) => [resource, from[key]?.toString() ?? null]));
+  if (lost.length === 0) return undefined;
+  return {
+    metadata: { resourceVersion: node.resourceVersion },
+    status: { capacity: side("capacity"), allocatable: side("allocatable") },
+  };
 }
 
 function healthOf({ capacity, allocatable }: Value): "live" | "unhealthy" | "stale" {
@@ -27,12 +48,14 @@ function healthOf({ capacity, allocatable }: Value): "live" | "unhealthy" | "sta
 }
 
 /** What has come back of a value that was zeroed. */
-export function probeResult(node: Node, { resource, from }: Change) {
-  const value = valueOn(node, resource);
+export function probeResult(node: Node, { resource, from }: Change, wasInDoubt: boolean) {
+  const shown = valueOn(node, resource);
+  const isHandPatched = wasInDoubt && isExactly(shown, 0);
+  const value = isHandPatched ? from : shown;
   return {
     name: resource,
     before: showValue(resource, from),
     after: showValue(resource, value),
-    result: healthOf(value),
+    result: isHandPatched ? ("hand-patched" as const) : healthOf(value),
   };
 }

@@ -11,11 +11,13 @@ import type { DaemonSet } from "../model/workload.ts";
 import { describeChange, describeTaintChange, showValue, valueOn } from "../plan/change.ts";
 import { type Context, contextOf, type PlanInput } from "../plan/context.ts";
 import { planNode } from "../plan/plan-node.ts";
+import type { Reason } from "../plan/problem.ts";
 import { podsAtRisk, restartSafetyOf } from "../plan/state/at-risk.ts";
 import { carries, orphanedGateKeys } from "../plan/state/gate-taint.ts";
 import { describeMissingDevice, missingDevices, namedPods } from "../plan/state/missing-devices.ts";
 import { type ResourceCheck, resourceChecksOf } from "../plan/state/readiness.ts";
 import { policyRecordOf } from "../plan/state/record.ts";
+import { describeRelease, releasedAt } from "../plan/state/release.ts";
 import { timesOutAt } from "../plan/steps/gate.ts";
 import { findingOf } from "./finding.ts";
 import { keptOff } from "./kept-off.ts";
@@ -24,12 +26,12 @@ type Input = PlanInput & { readonly pods: readonly Pod[] };
 
 function resourceRow(
   policy: string,
-  { list, name, wanted, present, unmet, conflict }: ResourceCheck,
+  { list, name, wanted, present, unmet, conflict, restsOnSlices }: ResourceCheck,
   { node, ownership }: Context,
   pods: readonly Pod[],
 ) {
   const show = (amount: number | undefined) => (amount === undefined ? null : formatAmount(name, amount));
-  const isSum = list === "draDrivers" || isPattern(name);
+  const isSum = list === "draDrivers" || restsOnSlices || isPattern(name);
   const members = isPattern(name) ? ownership.namesMatching(name) : [name];
   return {
     name,
@@ -43,6 +45,9 @@ function resourceRow(
     missing: unmet !== undefined,
   };
 }
+
+/** The problems that the rows of resources do not show. */
+const NOTED: readonly Reason[] = ["Shrinking", "Paused", "WrongWriter", "NeverReported"];
 
 const timeOrNull = (at: number | undefined) => (at === undefined ? null : timestamp(at));
 
@@ -104,9 +109,17 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
     unwritten: [...plan.changes.map(describeChange), ...plan.taintChanges.map(describeTaintChange)],
     notes: sortedSet(
       plan.results.flatMap(({ problems }) =>
-        problems.filter(({ reason }) => reason === "Shrinking" || reason === "Paused").map(({ message }) => message),
+        problems.filter(({ reason }) => NOTED.includes(reason)).map(({ message }) => message),
       ),
     ),
+    releases: plan.releases.map((release) => ({
+      policy: release.name,
+      at: timestamp(releasedAt(release)),
+      advertised: release.advertised,
+      plugins: release.plugins,
+      gate: release.gate?.key ?? null,
+      message: describeRelease(release),
+    })),
     podsAtRisk: atRisk.map((refusal) => findingOf(node.name, refusal)),
     restartSafe: isDown(node) ? "Unknown" : restartSafetyOf(atRisk),
     podsWithoutDevice: withoutDevice.map((found) => ({

@@ -141,3 +141,29 @@ tests:
             exp_annotations:
               summary: "Pods that run, or may run, without a device of the policy gpu: 2."
               runbook: docs/operations.md#restockpodswithoutdevice
+
+  - name: a label that blinks, then a policy that is deleted, and one that is wrong about a writer
+    interval: 1m
+    input_series:
+      - series: 'restock_problems{policy="gpu", reason="ReleasePending", job="restock", namespace="restock"}'
+        values: 0 1 0x3 40x20
+      - series: 'restock_problems{policy="nic", reason="WrongWriter", job="restock", namespace="restock"}'
+        values: 1x25
+    alert_rule_test:
+      - { alertname: RestockReleasePending, eval_time: 1m, exp_alerts: [] }
+      - { alertname: RestockReleasePending, eval_time: 4m, exp_alerts: [] }
+      - alertname: RestockReleasePending
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: gpu }
+            exp_annotations:
+              summary: "Nodes that are about to lose what the policy gpu gave them: 40."
+              runbook: docs/operations.md#restockreleasepending
+      - { alertname: RestockWrongWriter, eval_time: 10m, exp_alerts: [] }
+      - alertname: RestockWrongWriter
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: nic }
+            exp_annotations:
+              summary: "The policy nic is wrong about who writes a resource."
+              runbook: docs/operations.md#restockwrongwriter

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -17,7 +18,7 @@ import {
   values,
 } from "../../harness/objects.ts";
 import { BUNDLE, NO_CONFIG, operatorFor, restock } from "../../harness/operator.ts";
-import { freePort, run } from "../../harness/processes.ts";
+import { freePort, run, start } from "../../harness/processes.ts";
 import { becomes } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
@@ -126,6 +127,7 @@ test("status lists a pod that the kubelet refused, and preflight does not count 
 
 test("status says on one screen why a node takes no pods", async (t) => {
   await operatorFor(t, cluster);
+  await fleet.addNode("stuck-peer", { labels: { pool: "stuck" }, resources: { [GPU]: 2 } });
   await api.create(DAEMON_SETS, daemonSetObject("gpu-plugin", { nodeSelector: { pool: "stuck" } }));
   await fleet.addNode("stuck", { taints: [{ key: GATE, effect: "NoSchedule" }] });
   await fleet.addPod("user", "stuck", { requests: { [DONGLE]: 3 } });
@@ -134,7 +136,8 @@ test("status says on one screen why a node takes no pods", async (t) => {
     devicePlugins: [{ name: GPU, minimum: 2 }],
     gate: {},
   });
-  await fleet.statusOf("stuck");
+  await fleet.valueBecomes("stuck", GPU, "0/0");
+  await fleet.deleteNode("stuck-peer");
 
   const { code, stdout } = await admin("status", "stuck");
   assert.equal(
@@ -184,7 +187,7 @@ test("plan groups identical nodes, writes nothing, and equals what the controlle
   assert.deepEqual(await Promise.all(names.map(fleet.node)), before);
 
   const dump = join(cluster.folder, "dump.yaml");
-  writeFileSync(dump, await cluster.mustKubectl(["get", "nodes,pods", "-o", "yaml"]));
+  writeFileSync(dump, await cluster.mustKubectl(["get", "nodes,pods", "-o", "yaml", "--show-managed-fields"]));
   const offline = JSON.parse(
     (await restock(undefined, ["plan", "-f", "-", "--nodes", dump, "-o", "json"], { input: JSON.stringify(next) }))
       .stdout,
@@ -218,15 +221,6 @@ test("plan groups identical nodes, writes nothing, and equals what the controlle
     ).code,
     0,
   );
-});
-
-test("plan names the pods that listing a hand-patched name under devicePlugins would put at risk", async () => {
-  await fleet.addNode("by-hand");
-  await fleet.someoneWrites("by-hand", values({ [DONGLE]: 2 }));
-  await fleet.addPod("exposed", "by-hand", { requests: { [DONGLE]: 1 } });
-  const { code, stdout } = await planOf(policyObject("by-hand", { devicePlugins: [{ name: DONGLE }] }));
-  assert.match(stdout, /default\/exposed would be at risk \(OutOfexample.com\/dongle\)/);
-  assert.equal(code, 1);
 });
 
 test("probe asks first, and refuses a node that is not Ready or is paused", async () => {
@@ -320,4 +314,16 @@ test("cleanup refuses while a controller holds the lease, fails if its work is u
   const nodes = (await api.list(NODES)).filter(({ metadata }) => !["stuck", "resting"].includes(metadata.name));
   assert.doesNotMatch(JSON.stringify(nodes), /restock|ExtendedResourcesReady|KubeletRestartSafe/);
   assert.deepEqual([await fleet.value("plan-a", DONGLE), await fleet.value("plan-a", GPU)], ["absent", "2/2"]);
+});
+
+test("a probe that is interrupted puts a hand-patched value back", async () => {
+  await fleet.addNode("interrupted");
+  await fleet.someoneWrites("interrupted", values({ [GPU]: 3 }));
+  await fleet.addPolicy("interrupted", { devicePlugins: [{ name: GPU }] });
+  const probe = start(process.execPath, [BUNDLE, "--kubeconfig", cluster.kubeconfig, "probe", "interrupted", "--yes"], {
+    env: NO_CONFIG,
+  });
+  await fleet.valueBecomes("interrupted", GPU, "0/0");
+  probe.kill("SIGINT");
+  assert.deepEqual([(await once(probe, "exit"))[0], await fleet.value("interrupted", GPU)], [2, "3/3"]);
 });

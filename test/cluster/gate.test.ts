@@ -229,7 +229,9 @@ test("a name that a DeviceClass serves is not advertised", needs("DRAExtendedRes
   await api.create(DEVICE_CLASSES, { metadata: { name: "dongles" }, spec: { extendedResourceName: DONGLE } });
   await fleet.valueBecomes("served", DONGLE, "absent");
   assert.match((await fleet.problemOf("served", "Conflict")).message, /a DeviceClass serves it/);
-  assert.equal((await fleet.condition("served")).status, "True");
+  await fleet.conditionBecomes("served", "ExtendedResourcesReady", "False");
+  await api.create(SLICES, sliceObject("served", DRIVER, 1));
+  await fleet.conditionBecomes("served", "ExtendedResourcesReady", "True");
   await api.delete(DEVICE_CLASSES);
   await fleet.valueBecomes("served", DONGLE, "4/4");
 });

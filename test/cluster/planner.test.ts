@@ -72,6 +72,7 @@ test("a Node that was recreated while no replica led is urgent for the next lead
   const standby = await operatorFor(t, cluster, { args });
   await standby.logged(/standing by/);
 
+  await fleet.statusOf("failover", ({ confirmedPlugins }) => confirmedPlugins.includes(GPU));
   leader.child.kill("SIGSTOP");
   await fleet.addNode("failover");
   await fleet.valueBecomes("failover", GPU, "0/0");

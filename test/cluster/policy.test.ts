@@ -88,7 +88,7 @@ test("overlapping policies give the same result in any order of creation, and th
     const node = await fleet.node(order);
     assert.deepEqual(
       [DONGLE, "example.com/tied", GPU].map((name) => valueIn(node, name)),
-      ["3/3", "1/1", "0/0"],
+      ["3/3", "1/1", "absent"],
       order,
     );
     assert.equal(node.metadata.annotations["restock.dev/advertised"], `${DONGLE},example.com/tied`);
@@ -194,7 +194,7 @@ test("a lowered value follows the started pods down, by the kubelet's formula", 
   await fleet.valueBecomes("shrinks", DONGLE, "1/1");
 });
 
-test("with --watch-pods=false it needs no access to pods, and gives up Shrinking and Warn", async (t) => {
+test("with --watch-pods=false it needs no access to pods, and turns off Shrinking and KubeletRestartSafe", async (t) => {
   await cluster.grant(
     "limited",
     CONTROLLER_RULES.filter(({ resources }) => !resources.includes("pods")),
@@ -359,13 +359,14 @@ test("every example applies, and makes a node that has its devices ready", async
     labels: { "feature.node.kubernetes.io/network-sriov.capable": "true" },
     resources: { "intel.com/sriov_netdevice": 8 },
   });
+  await fleet.addNode("example-migrating", { labels: { pool: "migrating" }, resources: { "nvidia.com/gpu": 8 } });
   await fleet.addNode("example-disk", { labels: { "example.com/scratch-size": "800Gi" } });
   await fleet.addNode("example-dra", { labels: { pool: "dra" } });
   const hasDra = canTest(t, "DynamicResourceAllocation");
   if (hasDra) await api.create(SLICES, sliceObject("example-dra", "gpu.example.com", 2));
   await cluster.mustKubectl(["apply", "-f", "examples"]);
   for (const file of readdirSync("examples")) {
-    if (file === "dra-driver.yaml" && !hasDra) continue;
+    if (file.startsWith("dra-") && !hasDra) continue;
     await fleet.statusOf(
       file.replace(".yaml", ""),
       ({ matchedNodes, readyNodes, problems }) => matchedNodes === 1 && readyNodes === 1 && problems.length === 0,

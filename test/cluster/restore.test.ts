@@ -20,14 +20,14 @@ async function advertisedNode(name, spec = FOUR, options = {}) {
 test("a value that is zeroed, deleted or changed is back after one patch each", async (t) => {
   await operatorFor(t, cluster);
   await advertisedNode("damaged");
-  for (const damage of [
-    values({ [DONGLE]: 0 }),
-    values({ [DONGLE]: null }),
-    values({ [DONGLE]: 9 }),
-    { allocatable: { [DONGLE]: "1" } },
+  for (const [write, damage] of [
+    [fleet.kubeletWrites, values({ [DONGLE]: 0 })],
+    [fleet.kubeletWrites, values({ [DONGLE]: null })],
+    [fleet.someoneWrites, values({ [DONGLE]: 9 })],
+    [fleet.kubeletWrites, { allocatable: { [DONGLE]: "1" } }],
   ]) {
     const before = cluster.writesTo("damaged").length;
-    await fleet.kubeletWrites("damaged", damage);
+    await write("damaged", damage);
     await fleet.valueBecomes("damaged", DONGLE, "4/4");
     await fleet.settle();
     const writes = cluster.writesTo("damaged").slice(before);

@@ -25,6 +25,8 @@ test("through every fault, each node ends right, nothing of the other writer's i
     "etcd compaction",
     "token rotation",
     "SIGKILL between two writes",
+    "mistake",
+    "blink",
   ];
   assert.deepEqual(
     injected.filter((fault) => !counts[fault]),
@@ -52,7 +54,7 @@ test("the oracle catches planted bugs: a missed boot, a blind taint write, and a
   const program = await withBugs([
     ["plan/state/boot.ts", "if (recorded === undefined ||", "if (true ||"],
     ["plan/patch.ts", "metadata: { resourceVersion: node.resourceVersion }, spec", "metadata: {}, spec"],
-    ["plan/steps/advertise.ts", "value.count === 0", "value.count === 0 || node.capacity.get(name) === 77"],
+    ["plan/steps/advertise.ts", "if (count === 0)", "if (count === 0 || node.capacity.get(name) === 77)"],
   ]);
   const faults = (await soak({ seed: 2, steps: 400, calm: true, program, settleMs: 3000 })).faults.join("\n");
   assert.match(faults, /example.com\/gpu is 2\/2, not 0\/0/);

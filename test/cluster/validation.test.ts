@@ -55,6 +55,11 @@ const CASES = [
   [`advertise: [${Array.from({ length: 31 }, (_, index) => `{name: a.io/b${index}, quantity: 1}`)}]`, /30/],
   ["advertise: [{name: a.io/b, quantiy: 1}]", /unknown field/],
   ["advertise:\n  gate:"],
+  ["releaseAfterSeconds: 0"],
+  ["releaseAfterSeconds: -1", /greater than or equal to 0|at least 0/],
+  [plugin("name: a.io/b, draDriver: d.io")],
+  [plugin("name: a.io/b, draDriver: D_"), /must be a driver's name/],
+  [plugin('name: "a.io/*", draDriver: d.io'), /draDriver needs an exact name/],
   ...["akri.sh/*", "nvidia.com/mig-*"].map((name) => [plugin(`name: "${name}", minimum: 0, pruneAfterSeconds: 600`)]),
   ...["*", "akri*", "*/gpu", "a.io/*x", "a.io/**", "kubernetes.io/*"].map((name) => [
     plugin(`name: "${name}"`),

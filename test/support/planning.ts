@@ -15,15 +15,21 @@ export const stamp = (at) => new Date(at).toISOString();
 /** A node that is a day old, on which the kubelet wrote every resource but those in `byHand`. */
 export function rawNode({ ageSeconds = 86_400, byHand = [], kubeletVersion = "v1.34.3", ...options } = {}) {
   const node = nodeObject("n", { bootID: "first", ...options });
-  const fields = Object.keys(node.status.capacity)
-    .filter((name) => !byHand.includes(name))
-    .map((name) => [`f:${name}`, {}]);
+  const owning = (manager, names) => ({
+    manager,
+    subresource: "status",
+    fieldsV1: { "f:status": { "f:capacity": Object.fromEntries(names.map((name) => [`f:${name}`, {}])) } },
+  });
+  const names = Object.keys(node.status.capacity);
   const managedFields = [
-    {
-      manager: "kubelet",
-      subresource: "status",
-      fieldsV1: { "f:status": { "f:capacity": Object.fromEntries(fields) } },
-    },
+    owning(
+      "kubelet",
+      names.filter((name) => !byHand.includes(name)),
+    ),
+    owning(
+      "someone",
+      names.filter((name) => byHand.includes(name)),
+    ),
   ];
   return {
     ...node,
@@ -46,11 +52,17 @@ export function pod(name, { second = 0, status = { phase: "Running" }, metadata 
 export const policy = (name, spec = {}) =>
   readPolicy({ metadata: { name }, spec: { nodeSelector: { matchLabels: { pool: "n" } }, ...spec } });
 
-export const inputFor = (raw, policies, { pods = [], slices = [], served = [], now = NOW, ...more } = {}) => ({
+/** Every exact plugin name is confirmed, unless `confirmedPlugins` says otherwise. */
+export const inputFor = (
+  raw,
+  policies,
+  { pods = [], slices = [], served = [], drivers = { kind: "any" }, now = NOW, ...more } = {},
+) => ({
   node: slimNode(raw),
   pods,
-  devices: { served: new Set(served), slices },
+  devices: { served: new Map(served.map((name) => [name, drivers])), slices },
   policies,
+  confirmedPlugins: new Map(policies.map(({ name, spec }) => [name, spec?.devicePlugins?.map((entry) => entry.name)])),
   now,
   ...more,
 });
@@ -69,12 +81,15 @@ function merge(target, patch) {
   return merged;
 }
 
-/** The node after a patch by anyone but the kubelet, who loses the capacity fields that it changes. */
-export function patched(raw, patch) {
+/** The node after a patch by the kubelet or someone, who takes the capacity fields that it changes. */
+export function patched(raw, patch, writer = "someone") {
   if (!patch) return raw;
   const next = structuredClone(merge(raw, JSON.parse(JSON.stringify(patch))));
   for (const name of Object.keys(patch.status?.capacity ?? {}))
-    delete next.metadata.managedFields[0].fieldsV1["f:status"]["f:capacity"][`f:${name}`];
+    for (const { manager, fieldsV1 } of next.metadata.managedFields) {
+      if (manager === writer) fieldsV1["f:status"]["f:capacity"][`f:${name}`] = {};
+      else delete fieldsV1["f:status"]["f:capacity"][`f:${name}`];
+    }
   return next;
 }
 
@@ -83,13 +98,14 @@ export function reconcile(raw, policies, options = {}) {
   const input = inputFor(raw, policies, options);
   const plan = planNode(input);
   const patches = [statusPatch(input.node, plan), taintPatch(input.node, plan)];
-  return { plan, patches, node: patches.reduce(patched, raw) };
+  return { plan, patches, node: patches.reduce((node, patch) => patched(node, patch), raw) };
 }
 
 export const dongles = (quantity) => ({ advertise: [{ name: DONGLE, quantity }] });
 export const gpus = { devicePlugins: [{ name: GPU }] };
 export const later = (seconds, more = {}) => ({ now: NOW + seconds * SECOND, ...more });
-export const withStatus = (node, status) => patched(node, { status });
+/** A write by the kubelet. */
+export const withStatus = (node, status) => patched(node, { status }, "kubelet");
 export const rebooted = (node, bootID = "second") => withStatus(node, { nodeInfo: { bootID } });
 export const withReady = (node, status) => withStatus(node, { conditions: [readyCondition(status)] });
 export const settled = (options, ...policies) => reconcile(rawNode(options), policies).node;
@@ -114,3 +130,5 @@ export const gpuPod = (name, status, { second = -3600, ...more } = {}) =>
     status: { phase: "Running", startTime: stamp(NOW + second * SECOND), containerStatuses: [status] },
     ...more,
   });
+
+export const reasonsIn = ({ plan }) => plan.results.flatMap(({ problems }) => problems.map(({ reason }) => reason));

@@ -1,9 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { container, sliceObject } from "../../harness/objects.ts";
+import { container } from "../../harness/objects.ts";
 import { compileExpression } from "../../src/api/expression.ts";
-import { countDevices, slimSlice } from "../../src/model/dra.ts";
 import { namesOwnedByNfd, slimNode } from "../../src/model/node.ts";
 import { formatAmount, parseAmount, parseCount } from "../../src/model/quantity.ts";
 import { matchesAll, parseSelector } from "../../src/model/selector.ts";
@@ -141,16 +140,6 @@ test("an expression that could never work, or that could loop, is broken", () =>
   ]) {
     assert.match(compileExpression(source).why, why);
   }
-});
-
-test("only a pool's newest slices count", () => {
-  const slices = [
-    sliceObject("n", "a", 4, 1),
-    sliceObject("n", "a", 1, 2),
-    sliceObject("n", "a", 2, 2),
-    sliceObject("n", "b", 9, 3),
-  ].map(slimSlice);
-  assert.equal(countDevices(slices, "a"), 3);
 });
 
 test("Node Feature Discovery's short names are in its default domain", () => {

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { readyCondition, sliceObject, values } from "../../harness/objects.ts";
 import { slimSlice } from "../../src/model/dra.ts";
-import { gpuPod, NOW, patched, policy, rawNode, reconcile, SECOND, shown } from "../support/planning.ts";
+import { gpuPod, NOW, patched, pod, policy, rawNode, reconcile, SECOND, shown } from "../support/planning.ts";
 
 const NAMES = ["a.io/x", "a.io/y", "b.io/z"];
 const NATIVE = ["cpu", "memory", "kubernetes.io/k"];
@@ -27,6 +27,7 @@ const spec = fc
     entries: fc.tuple(...NAMES.map(() => entry)),
     pattern: rarely(oneOf({ name: "a.io/*" }, { name: "a.io/*", minimum: 0, pruneAfterSeconds: 600 })),
     priority: fc.nat(1),
+    releaseAfterSeconds: rarely(oneOf(100, 5000)),
     dryRun: rarely(fc.constant(true)),
     nodeSelector: oneOf(...["n", "n", "n", "other", "not valid"].map((pool) => ({ matchLabels: { pool } }))),
     draDrivers: rarely(fc.constant([{ name: "d" }])),
@@ -77,6 +78,9 @@ const step = fc.record({
   restartCount: fc.nat(2),
   listsDevices: fc.boolean(),
   staleKinds: rarely(fc.constant(["nodes"])),
+  writer: oneOf("kubelet", "kubelet", "someone"),
+  isConfirmed: fc.boolean(),
+  queued: oneOf(undefined, [], [pod("queued", { requests: { "a.io/x": 1 } })]),
   served: rarely(fc.subarray(NAMES)),
 });
 
@@ -98,9 +102,11 @@ function always(name, check) {
         containerState: state,
         restartCount,
         listsDevices,
+        writer,
+        isConfirmed,
         ...devices
       } of steps) {
-        node = patched(node, mishap);
+        node = patched(node, mishap, writer);
         policies = specs?.map((each, index) => policy(`p${index}`, each)) ?? policies;
         now += seconds * SECOND;
         const podFor = (requests, index) => {
@@ -111,6 +117,7 @@ function always(name, check) {
         };
         const world = {
           ...devices,
+          ...(!isConfirmed && { confirmedPlugins: new Map() }),
           now,
           pods: Array.isArray(pods) ? pods.map(podFor) : pods,
         };
@@ -138,15 +145,19 @@ always("a plan that stopped between its two writes needs only the second", ({ be
   assert.deepEqual(reconcile(patched(before, patches[0]), policies, world).patches, [undefined, patches[1]]);
 });
 
-always("a positive value is written only to an advertised name, and never to a plugin's", ({ patches, policies }) => {
-  for (const [name, value] of written(patches)) {
-    if (Number(value) > 0)
-      assert.ok(
-        declaredUnder(policies, "advertise").includes(name) && !declaredUnder(policies, "devicePlugins").includes(name),
-        name,
-      );
-  }
-});
+always(
+  "a positive value is written only to an advertised name, and never to a plugin's",
+  ({ patches, policies, plan }) => {
+    const advertised = [
+      ...declaredUnder(policies, "advertise"),
+      ...plan.releases.flatMap((release) => release.advertised),
+    ];
+    for (const [name, value] of written(patches)) {
+      if (Number(value) > 0)
+        assert.ok(advertised.includes(name) && !declaredUnder(policies, "devicePlugins").includes(name), name);
+    }
+  },
+);
 
 always("a zero is never written to an advertised name", ({ patches, policies, node }) => {
   for (const [name] of written(patches).filter(([, value]) => value === "0")) {
@@ -187,7 +198,17 @@ always("a paused node gets no write", ({ before, policies, world }) => {
   );
 });
 
+always("a positive value that another manager wrote is never zeroed", ({ before, patches }) => {
+  const { capacity } = before.status;
+  const theirs = before.metadata.managedFields[1].fieldsV1["f:status"]["f:capacity"];
+  const wasOwn = (name) => before.metadata.annotations["restock.dev/advertised"]?.split(",").includes(name);
+  for (const [name] of written(patches).filter(([, value]) => value === "0"))
+    assert.ok(!(Number(capacity[name]) > 0 && theirs[`f:${name}`]) || wasOwn(name), name);
+});
+
 always("putting every policy in dryRun causes no write", ({ node, policies, world }) => {
   const dry = policies.map((each) => (each.spec ? { ...each, spec: { ...each.spec, dryRun: true } } : each));
-  assert.deepEqual(reconcile(node, dry, world).patches, [undefined, undefined]);
+  // What a deleted policy left is served until its release, whatever the others do.
+  const { plan, patches } = reconcile(node, dry, world);
+  if (plan.releases.length === 0) assert.deepEqual(patches, [undefined, undefined]);
 });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { DONGLE, valueIn } from "../../harness/objects.ts";
-import { dongles, pod, policy, rawNode, reconcile, settled } from "../support/planning.ts";
+import { conditionIn, container, DONGLE, isGated, valueIn, values } from "../../harness/objects.ts";
+import { dongles, pod, policy, rawNode, reasonsIn, reconcile, settled, withStatus } from "../support/planning.ts";
 
 for (const [destination, spec, options, expected] of [
   ["waitFor is let go with its value", { waitFor: [{ name: DONGLE }] }, {}, "4/4"],
@@ -43,4 +43,65 @@ test("a withdrawal waits for fresh policies, and a restore does not", () => {
   const policies = [policy("p", dongles(4))];
   assert.equal(reconcile(rawNode(), policies).plan.needsFreshPolicies, false);
   assert.equal(reconcile(settled({}, ...policies), []).plan.needsFreshPolicies, true);
+});
+
+test("a name is reported if the kubelet had written it, or writes another value, and not if the guard kept restock's", () => {
+  const policies = [policy("p", dongles(4))];
+  const own = settled({}, ...policies);
+  const twice = (node, each = policies) => reasonsIn(reconcile(reconcile(node, each).node, each));
+  assert.deepEqual(twice(rawNode({ resources: { [DONGLE]: 8 } })), ["WrongWriter"]);
+  assert.deepEqual(twice(withStatus(own, values({ [DONGLE]: 8 }))), ["WrongWriter"]);
+  assert.deepEqual(twice(withStatus(own, values({ [DONGLE]: 0 }))), []);
+  const guarded = withStatus(own, values({ [DONGLE]: 4 }));
+  assert.deepEqual([twice(guarded), twice(guarded, [policy("p", dongles(5))])], [[], []]);
+  assert.equal(
+    valueIn(reconcile(guarded, [policy("p", { devicePlugins: [{ name: DONGLE }] })]).node, DONGLE),
+    "absent",
+  );
+});
+
+const holder = pod("holder", { requests: { [DONGLE]: 4 } });
+const initHolder = pod("holder", { initContainers: [container("init", { [DONGLE]: 4 })] });
+const waiting = (more = {}) => [pod("waiting", { requests: { [DONGLE]: 1 }, status: { phase: "Pending" }, ...more })];
+
+for (const [story, kubeletVersion, pods, queued, expected] of [
+  ["is withheld from a queue", "v1.30.3", [holder], waiting(), "absent"],
+  ["follows the pods with no queue", "v1.34.3", [holder], [], "4/4"],
+  [
+    "follows the pods if the queue is for other nodes",
+    "v1.34.3",
+    [holder],
+    waiting({ nodeSelector: { pool: "other" } }),
+    "4/4",
+  ],
+  ["follows the pods where the kubelet would not forgive its absence", "v1.30.3", [initHolder], waiting(), "4/4"],
+  ["is withheld where it would", "v1.31.0", [initHolder], waiting(), "absent"],
+]) {
+  test(`a value that is lowered below what pods hold ${story}`, () => {
+    const policies = [policy("p", { ...dongles(2), gate: {} })];
+    const start = settled({ kubeletVersion, ageSeconds: 1 }, policy("p", dongles(8)));
+    const result = reconcile(start, policies, { pods, queued });
+    assert.deepEqual(
+      [
+        valueIn(result.node, DONGLE),
+        reasonsIn(result),
+        isGated(result.node),
+        conditionIn(result.node, "ExtendedResourcesReady").status,
+      ],
+      [expected, ["Shrinking"], false, "True"],
+    );
+    for (const restarting of [{ pods: "pending" }, { pods }])
+      assert.deepEqual(reconcile(result.node, policies, restarting).plan.changes, []);
+    assert.equal(valueIn(reconcile(result.node, policies, { queued }).node, DONGLE), "2/2");
+  });
+}
+
+test("an absent name waits for the first list of pods, and a zero does not", () => {
+  const policies = [policy("p", { ...dongles(2), gate: {} })];
+  const listing = { pods: "pending", isListingPods: true };
+  const absent = reconcile(rawNode({ ageSeconds: 1 }), policies, listing).node;
+  assert.deepEqual([valueIn(absent, DONGLE), isGated(absent)], ["absent", false]);
+  assert.equal(valueIn(reconcile(absent, policies, { pods: [holder] }).node, DONGLE), "absent");
+  assert.equal(valueIn(reconcile(absent, policies, { pods: [holder], queued: [] }).node, DONGLE), "4/4");
+  assert.equal(valueIn(reconcile(rawNode({ resources: { [DONGLE]: 0 } }), policies, listing).node, DONGLE), "2/2");
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { DONGLE, GPU, isGated, values } from "../../harness/objects.ts";
+import { DONGLE, GPU, isGated, valueIn, values } from "../../harness/objects.ts";
 import {
   gpus,
   later,
@@ -71,4 +71,13 @@ test("slices and pods that are not listed yet cause no write, as after a restart
 test("a taint keeps the fields that restock does not know", () => {
   const taints = [{ key: "theirs", effect: "NoSchedule", future: { nested: true } }];
   assert.deepEqual(settled({ ageSeconds: 1, taints }, policy("p", { ...gpus, gate: {} })).spec.taints[0], taints[0]);
+});
+
+test("a new machineID under the same bootID strips, and closes no gate", () => {
+  const policies = [policy("p", { ...gpus, gate: {} })];
+  const { node } = reconcile(
+    withStatus(settled({ resources: { [GPU]: 2 } }, ...policies), { nodeInfo: { machineID: "new" } }),
+    policies,
+  );
+  assert.deepEqual([valueIn(node, GPU), isGated(node), isGated(reconcile(node, policies).node)], ["0/0", false, false]);
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { GPU, valueIn } from "../../harness/objects.ts";
+import { DONGLE, GPU, valueIn, values } from "../../harness/objects.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { racesKubelet } from "../../src/plan/steps/strip.ts";
 import {
@@ -10,6 +10,7 @@ import {
   NOW,
   policy,
   rawNode,
+  reasonsIn,
   rebooted,
   reconcile,
   settled,
@@ -50,4 +51,47 @@ test("a node races its kubelet at a new boot, and while it is new and lacks a pl
   assert.deepEqual([rebooted(settled({}, ...policies)), rawNode({ ageSeconds: 1 })].map(races), [true, true]);
   const calm = [rawNode(), settled({ ageSeconds: 1 }, ...policies), rawNode({ ageSeconds: 1, labels: {} })];
   assert.deepEqual(calm.map(races), [false, false, false]);
+});
+
+test("a value that another manager wrote is neither stripped nor left to the guard, until the kubelet writes it", () => {
+  const policies = [policy("p", gpus)];
+  const booted = reconcile(rebooted(settled({ resources: { [GPU]: 2 }, byHand: [GPU] }, ...policies)), policies);
+  const guarded = ({ node }) => node.metadata.annotations["restock.dev/plugins"];
+  assert.deepEqual(
+    [valueIn(booted.node, GPU), guarded(booted), reasonsIn(booted)],
+    ["2/2", undefined, ["WrongWriter"]],
+  );
+  const reported = reconcile(withStatus(booted.node, values({ [GPU]: 3 })), policies);
+  assert.deepEqual([guarded(reported), reasonsIn(reported), reported.plan.results[0].reported], [GPU, [], [GPU]]);
+});
+
+test("where no manager can be told to be the kubelet, an exact name is trusted", () => {
+  const policies = [policy("p", gpus)];
+  const node = rebooted(settled({ resources: { [GPU]: 2 }, byHand: [GPU] }, ...policies));
+  node.metadata.managedFields[0].manager = "mystery";
+  assert.equal(valueIn(reconcile(node, policies).node, GPU), "0/0");
+});
+
+test("an absent name is left absent, and off the guard's list, until it is confirmed", () => {
+  const policies = [policy("p", gpus)];
+  const unconfirmed = { confirmedPlugins: new Map() };
+  const young = reconcile(rawNode({ ageSeconds: 1 }), policies, unconfirmed);
+  const booted = reconcile(rebooted(young.node), policies, unconfirmed);
+  for (const each of [young, booted])
+    assert.deepEqual(
+      [valueIn(each.node, GPU), each.node.metadata.annotations["restock.dev/plugins"], reasonsIn(each)],
+      ["absent", undefined, ["NeverReported"]],
+    );
+  assert.equal(valueIn(reconcile(young.node, policies).node, GPU), "0/0");
+});
+
+test("neither a zero nor a value that restock advertises confirms a plugin", () => {
+  const reported = (node) =>
+    reconcile(node, [policy("p", { devicePlugins: [{ name: DONGLE }] })]).plan.results[0].reported;
+  assert.deepEqual(
+    [rawNode({ resources: { [DONGLE]: 0 } }), settled({ resources: { [DONGLE]: 4 } }, policy("p", dongles(4)))].map(
+      reported,
+    ),
+    [[], []],
+  );
 });

@@ -67,3 +67,19 @@ groups:
         annotations:
           summary: "Pods that run, or may run, without a device of the policy {{ $labels.policy }}: {{ $value }}."
           runbook: docs/operations.md#restockpodswithoutdevice
+      - alert: RestockReleasePending
+        expr: max by (policy) (restock_problems{reason="ReleasePending", RELEASE}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Nodes that are about to lose what the policy {{ $labels.policy }} gave them: {{ $value }}."
+          runbook: docs/operations.md#restockreleasepending
+      - alert: RestockWrongWriter
+        expr: max by (policy) (restock_problems{reason="WrongWriter", RELEASE}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The policy {{ $labels.policy }} is wrong about who writes a resource.
+          runbook: docs/operations.md#restockwrongwriter

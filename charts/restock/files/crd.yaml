@@ -135,6 +135,11 @@ spec:
                   default: false
                   type: boolean
                   description: Only report, in status, what would change. What the policy wrote before stays as it is.
+                releaseAfterSeconds:
+                  type: integer
+                  minimum: 0
+                  maximum: 2147483647
+                  description: How long restock goes on serving a node that has lost this policy or one of its names, so that a mistake can be undone. 0 unless given.
                 advertise:
                   maxItems: 30
                   type: array
@@ -187,7 +192,7 @@ spec:
                       name:
                         type: string
                         maxLength: 317
-                        description: "The plugin's resource, such as nvidia.com/gpu, or a pattern that ends in *, such as akri.sh/*. Never name a hand-patched resource here: once zeroed, nothing would bring it back."
+                        description: The plugin's resource, such as nvidia.com/gpu, or a pattern that ends in *, such as akri.sh/*. A value that another writer patched in is reported as WrongWriter, and not zeroed.
                         x-kubernetes-validations:
                           - rule: self.contains('*') || (!self.contains('kubernetes.io/') && !self.startsWith('requests.') && self.indexOf('/') <= 244 && self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                             message: "must be an extended resource's name, such as example.com/dongle: a domain outside kubernetes.io that does not begin with 'requests.', a /, and up to 63 letters, digits, '-', '_' or '.'"
@@ -208,6 +213,13 @@ spec:
                         x-kubernetes-validations:
                           - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
                             message: "must be a label key: an optional domain and /, then up to 63 letters, digits, '-', '_' or '.'"
+                      draDriver:
+                        type: string
+                        maxLength: 63
+                        description: The DRA driver that serves this name on nodes where the plugin does not. Its devices must then meet the minimum.
+                        x-kubernetes-validations:
+                          - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                            message: must be a driver's name, such as gpu.example.com
                       pruneAfterSeconds:
                         type: integer
                         minimum: 600
@@ -219,6 +231,8 @@ spec:
                     x-kubernetes-validations:
                       - rule: "!(has(self.minimum) && has(self.minimumFromLabel))"
                         message: takes minimum or minimumFromLabel, not both
+                      - rule: "!(has(self.draDriver) && self.name.endsWith('*'))"
+                        message: draDriver needs an exact name, since DRA serves no pattern
                   description: Resources that a device plugin writes. restock only zeroes or prunes them.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
@@ -347,6 +361,13 @@ spec:
                   minimum: -2147483648
                   maximum: 2147483647
                   description: With dryRun, the nodes whose resources or taints would change.
+                confirmedPlugins:
+                  maxItems: 30
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 317
+                  description: The exact names under devicePlugins that a selected node's kubelet has been seen to report. Only these are zeroed where they are absent.
                 problems:
                   maxItems: 20
                   type: array

@@ -8,7 +8,8 @@ import { checkGuard } from "../checks/guard.ts";
 import { checkController, findInstall, PART_OF_RESTOCK } from "../checks/install.ts";
 import { checkPermissions } from "../checks/permissions.ts";
 import { failed, passed, type Result } from "../checks/result.ts";
-import { listDaemonSets, listPolicies, readNodes } from "../cluster.ts";
+import { listDaemonSets, listPolicies, NO_POLICIES, readNodes } from "../cluster.ts";
+import { namespacesWithInstall } from "../find-install.ts";
 import { liveLeaseHolder } from "../lease-holder.ts";
 import { collect, handle, namespaceOption, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import { EXIT, type ExitCode, note, paint, printStructured, printTable } from "../terminal.ts";
@@ -29,10 +30,18 @@ async function checkLease(client: KubeClient, namespace: string): Promise<Result
       );
 }
 
+async function findNamespace(client: KubeClient): Promise<string> {
+  const found = await namespacesWithInstall(client).catch(tolerate(403));
+  if (!found)
+    note(`warning: you may not list Deployments everywhere, so only ${client.namespace} is checked; -n names another`);
+  if (found && found.length > 1) throw new Error(`restock is installed in ${found.join(" and ")}; name one with -n`);
+  return found?.[0] ?? client.namespace;
+}
+
 async function runCheck(options: CheckOptions): Promise<ExitCode> {
   const client = new KubeClient(options);
-  const namespace = options.namespace ?? client.namespace;
-  const [install, nodes, policies = [], daemonSets] = await Promise.all([
+  const namespace = options.namespace ?? (await findNamespace(client));
+  const [install, nodes, { policies } = NO_POLICIES, daemonSets] = await Promise.all([
     findInstall(client, namespace),
     readNodes(client, [], options.selector),
     listPolicies(client).catch(tolerate(404)),

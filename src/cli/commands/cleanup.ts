@@ -8,13 +8,16 @@ import { parseJson } from "../../kube/json.ts";
 import { list } from "../../kube/list.ts";
 import { getNode, patchNode, patchNodeStatus } from "../../kube/nodes.ts";
 import { NODES } from "../../kube/resources.ts";
+import { sortedSet } from "../../model/collections.ts";
 import { isPaused, type Node, PAUSED, type RawNode, slimNode } from "../../model/node.ts";
 import { messageOf, plural, someOf } from "../../model/text.ts";
 import { showValue } from "../../plan/change.ts";
 import { statusPatch, taintPatch, type Writes } from "../../plan/patch.ts";
 import { cleanup, managerPatch } from "../../queries/cleanup.ts";
-import { listPolicies } from "../cluster.ts";
+import { findInstall } from "../checks/install.ts";
+import { listPolicies, NO_POLICIES } from "../cluster.ts";
 import { editNode } from "../edit-node.ts";
+import { namespacesWithInstall, namespacesWithLease } from "../find-install.ts";
 import { liveLeaseHolder } from "../lease-holder.ts";
 import { handle, namespaceOption, selectorOption, yesOption } from "../options.ts";
 import { confirm, EXIT, type ExitCode, note, print, progress } from "../terminal.ts";
@@ -23,6 +26,7 @@ interface CleanupOptions extends ConfigOptions {
   readonly namespace?: string;
   readonly selector?: string;
   readonly keepValues?: boolean;
+  readonly dryRun?: boolean;
   readonly yes?: boolean;
 }
 
@@ -51,16 +55,45 @@ async function clean(client: KubeClient, node: Node, writesFor: (node: Node) => 
   if (managers) await patchNode(client, node.name, managers);
 }
 
+async function namespacesToSearch(client: KubeClient): Promise<string[]> {
+  const found = await Promise.all([namespacesWithInstall(client), namespacesWithLease(client)]).catch(tolerate(403));
+  if (found) return sortedSet(found.flat());
+  throw new Error(
+    "you may not list Deployments and Leases everywhere, so a running controller could be missed; give its namespace with -n",
+  );
+}
+
+/** Says which controller is still at work, if one is. */
+async function runningController(client: KubeClient, given: string | undefined): Promise<string | undefined> {
+  for (const namespace of given === undefined ? await namespacesToSearch(client) : [given]) {
+    const holder = await liveLeaseHolder(client, namespace);
+    if (holder) return `the controller ${holder} holds the lease in ${namespace}`;
+    const install = await findInstall(client, namespace).catch(tolerate(403));
+    if (install && install.replicas > 0)
+      return `the Deployment ${install.name} in ${namespace} has ${plural(install.replicas, "replica")}`;
+  }
+  return undefined;
+}
+
+function printDryRun(node: Node, { changes, annotations, droppedConditions, taintChanges }: Writes): void {
+  const items = [
+    ...changes.map(({ resource, from }) => `${resource} (${showValue(resource, from)})`),
+    ...taintChanges.map(({ key }) => `the taint ${key}`),
+    ...Object.keys(annotations),
+    ...droppedConditions,
+  ];
+  print(
+    `${node.name}: ${isPaused(node) ? "is paused, and would be left alone" : `would remove ${items.join(", ") || "restock's field manager"}`}`,
+  );
+}
+
 async function runCleanup(options: CleanupOptions): Promise<ExitCode> {
   const client = new KubeClient(options);
-  const namespace = options.namespace ?? client.namespace;
-  const holder = await liveLeaseHolder(client, namespace);
-  if (holder)
-    throw new Error(
-      `the controller ${holder} holds the lease in ${namespace}, and would put everything back; uninstall it first`,
-    );
+  const running = await runningController(client, options.namespace);
+  if (running && !options.dryRun) throw new Error(`${running}, and would put everything back; uninstall it first`);
+  if (running) note(`warning: ${running}, so a real cleanup would refuse`);
 
-  const policies = (await listPolicies(client).catch(tolerate(404))) ?? [];
+  const { policies } = (await listPolicies(client).catch(tolerate(404))) ?? NO_POLICIES;
   const writesFor = (node: Node) => cleanup(node, policies, options.keepValues ?? false);
   const ifTraced = (raw: RawNode): Node[] => {
     const node = slimNode(raw);
@@ -72,6 +105,11 @@ async function runCleanup(options: CleanupOptions): Promise<ExitCode> {
   const traced = await readTraced();
   if (traced.length === 0) {
     note("No node has anything of restock's.");
+    return EXIT.nothing;
+  }
+  if (options.dryRun) {
+    for (const node of traced) printDryRun(node, writesFor(node));
+    note(`${plural(traced.length, "node")} would be cleaned; nothing was changed.`);
     return EXIT.nothing;
   }
   const what = options.keepValues
@@ -103,7 +141,7 @@ async function runCleanup(options: CleanupOptions): Promise<ExitCode> {
   if (undone.length > 0)
     errors.push(
       new Error(
-        `the cleanup was undone on ${namesOf(undone)}: a controller is still running, outside ${namespace} or without leader election`,
+        `the cleanup was undone on ${namesOf(undone)}: a controller is still running, in another namespace or without leader election`,
       ),
     );
   if (errors.length > 0) throw new AggregateError(errors);
@@ -116,6 +154,7 @@ export function addCleanup(program: Command): void {
     .command("cleanup")
     .description("remove what restock wrote to nodes, once the controller is gone")
     .option("--keep-values", "leave the resources, and remove only annotations, conditions and taints")
+    .option("--dry-run", "say what would be removed, and change nothing")
     .addOption(namespaceOption())
     .addOption(selectorOption())
     .addOption(yesOption());

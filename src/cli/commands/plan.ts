@@ -1,5 +1,5 @@
-import type { Command } from "commander";
-import { type Policy, selects, usesDra, type ValidPolicy } from "../../api/policy.ts";
+import { type Command, Option } from "commander";
+import { driversNamedBy, selects, type ValidPolicy } from "../../api/policy.ts";
 import { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { groupBy } from "../../model/collections.ts";
@@ -11,32 +11,50 @@ import type { DaemonSet } from "../../model/workload.ts";
 import { type Change, describeChange, isExactly, showChange } from "../../plan/change.ts";
 import type { PlanInput } from "../../plan/context.ts";
 import { gateToleration } from "../../queries/kept-off.ts";
-import { type NodePlan, plan } from "../../queries/plan.ts";
-import { listPolicies, readDaemonSets, readDevices, readNodesAndPods, requireNodes } from "../cluster.ts";
+import { isChange, isRisk, type NodePlan, type Protection, plan } from "../../queries/plan.ts";
+import {
+  listPolicies,
+  NO_POLICIES,
+  type Policies,
+  readDaemonSets,
+  readDevices,
+  readNodesAndPods,
+  readQueuedPods,
+  requireNodes,
+} from "../cluster.ts";
 import { collect, handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import { type Cell, EXIT, type ExitCode, note, paint, print, printStructured } from "../terminal.ts";
 
 interface PlanOptions extends ReaderOptions {
   readonly filename: readonly string[];
   readonly nodes?: string;
+  readonly prune?: boolean;
+  readonly failOn: "change" | "risk";
 }
 
-interface World {
+interface World extends Policies {
   readonly nodes: readonly Node[];
   readonly pods: ReadonlyMap<string, readonly Pod[]>;
-  readonly policies: readonly Policy[];
+  readonly queued: readonly Pod[];
   readonly daemonSets: readonly DaemonSet[];
   devicesOf(node: Node): PlanInput["devices"];
 }
 
 async function fromCluster(options: PlanOptions, applied: readonly ValidPolicy[]): Promise<World> {
   const client = new KubeClient(options);
-  const [fleet, policies = [], daemonSets] = await Promise.all([
+  const [fleet, policies = NO_POLICIES, daemonSets, queued] = await Promise.all([
     readNodesAndPods(client, [], options.selector),
     listPolicies(client).catch(tolerate(404)),
     applied.some(({ spec }) => spec.gate) ? readDaemonSets(client) : [],
+    readQueuedPods(client),
   ]);
-  return { ...fleet, policies, daemonSets, devicesOf: await readDevices(client, [...policies, ...applied]) };
+  return {
+    ...fleet,
+    ...policies,
+    daemonSets,
+    queued,
+    devicesOf: await readDevices(client, [...policies.policies, ...applied]),
+  };
 }
 
 async function fromFile(path: string, { selector }: PlanOptions, applied: readonly ValidPolicy[]): Promise<World> {
@@ -44,14 +62,15 @@ async function fromFile(path: string, { selector }: PlanOptions, applied: readon
   const snapshot = await (await import("../input/snapshot.ts")).readSnapshot(path);
   const nodes = snapshot.nodes.filter(({ labels }) => matchesAll(requirements, labels));
   requireNodes(nodes, selector);
-  if (applied.some(usesDra))
+  if (applied.some((policy) => driversNamedBy(policy).length > 0))
     note("warning: with --nodes there are no ResourceSlices, so every DRA driver counts as missing");
   return {
     nodes,
     pods: snapshot.pods,
-    policies: [],
+    ...NO_POLICIES,
+    queued: snapshot.pods.get("") ?? [],
     daemonSets: [],
-    devicesOf: () => ({ served: new Set(), slices: [] }),
+    devicesOf: () => ({ served: new Map(), slices: [] }),
   };
 }
 
@@ -61,22 +80,44 @@ function changeLine(change: Change): Cell {
   return change.to === undefined ? paint("red", `- ${line}`) : paint("yellow", `~ ${line}`);
 }
 
-const asJson = (node: NodePlan) => ({
+const changeJson = (change: Change) => ({ action: change.action, resource: change.resource, ...showChange(change) });
+
+const asJson = ({ newWrongWriters: _, ...node }: NodePlan) => ({
   ...node,
-  changes: node.changes.map((change) => ({ action: change.action, resource: change.resource, ...showChange(change) })),
+  changes: node.changes.map(changeJson),
+  deferred: node.deferred.map(({ change, afterSeconds }) => ({ ...changeJson(change), afterSeconds })),
   taints: node.taints.map(({ action, key, why }) => ({ action, key, cause: why })),
 });
 
-function linesOf({ changes, taints, problems, podsAtRisk, keptOff }: NodePlan): Cell[] {
+const describeLoss = (lost: Protection): string =>
+  lost.kind === "strip"
+    ? `${lost.resource} would no longer be stripped at a boot`
+    : `the gate ${lost.key} would no longer close`;
+
+function linesOf({
+  changes,
+  deferred,
+  taints,
+  lostProtection,
+  problems,
+  podsAtRisk,
+  stranded,
+  keptOff,
+}: NodePlan): Cell[] {
   return [
     ...changes.map(changeLine),
+    ...deferred.map(({ change, afterSeconds }) => paint("red", `- ${describeChange(change)}, after ${afterSeconds} s`)),
     ...taints.map(({ action, key, why }) =>
       paint("yellow", `${action === "add" ? "+" : "-"} taint ${key}:NoSchedule (${why})`),
     ),
+    ...lostProtection.map((lost) => paint("red", `! Lost protection: ${describeLoss(lost)}`)),
     ...new Set(problems.map(({ reason, message }) => `! ${reason}: ${message}`)),
     ...keptOff.map(
       ({ daemonSet, key }) =>
         `! The gate keeps the DaemonSet ${daemonSet} off; it needs the toleration ${gateToleration(key)}`,
+    ),
+    ...stranded.map((pod) =>
+      paint("red", `! A replacement for ${podId(pod)} could not be scheduled: no node has its ${pod.resource}`),
     ),
     ...podsAtRisk.map((pod) => paint("red", `! ${podId(pod)} would be at risk (${pod.reason}): ${pod.message}`)),
   ];
@@ -102,51 +143,70 @@ async function runPlan(options: PlanOptions): Promise<ExitCode> {
     throw new Error("only one of --filename and --nodes can be standard input");
   // Loaded only here, to keep the file parsers out of the controller's memory.
   const applied = await (await import("../input/policies.ts")).readPolicyFiles(options.filename);
-  const { nodes, pods, policies, daemonSets, devicesOf } = await (options.nodes === undefined
+  const { nodes, pods, daemonSets, devicesOf, ...world } = await (options.nodes === undefined
     ? fromCluster(options, applied)
     : fromFile(options.nodes, options, applied));
   // Applying some policies deletes no other, and a file of nodes does not show the others.
   const hasUnseenPolicies = options.nodes !== undefined;
   const now = Date.now();
-  const plans = nodes
-    .map((node) =>
-      plan(
-        { node, pods: pods.get(node.name) ?? [], policies, hasUnseenPolicies, devices: devicesOf(node), now },
-        applied,
-        daemonSets,
-      ),
-    )
-    .filter((each) => each.selected || linesOf(each).length > 0);
+  const inputs = nodes.map((node) => ({
+    ...world,
+    node,
+    pods: pods.get(node.name) ?? [],
+    devices: devicesOf(node),
+    hasUnseenPolicies,
+    now,
+  }));
+  const plans = plan(inputs, { applied, prune: options.prune ?? false, daemonSets }).filter(
+    (each) => each.selected || linesOf(each).length > 0,
+  );
 
   for (const policy of applied) {
-    if (policy.spec.dryRun) note(`the policy ${policy.name} is in dryRun, so applying it changes nothing`);
-    if (!nodes.some((node) => selects(policy, node))) note(`warning: the policy ${policy.name} selects no node`);
+    if (policy.spec.dryRun) note(`the policy ${policy.name} is in dryRun, so it writes nothing`);
+    if (options.selector === undefined && !nodes.some((node) => selects(policy, node)))
+      note(`warning: the policy ${policy.name} selects no node`);
   }
+  for (const { name } of options.prune ? world.policies : [])
+    if (applied.every((policy) => policy.name !== name))
+      note(`the policy ${name} is not in the files, and would be deleted`);
   const summary = {
     nodes: nodes.length,
     selected: plans.filter(({ selected }) => selected).length,
-    changed: plans.filter(({ changes, taints }) => changes.length + taints.length > 0).length,
+    changed: plans.filter(isChange).length,
     podsAtRisk: plans.flatMap(({ podsAtRisk }) => podsAtRisk).length,
+    lostProtection: plans.filter(({ lostProtection }) => lostProtection.length > 0).length,
+    stranded: plans.flatMap(({ stranded }) => stranded).length,
+    risky: plans.some(isRisk),
   };
   if (!printStructured(options.output, { summary, nodes: plans.map(asJson) })) {
     printGroups(plans, options.output === "wide");
     note(
       `${summary.selected} of ${plural(summary.nodes, "node")} selected; ${summary.changed} would change; ${plural(summary.podsAtRisk, "pod")} put at risk.`,
     );
+    if (summary.lostProtection + summary.stranded > 0)
+      note(
+        `${plural(summary.lostProtection, "node")} would lose protection; ${plural(summary.stranded, "pod")} could not be replaced.`,
+      );
   }
-  return summary.changed + summary.podsAtRisk > 0 ? EXIT.found : EXIT.nothing;
+  return summary.risky || (options.failOn === "change" && summary.changed > 0) ? EXIT.found : EXIT.nothing;
 }
 
 export function addPlan(program: Command): void {
   const command = program
     .command("plan")
-    .description("show what applying policies would change, and which pods it would put at risk")
+    .description("show what applying policies would change, and what it would put at risk")
     .requiredOption(
       "-f, --filename <path>",
       "a file or folder of policies, or - for standard input; may be repeated",
       collect,
     )
     .option("--nodes <path>", "read nodes, and any pods, from this file and use no cluster")
+    .option("--prune", "take the files as all the policies that there are, so that any other is deleted")
+    .addOption(
+      new Option("--fail-on <what>", "exit 1 for any change, or only for a risk")
+        .choices(["change", "risk"])
+        .default("change"),
+    )
     .addOption(selectorOption())
     .addOption(outputOption());
   handle(command, runPlan);

@@ -7,7 +7,7 @@ import { podId } from "../../model/pod.ts";
 import { plural } from "../../model/text.ts";
 import { findingOf } from "../../queries/finding.ts";
 import { type Preflight, preflight, unchecked } from "../../queries/preflight.ts";
-import { listPolicies, readNodesAndPods, readServed } from "../cluster.ts";
+import { listPolicies, NO_POLICIES, readNodesAndPods, readServed } from "../cluster.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import { EXIT, type ExitCode, note, paint, print, printStructured, printTable } from "../terminal.ts";
 
@@ -46,7 +46,7 @@ function printResults(results: readonly Preflight[], wide: boolean): void {
 async function runPreflight(options: PreflightOptions, names: string[]): Promise<ExitCode> {
   const { event, strict, output } = options;
   const client = new KubeClient(options);
-  const [{ nodes, pods }, policies = [], served] = await Promise.all([
+  const [{ nodes, pods }, policies = NO_POLICIES, served] = await Promise.all([
     readNodesAndPods(client, names, options.selector),
     listPolicies(client).catch(tolerate(403, 404)),
     readServed(client),
@@ -54,7 +54,7 @@ async function runPreflight(options: PreflightOptions, names: string[]): Promise
   const now = Date.now();
   const devices = { served, slices: "unavailable" } as const;
   const results = nodes.map((node) =>
-    preflight({ node, pods: pods.get(node.name) ?? [], policies, devices, now }, event),
+    preflight({ node, pods: pods.get(node.name) ?? [], ...policies, devices, now }, event),
   );
   const passes = ({ verdict }: Preflight) => verdict === "safe" || (verdict === "possible" && !strict);
 

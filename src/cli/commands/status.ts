@@ -4,7 +4,7 @@ import { podId } from "../../model/pod.ts";
 import { plural, someOf } from "../../model/text.ts";
 import { gateToleration } from "../../queries/kept-off.ts";
 import { decidingGates, type NodeStatus, status } from "../../queries/status.ts";
-import { readDaemonSets, readDevices, readNodesAndPods, requirePolicies } from "../cluster.ts";
+import { readDaemonSets, readDevices, readNodesAndPods, readQueuedPods, requirePolicies } from "../cluster.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import {
   type Cell,
@@ -69,6 +69,7 @@ function explanation(node: NodeStatus, now: number, limit: number): string[] {
         .map(({ message, missing }) => `${missing ? `Missing${since}: ` : ""}${message}`),
     ),
     ...decidingGates(node).flatMap((gate) => describeGate(gate, now)),
+    ...node.releases.map(({ message }) => `ReleasePending: ${message}`),
     ...node.notes,
     ...listed("Not written yet (if this lasts, run restock check)", node.unwritten),
     ...listed(
@@ -117,25 +118,29 @@ function printNodes(nodes: readonly NodeStatus[], wide: boolean, now: number): v
 
 async function runStatus(options: ReaderOptions, names: string[]): Promise<ExitCode> {
   const client = new KubeClient(options);
-  const [{ nodes, pods }, policies, daemonSets] = await Promise.all([
+  const [{ nodes, pods }, policies, daemonSets, queued] = await Promise.all([
     readNodesAndPods(client, names, options.selector, { finished: true }),
     requirePolicies(client),
     readDaemonSets(client),
+    readQueuedPods(client),
   ]);
-  const devicesOf = await readDevices(client, policies);
+  const devicesOf = await readDevices(client, policies.policies);
   const now = Date.now();
   const shown = nodes
     .map((node) =>
-      status({ node, pods: pods.get(node.name) ?? [], devices: devicesOf(node), policies, now }, daemonSets),
+      status({ node, pods: pods.get(node.name) ?? [], devices: devicesOf(node), ...policies, queued, now }, daemonSets),
     )
-    .filter((node) => names.length > 0 || node.policies.length + node.gates.length + node.unwritten.length > 0);
+    .filter(
+      (node) =>
+        names.length > 0 || node.policies.length + node.releases.length + node.gates.length + node.unwritten.length > 0,
+    );
 
   if (!printStructured(options.output, { nodes: shown })) {
     if (shown.length > 0) printNodes(shown, options.output === "wide", now);
     else note(`No live policy selects any of the ${plural(nodes.length, "node")}.`);
   }
-  const isTroubled = ({ state, restartSafe, unwritten }: NodeStatus) =>
-    (state !== "ready" && state !== "unmanaged") || restartSafe === "False" || unwritten.length > 0;
+  const isTroubled = ({ state, restartSafe, unwritten, releases }: NodeStatus) =>
+    (state !== "ready" && state !== "unmanaged") || restartSafe === "False" || unwritten.length + releases.length > 0;
   return shown.some(isTroubled) ? EXIT.found : EXIT.nothing;
 }
 

@@ -6,6 +6,7 @@ import {
   type DeviceClass,
   type RawDeviceClass,
   type RawSlice,
+  type Served,
   type Slice,
   servedNames,
   slimDeviceClass,
@@ -18,12 +19,15 @@ import type { PlanInput } from "../../plan/context.ts";
 import type { Log } from "../../telemetry/log.ts";
 import { NodeIndex } from "./node-index.ts";
 import { PolicyCache, type PolicyListener } from "./policy-cache.ts";
+import { QueuedPods } from "./queued-pods.ts";
 
 export interface CacheListener extends PolicyListener {
   /** Never for a heartbeat. */
   onNode(before: Node | undefined, after: Node | undefined): void;
   /** The pods or slices of this node have changed. */
   onContents(nodeName: string): void;
+  /** The pods that wait for an extended resource have changed. */
+  onQueue(): void;
 }
 
 const staleAmong = (informers: readonly ({ resource: Resource; isStale: boolean } | undefined)[]): string[] =>
@@ -36,10 +40,11 @@ export class Caches {
   readonly #pods: Informer<RawPod, Pod> | undefined;
   readonly #classes: Informer<RawDeviceClass, DeviceClass>;
   readonly #slices: Informer<RawSlice, Slice>;
+  readonly #queued: QueuedPods | undefined;
   readonly #podIndex = new NodeIndex<Pod>();
   readonly #sliceIndex = new NodeIndex<Slice>();
   readonly #started = new Set<object>();
-  #served: ReadonlySet<string> = new Set();
+  #served: Served = new Map();
 
   constructor(
     client: KubeClient,
@@ -53,8 +58,7 @@ export class Caches {
     this.policies = new PolicyCache(client, log, {
       ...listener,
       onPolicy: (before, after) => {
-        // A large DRA fleet has many slices, so they are watched only once a policy asks about them.
-        if (after && usesDra(after)) this.#start(this.#slices);
+        this.#watchSlicesIfNeeded();
         listener.onPolicy(before, after);
       },
     });
@@ -89,8 +93,9 @@ export class Caches {
       slim: slimDeviceClass,
       keyOf: byUid,
       onChange: (before, after) => {
-        if (before?.serves === after?.serves) return;
+        if (before?.serves === undefined && after?.serves === undefined) return;
         this.#served = servedNames(this.#classes.items.values());
+        this.#watchSlicesIfNeeded();
         onState();
       },
       onState,
@@ -102,10 +107,22 @@ export class Caches {
       keyOf: byUid,
       onChange: (before, after) => {
         this.#sliceIndex.replace(before, after);
-        listener.onContents((after ?? before)?.nodeName ?? "");
+        const nodeName = (after ?? before)?.nodeName;
+        if (nodeName) listener.onContents(nodeName);
+        else if (this.#slices.state === "synced") onState();
       },
       onState,
     });
+    this.#queued = watchPods ? new QueuedPods(client, log, () => listener.onQueue()) : undefined;
+  }
+
+  /** Unscheduled pods are watched only once a value has had to shrink. */
+  watchQueue(): void {
+    if (this.#queued) this.#start(this.#queued.informer);
+  }
+
+  get served(): Served {
+    return this.#served;
   }
 
   start(): void {
@@ -144,7 +161,7 @@ export class Caches {
 
   /** The stale caches among those that a policy's readiness rests on; with no policy, that every policy's does. */
   staleFor(policy: Policy | undefined): string[] {
-    const usesSlices = policy !== undefined && usesDra(policy) && this.hasDra;
+    const usesSlices = policy !== undefined && usesDra(policy, this.#served) && this.hasDra;
     return staleAmong([this.nodes, this.policies.informer, usesSlices ? this.#slices : undefined]);
   }
 
@@ -153,7 +170,10 @@ export class Caches {
       node,
       pods: this.#podsOn(node),
       devices: { served: this.#served, slices: this.#slicesOn(node) },
+      isListingPods: this.#pods?.isOnFirstList ?? false,
+      queued: this.#queued?.all,
       policies: this.policies.all,
+      confirmedPlugins: this.policies.confirmedPlugins,
       staleKinds: staleAmong([this.nodes, this.policies.informer, this.#pods]),
       now,
     };
@@ -166,7 +186,12 @@ export class Caches {
 
   #slicesOn({ name }: Node): PlanInput["devices"]["slices"] {
     if (this.#slices.state !== "synced") return this.#slices.state;
-    return this.#slices.isStale ? "pending" : this.#sliceIndex.on(name);
+    return this.#slices.isStale ? "pending" : [...this.#sliceIndex.on(name), ...this.#sliceIndex.on("")];
+  }
+
+  /** A large DRA fleet has many slices, so they are watched only once a policy rests on them. */
+  #watchSlicesIfNeeded(): void {
+    if (this.policies.all.some((policy) => usesDra(policy, this.#served))) this.#start(this.#slices);
   }
 
   #start(informer: { run(stop: AbortSignal): Promise<void> }): void {

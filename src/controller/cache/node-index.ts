@@ -1,4 +1,4 @@
-/** Pods or slices, by the node they are on. */
+/** Pods or slices, by the node they are on; under "", the slices that are no one node's own. */
 export class NodeIndex<T extends { readonly uid: string; readonly nodeName: string }> {
   readonly #byNode = new Map<string, readonly T[]>();
 
@@ -13,6 +13,6 @@ export class NodeIndex<T extends { readonly uid: string; readonly nodeName: stri
       if (rest.length > 0) this.#byNode.set(before.nodeName, rest);
       else this.#byNode.delete(before.nodeName);
     }
-    if (after?.nodeName) this.#byNode.set(after.nodeName, this.on(after.nodeName).concat(after));
+    if (after) this.#byNode.set(after.nodeName, this.on(after.nodeName).concat(after));
   }
 }

@@ -1,8 +1,11 @@
+import { isDeepStrictEqual } from "node:util";
 import { POLICIES, type Policy, type RawPolicy, readPolicy } from "../../api/policy.ts";
 import type { PolicyStatus } from "../../api/status.ts";
 import type { KubeClient } from "../../kube/client.ts";
+import { hasStatus } from "../../kube/errors.ts";
 import { Informer } from "../../kube/informer.ts";
 import { list } from "../../kube/list.ts";
+import type { PlanInput } from "../../plan/context.ts";
 import type { Log } from "../../telemetry/log.ts";
 
 interface StoredPolicy {
@@ -29,6 +32,7 @@ export class PolicyCache {
   readonly informer: Informer<RawPolicy, StoredPolicy>;
   readonly #client: KubeClient;
   #all: readonly Policy[] | undefined;
+  #confirmedPlugins: PlanInput["confirmedPlugins"] | undefined;
   #check: { startedAt: number; done: Promise<void> } | undefined;
 
   constructor(client: KubeClient, log: Log, listener: PolicyListener) {
@@ -44,8 +48,11 @@ export class PolicyCache {
         return { uid, resourceVersion, revision, policy, status: raw.status };
       },
       onChange: (before, after) => {
-        if (before?.policy === after?.policy) return listener.onPolicyStatus();
+        const isSameSpec = before?.policy === after?.policy;
+        if (isSameSpec && isDeepStrictEqual(before?.status?.confirmedPlugins, after?.status?.confirmedPlugins))
+          return listener.onPolicyStatus();
         this.#all = undefined;
+        this.#confirmedPlugins = undefined;
         listener.onPolicy(before?.policy, after?.policy);
       },
       onState: () => listener.onCacheState(),
@@ -55,6 +62,13 @@ export class PolicyCache {
   get all(): readonly Policy[] {
     this.#all ??= [...this.informer.items.values()].map(({ policy }) => policy);
     return this.#all;
+  }
+
+  get confirmedPlugins(): PlanInput["confirmedPlugins"] {
+    this.#confirmedPlugins ??= new Map(
+      [...this.informer.items].map(([name, { status }]) => [name, status?.confirmedPlugins ?? []]),
+    );
+    return this.#confirmedPlugins;
   }
 
   /**
@@ -74,6 +88,7 @@ export class PolicyCache {
       await check.done;
     } catch (error) {
       if (this.#check === check) this.#check = undefined;
+      if (hasStatus(error, 404)) this.informer.noteMissing(error);
       throw error;
     }
   }

@@ -1,7 +1,9 @@
 import { reasonOf } from "../../kubelet/refusal.ts";
 import type { PlanInput } from "../../plan/context.ts";
 import type { Plan } from "../../plan/plan-node.ts";
+import type { PolicyProblem } from "../../plan/problem.ts";
 import { orphanedGateKeys } from "../../plan/state/gate-taint.ts";
+import { describeRelease } from "../../plan/state/release.ts";
 import type { PolicyResult } from "../../plan/steps/policy-result.ts";
 
 /** What the last reconcile of a node found. */
@@ -9,12 +11,21 @@ export interface NodeResult {
   readonly results: readonly PolicyResult[];
   /** The kubelet's reason for each pod at risk. */
   readonly risks: readonly string[];
+  /** What the node is about to lose. The policy that had it may be gone. */
+  readonly releases: readonly PolicyProblem[];
   /** It has a gate's taint that no policy will lift. */
   readonly orphaned: boolean;
 }
 
-export const nodeResultOf = ({ node, policies }: PlanInput, { results, atRisk }: Plan): NodeResult => ({
+export const nodeResultOf = ({ node, policies }: PlanInput, { results, atRisk, releases }: Plan): NodeResult => ({
   results,
   risks: atRisk.map(({ cause }) => reasonOf(cause)),
+  releases: releases.map((release) => ({
+    policy: release.name,
+    problem: { resource: "", reason: "ReleasePending", message: describeRelease(release) },
+  })),
   orphaned: orphanedGateKeys(node, policies).length > 0,
 });
+
+export const isShrinking = (nodeResult: NodeResult | undefined): boolean =>
+  nodeResult?.results.some(({ problems }) => problems.some(({ reason }) => reason === "Shrinking")) ?? false;

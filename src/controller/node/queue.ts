@@ -11,6 +11,7 @@ export type Priority = (typeof PRIORITY)[keyof typeof PRIORITY];
 export type Trigger =
   | "node-changed"
   | "pods-or-slices-changed"
+  | "queued-pods-changed"
   | "policy-changed"
   | "cache-changed"
   | "became-leader"

@@ -103,7 +103,10 @@ export class Reconciler {
     if (!plan.needsFreshSlices) return plan;
     // The kubelet deletes its slices just before it reports a new boot, and the cache may still hold them. Values do not
     // wait for that read: they are written with the gate as it is, and the next step looks at the slices.
-    const slices = plan.changes.length > 0 ? "pending" : await listSlicesOn(this.parts.client, input.node.name);
+    const shared =
+      typeof input.devices.slices === "string" ? [] : input.devices.slices.filter(({ nodeName }) => !nodeName);
+    const isDeferred = plan.changes.some(({ action }) => action !== "prune");
+    const slices = isDeferred ? "pending" : [...(await listSlicesOn(this.parts.client, input.node.name)), ...shared];
     return planNode({ ...input, devices: { ...input.devices, slices } });
   }
 

@@ -1,5 +1,6 @@
-import { isLive, type Policy } from "../../api/policy.ts";
+import { confirmedPluginsOf, isLive, type Policy } from "../../api/policy.ts";
 import type { PolicyStatus, StatusCondition } from "../../api/status.ts";
+import type { Served } from "../../model/dra.ts";
 import { clip, plural } from "../../model/text.ts";
 import { timestamp } from "../../model/time.ts";
 import type { PolicySummary } from "./summary.ts";
@@ -18,6 +19,12 @@ function readiness(policy: Policy, summary: PolicySummary): Judgement {
   const { matched, ready, waiting, down, overdue, pending, wouldChange } = summary;
   if (pending > 0)
     return { status: "False", reason: "Progressing", message: `${plural(pending, "node")} not planned yet` };
+  if (summary.reasons.has("ReleasePending"))
+    return {
+      status: "False",
+      reason: "ReleasePending",
+      message: "Nodes have lost this policy or some of its names; status.problems says what goes when",
+    };
   const status = overdue > 0 ? "False" : "True";
   if (!isLive(policy))
     return { status, reason: "DryRun", message: `Nothing is written; ${plural(wouldChange, "node")} would change` };
@@ -41,6 +48,7 @@ export function policyStatus(
   policy: Policy,
   summary: PolicySummary,
   previous: PolicyStatus | undefined,
+  served: Served,
   now: number,
 ): PolicyStatus {
   const condition = (type: string, { status, reason, message }: Judgement): StatusCondition => {
@@ -67,6 +75,7 @@ export function policyStatus(
     waitingNodes: summary.waiting,
     downNodes: summary.down,
     wouldChangeNodes: summary.wouldChange,
+    confirmedPlugins: confirmedPluginsOf(policy, [...(previous?.confirmedPlugins ?? []), ...summary.reported], served),
     problems: summary.problems.map((problem) => ({ ...problem, message: clip(problem.message, MAX_MESSAGE) })),
     conditions: stall
       ? [condition("Ready", { ...stall, status: "False" }), condition("Stalled", { ...stall, status: "True" })]

@@ -1,6 +1,6 @@
-import { isValid, type Policy } from "../../api/policy.ts";
+import { driversNamedBy, isValid, type Policy } from "../../api/policy.ts";
 import { MAX_PROBLEMS, type StatusProblem } from "../../api/status.ts";
-import { byName, compareText } from "../../model/collections.ts";
+import { compareText } from "../../model/collections.ts";
 import { type Problem, REASONS, type Reason } from "../../plan/problem.ts";
 import { brokenExpression } from "../../plan/state/declared-value.ts";
 import { DRA_UNAVAILABLE } from "../../plan/state/readiness.ts";
@@ -22,6 +22,8 @@ export class PolicySummary {
   wouldChange = 0;
   /** The caches that these counts rest on, and that have not been current for a minute. */
   staleKinds: readonly string[] = [];
+  /** The exact plugin names that some node's kubelet reports. */
+  readonly reported = new Set<string>();
   readonly reasons = new Map<Reason, number>();
   /** The most serious problem that only a person can repair. */
   blocker: NodeProblem | undefined;
@@ -43,16 +45,22 @@ export class PolicySummary {
     if (this.#problems.push(found) > MAX_PROBLEMS * 10) this.#problems = this.problems;
   }
 
-  addVerdict(node: string, { state, inGracePeriod, wouldChange, gate, problems }: PolicyResult): void {
+  addResult(node: string, result: PolicyResult): void {
+    const { state, inGracePeriod, wouldChange, gate, problems, reported } = result;
+    for (const name of reported) this.reported.add(name);
     if (state !== "released") this[state]++;
     if (state === "waiting" && !inGracePeriod) this.overdue++;
     if (wouldChange) this.wouldChange++;
     if (gate?.closed) this.gated++;
-    for (const problem of problems) {
-      const { reason } = problem;
-      this.addProblem(node, problem, reason === "GateTimedOut" ? gate?.held === true : BLOCKING.includes(reason));
-    }
+    for (const problem of problems) this.addProblem(node, problem, stalls(problem, result));
   }
+}
+
+function stalls({ reason, resource }: Problem, { policy, gate }: PolicyResult): boolean {
+  if (reason === "GateTimedOut") return gate?.held === true;
+  // Under advertise the value is still written. Under devicePlugins the node is left unprotected.
+  if (reason === "WrongWriter") return policy.spec.devicePlugins?.some(({ name }) => name === resource) ?? false;
+  return BLOCKING.includes(reason);
 }
 
 const BLOCKING: readonly Reason[] = ["InvalidExpression", "DRAUnavailable", "Contested", "InvalidValue"];
@@ -65,13 +73,13 @@ const bySeverity = (a: NodeProblem, b: NodeProblem): number =>
 /** The problems that a policy has even where it selects no node. */
 function ownProblems(policy: Policy, hasDra: boolean): Problem[] {
   if (!isValid(policy)) return [{ resource: "", reason: "InvalidPolicy", message: policy.error }];
-  const drivers = hasDra ? [] : (policy.spec.draDrivers ?? []).toSorted(byName);
+  const drivers = hasDra ? [] : driversNamedBy(policy);
   return [
     ...[...policy.expressions].flatMap(([name, expression]) =>
       expression.kind === "broken" ? brokenExpression(name, expression.why) : [],
     ),
     ...drivers.map(
-      ({ name }): Problem => ({ resource: name, reason: "DRAUnavailable", message: `${name}: ${DRA_UNAVAILABLE}` }),
+      (name): Problem => ({ resource: name, reason: "DRAUnavailable", message: `${name}: ${DRA_UNAVAILABLE}` }),
     ),
   ];
 }
@@ -89,11 +97,12 @@ export function summarize(
     summaries.set(policy, summary);
     named.set(policy.name, summary);
   }
-  for (const [node, { results }] of nodeResults) {
+  for (const [node, { results, releases }] of nodeResults) {
+    for (const { policy, problem } of releases) named.get(policy)?.addProblem(node, problem, false);
     for (const result of results) {
       const current = summaries.get(result.policy);
       const newer = named.get(result.policy.name);
-      if (current) current.addVerdict(node, result);
+      if (current) current.addResult(node, result);
       else if (newer) newer.pending++;
     }
   }

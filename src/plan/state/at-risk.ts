@@ -24,7 +24,7 @@ interface Planned {
 function judge(context: Context, event: NodeEvent, pods: readonly Pod[], planned?: Planned): Refusal[] {
   const { node, listed } = planned ?? { node: context.node, listed: context.record };
   if (pods.length === 0) return [];
-  const { missing } = missingDevices(context);
+  const { missing } = missingDevices(context, planned?.listed);
   return refusals({
     node,
     pods,

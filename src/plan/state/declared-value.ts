@@ -4,6 +4,7 @@ import { own } from "../../model/collections.ts";
 import type { Node } from "../../model/node.ts";
 import { type Count, parseCount } from "../../model/quantity.ts";
 import type { Problem, Reason } from "../problem.ts";
+import type { PolicyRecord } from "./record.ts";
 
 export type Resolved = { kind: "value"; count: number } | { kind: "waiting"; problem: Problem };
 
@@ -45,3 +46,9 @@ export const declaredMinimum = ({ name, minimum = 1, minimumFromLabel }: PluginE
   minimumFromLabel === undefined
     ? checked(name, "the minimum", parseCount(minimum))
     : fromLabel(name, minimumFromLabel, node);
+
+/** What was last declared for a name, for a node that has lost it. The first release recorded no values. */
+export function recordedValue({ values }: PolicyRecord, name: string): Resolved {
+  const count = values.find((value) => value.name === name)?.count;
+  return count === undefined ? waiting(name, "ReleasePending", "its value is not on record") : { kind: "value", count };
+}

@@ -5,12 +5,15 @@ import { isYoung } from "../../model/node.ts";
 import { parseTime } from "../../model/time.ts";
 import { isExactly, valueOn } from "../change.ts";
 import type { Context } from "../context.ts";
-import { isNewBoot, isNewBootIdFor } from "./boot.ts";
-import { isGuarded, type PluginMatch } from "./ownership.ts";
-import type { Exposure } from "./record.ts";
+import { bootsSeenFor, isNewBoot, isReboot } from "./boot.ts";
+import { isGuarded } from "./evidence.ts";
+import type { PluginMatch } from "./ownership.ts";
+import type { Exposure, ListedNames } from "./record.ts";
 
 /** restock's conditions were written, with a precondition, on a Node that still showed the old boot. */
-function lastSignOfOldBoot({ node, record }: Context): number {
+function lastSignOfOldBoot({ node, record, remembered }: Context, name: string): number {
+  // The boot may have come at any time since the node was let go, whatever was written to it for other policies.
+  if (remembered.some(({ plugins }) => plugins.includes(name))) return node.createdAt;
   const written = isNewBoot(record.boot, node.boot) ? node.conditions : [];
   return Math.max(node.createdAt, ...written.map(({ lastTransitionTime }) => parseTime(lastTransitionTime) ?? 0));
 }
@@ -24,8 +27,8 @@ function exposureOf(context: Context, name: string, matches: readonly PluginMatc
   const { node, record, now } = context;
   const value = valueOn(node, name);
   if (!isGuarded(context, node, name, matches)) return undefined;
-  if (matches.some(({ policy }) => isNewBootIdFor(policy.name, node, record)))
-    return { name, from: lastSignOfOldBoot(context), seenAt: now, wasZero: isExactly(value, 0) || undefined };
+  if (bootsSeenFor(context, name, matches).some((boot) => isReboot(boot, node.boot)))
+    return { name, from: lastSignOfOldBoot(context, name), seenAt: now, wasZero: isExactly(value, 0) || undefined };
 
   const pluginAt = value.capacity ? now : undefined;
   const stored = storedExposure(context, name);
@@ -36,6 +39,8 @@ function exposureOf(context: Context, name: string, matches: readonly PluginMatc
   return { name, from: node.createdAt, seenAt: isStillAbsent ? now : node.createdAt - 1, pluginAt };
 }
 
-/** For each name of a live policy that has one. It holds what this very plan finds, before that is recorded. */
-export const exposuresOf = (context: Context): Exposure[] =>
-  [...context.ownership.plugins].flatMap(([name, matches]) => exposureOf(context, name, matches) ?? []);
+/** With what this very plan finds, before that is recorded. A plan keeps only those of the names that it has `listed`. */
+export const exposuresOf = (context: Context, listed?: ListedNames): Exposure[] =>
+  [...context.ownership.plugins]
+    .filter(([name]) => listed?.plugins.includes(name) ?? true)
+    .flatMap(([name, matches]) => exposureOf(context, name, matches) ?? []);

@@ -4,9 +4,10 @@ import { compareText, groupBy, sortedSet } from "../../model/collections.ts";
 import type { Container } from "../../model/container.ts";
 import { type Pod, podId } from "../../model/pod.ts";
 import type { Context } from "../context.ts";
+import { isGuarded } from "./evidence.ts";
 import { exposuresOf } from "./exposure.ts";
-import { isGuarded } from "./ownership.ts";
-import type { Exposure, State } from "./record.ts";
+import { isExact } from "./ownership.ts";
+import type { Exposure, ListedNames, State } from "./record.ts";
 
 /** Three of the kubelet's status periods: by then a refused pod shows as Failed, and a container's device is listed. */
 const SETTLE_MS = 30_000;
@@ -41,7 +42,7 @@ function startedTooEarly(pod: Pod, startedAt: number, exposure: Exposure): boole
 
 function isWatched(context: Context, name: string): boolean {
   const matches = context.ownership.plugins.get(name);
-  return matches !== undefined && isGuarded(context, context.node, name, matches);
+  return matches !== undefined && (isExact(matches) || isGuarded(context, context.node, name, matches));
 }
 
 /** The plugins' names for which this kubelet lists each main container's devices. It lists no other container's. */
@@ -61,12 +62,12 @@ export const warningKeyOf = ({ pod, certainty }: Pick<MissingDevice, "pod" | "ce
   `${pod.uid}/${certainty}`;
 
 /** `wakes` are the times at which a container will have run for long enough to say more. */
-export function missingDevices(context: Context): { missing: MissingDevice[]; wakes: number[] } {
+export function missingDevices(context: Context, listed?: ListedNames): { missing: MissingDevice[]; wakes: number[] } {
   const { pods, now, record, ownership } = context;
   const missing: MissingDevice[] = [];
   const wakes: number[] = [];
   if (typeof pods === "string" || ownership.plugins.size === 0) return { missing, wakes };
-  const exposures = exposuresOf(context);
+  const exposures = exposuresOf(context, listed);
   const withHealth = healthReported(context)?.names ?? [];
 
   const judge = (pod: Pod, { name, role, state, startedAt, restarts, devices }: Container, resource: string) => {

@@ -3,15 +3,16 @@
 import { isLive, livePoliciesOf, type ValidPolicy } from "../../api/policy.ts";
 import type { PluginEntry } from "../../api/schema.ts";
 import { byName } from "../../model/collections.ts";
-import { isPattern, matchesPattern } from "../../model/names.ts";
-import { type Node, namesOn, namesOwnedByNfd } from "../../model/node.ts";
-import { isExactly, valueOn } from "../change.ts";
-import type { Context, PlanInput } from "../context.ts";
-import { declaredValue, type Resolved } from "./declared-value.ts";
+import { covers, isPattern, matchesPattern } from "../../model/names.ts";
+import { namesOn, namesOwnedByNfd } from "../../model/node.ts";
+import type { PlanInput } from "../context.ts";
+import { declaredValue, type Resolved, recordedValue } from "./declared-value.ts";
 import type { NodeRecord, PolicyRecord } from "./record.ts";
+import { type Release, releasesOf } from "./release.ts";
 
 export interface PluginMatch {
-  readonly policy: ValidPolicy;
+  /** Undefined for a name that is served from the record until its release. */
+  readonly policy: ValidPolicy | undefined;
   readonly entry: PluginEntry;
 }
 
@@ -38,20 +39,18 @@ export function describeHolder(holder: Holder): string {
 export const isExact = (matches: readonly PluginMatch[]): boolean =>
   matches.some(({ entry }) => !isPattern(entry.name));
 
-/** A pattern can match a hand-patched name, which nothing would bring back. So it takes only what the kubelet wrote. */
-export const isStrippable = (node: Node, name: string, matches: readonly PluginMatch[]): boolean =>
-  isExact(matches) || (node.kubeletWrote?.includes(name) ?? false);
-
-/** A pattern's name stays a plugin's while it is 0/0, though restock and not the kubelet is then its last writer. */
-export const isGuarded = ({ record }: Context, node: Node, name: string, matches: readonly PluginMatch[]): boolean =>
-  isStrippable(node, name, matches) || (isExactly(valueOn(node, name), 0) && record.plugins.includes(name));
-
 export interface Ownership {
   /** The live policies that select the node, the strongest first. */
   readonly live: readonly ValidPolicy[];
   /** The records of policies that are broken or in `dryRun`. They stay exactly as they are. */
   readonly frozen: readonly PolicyRecord[];
-  readonly advertised: ReadonlyMap<string, { readonly policy: ValidPolicy; readonly value: Resolved }>;
+  /** What the node has lost and is still served, and what it loses for good with this plan. */
+  readonly releases: readonly Release[];
+  readonly ended: readonly Release[];
+  /** Whether restock acts on the node at all: for a live policy, or until a release. */
+  readonly isServed: boolean;
+  /** With no policy, the name is served from the record until its release. */
+  readonly advertised: ReadonlyMap<string, { readonly policy: ValidPolicy | undefined; readonly value: Resolved }>;
   /** The names that may be stripped and pruned, each with the entries that cover it, exact ones first. */
   readonly plugins: ReadonlyMap<string, readonly PluginMatch[]>;
   readonly waitedFor: ReadonlySet<string>;
@@ -61,10 +60,8 @@ export interface Ownership {
   holderOf(name: string): Holder | undefined;
 }
 
-export function ownershipOf(
-  { node, policies, devices, hasUnseenPolicies = false }: PlanInput,
-  record: NodeRecord,
-): Ownership {
+export function ownershipOf(input: PlanInput, record: NodeRecord): Ownership {
+  const { node, policies, devices, hasUnseenPolicies = false } = input;
   const live = livePoliciesOf(policies, node).sort((a, b) => b.spec.priority - a.spec.priority || byName(a, b));
   const frozen = record.policies.filter((owner) => {
     const policy = policies.find(({ name }) => name === owner.name);
@@ -78,7 +75,6 @@ export function ownershipOf(
   const holders = new Map<string, Holder>();
   const frozenBy = ({ name }: PolicyRecord): Holder => ({ kind: "frozen", policy: name });
   for (const owner of frozen) for (const name of owner.advertised) holders.set(name, frozenBy(owner));
-  for (const name of devices.served) holders.set(name, { kind: "device-class" });
   for (const name of namesOwnedByNfd(node)) holders.set(name, { kind: "node-feature-discovery" });
 
   // Exact names count even while absent, so that writing one does not change which entries cover it.
@@ -94,11 +90,28 @@ export function ownershipOf(
   for (const match of matches)
     if (isPattern(match.entry.name)) for (const name of namesMatching(match.entry.name)) cover(name, match);
 
-  for (const [name, [first]] of plugins) if (first) holders.set(name, { kind: "plugin", policy: first.policy.name });
+  for (const [name, [first]] of plugins)
+    if (first?.policy) holders.set(name, { kind: "plugin", policy: first.policy.name });
   for (const owner of frozen)
     for (const name of owner.plugins) if (!holders.has(name)) holders.set(name, frozenBy(owner));
 
-  const advertised = new Map<string, { policy: ValidPolicy; value: Resolved }>();
+  const isTaken = (name: string) =>
+    holders.has(name) ||
+    declared.has(name) ||
+    waitedFor.has(name) ||
+    matches.some(({ entry }) => covers(entry.name, name));
+  const { releases, ended } = releasesOf(
+    input,
+    record.policies.filter((owner) => !frozen.includes(owner)),
+    live,
+    isTaken,
+  );
+  for (const name of releases.flatMap((release) => release.plugins))
+    plugins.set(name, [{ policy: undefined, entry: { name } }]);
+
+  // A positive value would hide the DRA driver. So such a name may be stripped, but is never advertised.
+  for (const name of devices.served.keys()) if (!holders.has(name)) holders.set(name, { kind: "device-class" });
+  const advertised = new Map<string, { policy: ValidPolicy | undefined; value: Resolved }>();
   for (const policy of live) {
     for (const entry of policy.spec.advertise ?? []) {
       if (holders.has(entry.name)) continue;
@@ -106,5 +119,21 @@ export function ownershipOf(
       advertised.set(entry.name, { policy, value: declaredValue(policy, entry, node) });
     }
   }
-  return { live, frozen, advertised, plugins, waitedFor, namesMatching, holderOf: (name) => holders.get(name) };
+  for (const release of releases) {
+    for (const name of release.advertised.filter((each) => !holders.has(each) && !plugins.has(each)))
+      advertised.set(name, { policy: undefined, value: recordedValue(release, name) });
+  }
+  const isServed = live.length + releases.length > 0;
+  return {
+    live,
+    frozen,
+    releases,
+    ended,
+    isServed,
+    advertised,
+    plugins,
+    waitedFor,
+    namesMatching,
+    holderOf: (name) => holders.get(name),
+  };
 }

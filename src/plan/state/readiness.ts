@@ -1,14 +1,15 @@
 // What a policy asks of a node, beside what the node has. The condition, the gate and `restock status` all judge by this.
 
 import type { ValidPolicy } from "../../api/policy.ts";
-import { countDevices } from "../../model/dra.ts";
 import { isPattern } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
 import { formatAmount, parseAmount } from "../../model/quantity.ts";
 import type { Context } from "../context.ts";
 import type { Problem } from "../problem.ts";
 import { declaredMinimum, type Resolved } from "./declared-value.ts";
+import { countDevices, draDevicesFor } from "./dra-devices.ts";
 import { describeHolder } from "./ownership.ts";
+import { whyWithheld } from "./withholding.ts";
 
 export interface ResourceCheck {
   readonly list: "advertise" | "devicePlugins" | "waitFor" | "draDrivers";
@@ -20,6 +21,7 @@ export interface ResourceCheck {
   readonly unmet: Problem | undefined;
   /** Set where another writer has the name. That alone leaves nothing unmet. */
   readonly conflict?: Problem | undefined;
+  readonly restsOnSlices?: boolean;
 }
 
 export const DRA_UNAVAILABLE = "the cluster does not serve ResourceSlices, or restock may not list them";
@@ -47,11 +49,29 @@ const largest = (mine: Resolved, all: readonly Resolved[]): Resolved =>
     ? mine
     : exactly(Math.max(mine.count, ...all.map((other) => (other.kind === "value" ? other.count : 0))));
 
-export function resourceChecksOf({ ownership, devices }: Context, node: Node, policy: ValidPolicy): ResourceCheck[] {
+/** A name on the node. Where that has none of it allocatable, DRA may serve it instead. */
+function nameCheck(
+  context: Context,
+  list: ResourceCheck["list"],
+  name: string,
+  minimum: Resolved,
+  present: number,
+  draDriver?: string,
+): ResourceCheck {
+  const devices = present > 0 ? undefined : draDevicesFor(context, name, draDriver);
+  const byValue = check(list, name, minimum, present);
+  if (devices === undefined || !byValue.unmet) return byValue;
+  if (devices === "pending") return { ...byValue, present: undefined, unmet: undefined, restsOnSlices: true };
+  if (devices === 0) return byValue;
+  // A class alone does not say how its devices compare with the plugin's, so any will do.
+  const counted = check("draDrivers", name, draDriver === undefined ? exactly(0) : minimum, devices);
+  return { ...counted, list, restsOnSlices: true };
+}
+
+export function resourceChecksOf(context: Context, node: Node, policy: ValidPolicy): ResourceCheck[] {
+  const { ownership, devices } = context;
   const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [] } = policy.spec;
   const allocatable = (name: string) => node.allocatable.get(name) ?? 0;
-  // For a name that a DeviceClass serves, 0 or absent is healthy.
-  const unlessServed = (name: string, minimum: Resolved) => (devices.served.has(name) ? exactly(0) : minimum);
   const minimum = <E extends { name: string }>(
     entry: E,
     listOf: (policy: ValidPolicy) => readonly E[] | undefined,
@@ -61,34 +81,33 @@ export function resourceChecksOf({ ownership, devices }: Context, node: Node, po
       read(entry),
       ownership.live.flatMap((other) => (listOf(other) ?? []).filter(({ name }) => name === entry.name).map(read)),
     );
+  /** A name that restock itself withholds is no loss. */
+  const unlessWithheld = (judged: ResourceCheck): ResourceCheck => {
+    const why = judged.unmet && whyWithheld(context, judged.name);
+    return why ? { ...judged, unmet: undefined, present: why === "queue" ? 0 : undefined } : judged;
+  };
 
   return [
     ...advertise.map(({ name }): ResourceCheck => {
       const winner = ownership.advertised.get(name);
-      const judged = check("advertise", name, unlessServed(name, winner?.value ?? exactly(1)), allocatable(name));
+      const judged = unlessWithheld(
+        nameCheck(context, "advertise", name, winner?.value ?? exactly(1), allocatable(name)),
+      );
       const holder = ownership.holderOf(name);
       if (!holder || winner?.policy === policy) return judged;
-      return {
-        ...judged,
-        conflict: {
-          resource: name,
-          reason: "Conflict",
-          message: `${name} is not advertised by this policy: ${describeHolder(holder)}`,
-        },
-      };
+      const message = `${name} is not advertised by this policy: ${describeHolder(holder)}`;
+      return { ...judged, conflict: { resource: name, reason: "Conflict", message } };
     }),
     ...devicePlugins.map((entry) => {
-      const { name } = entry;
+      const { name, draDriver } = entry;
       const wanted = minimum(
         entry,
         ({ spec }) => spec.devicePlugins,
         (each) => declaredMinimum(each, node),
       );
-      const present = (isPattern(name) ? ownership.namesMatching(name) : [name]).reduce(
-        (sum, each) => sum + allocatable(each),
-        0,
-      );
-      return check("devicePlugins", name, unlessServed(name, wanted), present);
+      const members = isPattern(name) ? ownership.namesMatching(name) : [name];
+      const present = members.reduce((sum, each) => sum + allocatable(each), 0);
+      return nameCheck(context, "devicePlugins", name, wanted, present, draDriver);
     }),
     ...waitFor.map((entry) => {
       const wanted = minimum(
@@ -96,7 +115,7 @@ export function resourceChecksOf({ ownership, devices }: Context, node: Node, po
         ({ spec }) => spec.waitFor,
         (each) => exactly(parseAmount(each.name, each.minimum ?? 1) ?? 0),
       );
-      return check("waitFor", entry.name, unlessServed(entry.name, wanted), allocatable(entry.name));
+      return unlessWithheld(nameCheck(context, "waitFor", entry.name, wanted, allocatable(entry.name)));
     }),
     ...draDrivers.map((entry): ResourceCheck => {
       const { name } = entry;
@@ -106,7 +125,7 @@ export function resourceChecksOf({ ownership, devices }: Context, node: Node, po
         (each) => exactly(each.minimum),
       );
       if (typeof devices.slices !== "string")
-        return check("draDrivers", name, wanted, countDevices(devices.slices, name));
+        return { ...check("draDrivers", name, wanted, countDevices(devices.slices, node, name)), restsOnSlices: true };
       const unmet: Problem = { resource: name, reason: "DRAUnavailable", message: `${name}: ${DRA_UNAVAILABLE}` };
       return {
         list: "draDrivers",
@@ -124,7 +143,8 @@ export interface Readiness {
   readonly policy: ValidPolicy;
   readonly unmet: readonly Problem[];
   readonly conflicts: readonly Problem[];
-  /** Its ResourceSlices have not been listed, so `unmet` may be short. */
+  readonly restsOnSlices: boolean;
+  /** Its ResourceSlices or pods have not been listed, so `unmet` may be short. */
   readonly pending: boolean;
 }
 
@@ -134,6 +154,7 @@ export function readinessOf(context: Context, node: Node, policy: ValidPolicy): 
     policy,
     unmet: checks.flatMap(({ unmet }) => unmet ?? []),
     conflicts: checks.flatMap(({ conflict }) => conflict ?? []),
+    restsOnSlices: checks.some(({ restsOnSlices }) => restsOnSlices),
     pending: checks.some(({ present, unmet }) => present === undefined && !unmet),
   };
 }

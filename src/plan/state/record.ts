@@ -3,39 +3,25 @@
 import * as z from "zod";
 import { byName, own, sortedSet } from "../../model/collections.ts";
 import { memoized } from "../../model/memo.ts";
-import { isExtendedName, isGateKey } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
+import { MAX_COUNT } from "../../model/quantity.ts";
+import {
+  decodeJson,
+  extendedNames,
+  gateSchema,
+  inNameOrder,
+  lenient,
+  names,
+  storedList,
+  storedName,
+  time,
+} from "./codecs.ts";
 
 const ADVERTISED = "restock.dev/advertised";
 const PLUGINS = "restock.dev/plugins";
 export const BOOT = "restock.dev/boot";
 const STATE = "restock.dev/state";
 const RECORD_KEYS = [ADVERTISED, PLUGINS, BOOT, STATE] as const;
-
-// Each field is declared once, as a codec, so that what is read is also written. Equal states give equal text.
-const lenient = <S extends z.ZodType>(schema: S) => schema.optional().catch(undefined);
-
-const time = z.codec(z.iso.datetime(), z.number(), { decode: Date.parse, encode: (at) => new Date(at).toISOString() });
-
-/** A list that is left out while it is empty. `tidy` puts it in its one order. */
-const list = <S extends z.ZodType>(item: S, tidy: (items: readonly z.output<S>[]) => z.output<S>[]) =>
-  z.codec(lenient(z.array(item)), z.custom<readonly z.output<S>[]>(), {
-    decode: (items = []) => tidy(items),
-    encode: (items) => (items.length > 0 ? tidy(items) : undefined),
-  });
-
-const extendedNames = (texts: readonly string[] = []): string[] => sortedSet(texts.filter(isExtendedName));
-const inNameOrder = <T extends { name: string }>(items: readonly T[]): T[] => items.toSorted(byName);
-const names = list(z.string(), extendedNames);
-
-const extendedName = z.string().refine(isExtendedName);
-
-const gateSchema = z.object({
-  key: z.string().refine(isGateKey),
-  /** `held` and `expired` are the two ends of a timeout: still closed, and opened anyway. */
-  phase: z.enum(["closed", "held", "expired", "open"]),
-  since: lenient(time),
-});
 
 const policyRecordSchema = z.object({
   name: z.string(),
@@ -44,11 +30,29 @@ const policyRecordSchema = z.object({
   gate: lenient(gateSchema),
   /** The last boot this policy saw, kept only while it is frozen and the node's record has moved on. */
   boot: lenient(z.string()),
+  /** What is declared for each advertised name. With `lowering`, the node has yet to show it. */
+  values: storedList(
+    z.object({
+      name: storedName,
+      count: z.number().min(1).max(MAX_COUNT).refine(Number.isInteger),
+      lowering: lenient(z.literal(true)),
+    }),
+    inNameOrder,
+  ),
+  /** The advertised names that the kubelet has been seen to write. */
+  kubeletWrote: names,
+  releaseAfterSeconds: lenient(z.int32().min(1)),
+  /** Set on what the node has lost, and restock goes on serving. It may stand beside the policy's own record. */
+  lostAt: lenient(time),
+  /** With `lostAt`: the node has lost the policy itself, and not only some of its names. */
+  lostPolicy: lenient(z.literal(true)),
+  /** With `lostAt`: the node has booted since, which its gate has yet to answer. */
+  rebooted: lenient(z.literal(true)),
 });
 
 /** A stretch of time in which a container could start without a device of this name. */
 const exposureSchema = z.object({
-  name: extendedName,
+  name: storedName,
   /** The boot, or the making of the Node, was no earlier. */
   from: time,
   /** When restock saw it. From then on the value was no longer stale. */
@@ -60,18 +64,20 @@ const exposureSchema = z.object({
 });
 
 const stateSchema = z.object({
-  policies: list(policyRecordSchema, inNameOrder),
+  policies: storedList(policyRecordSchema, (owners) =>
+    owners.toSorted((a, b) => byName(a, b) || (a.lostAt ?? 0) - (b.lostAt ?? 0)),
+  ),
   bootedAt: lenient(time),
   /** Written by the first release only. It is read as `exposed`. */
   awaited: lenient(z.object({ names, since: time, recreated: lenient(z.literal(true)) })),
-  zeroSince: list(z.object({ name: extendedName, since: time }), inNameOrder),
+  zeroSince: storedList(z.object({ name: storedName, since: time }), inNameOrder),
   /** The pods that have had their Event, each as `UID/reason`. */
-  warned: list(z.string(), sortedSet),
-  exposed: list(exposureSchema, inNameOrder),
+  warned: storedList(z.string(), sortedSet),
+  exposed: storedList(exposureSchema, inNameOrder),
   /** The names for which this kubelet has been seen to fill in `allocatedResourcesStatus`. */
   healthReported: lenient(z.object({ kubeletVersion: z.string(), names, upgradedAt: lenient(time) })),
   /** The pods that have had their Event for lacking a device, each as `UID/certainty`. */
-  warnedWithoutDevice: list(z.string(), sortedSet),
+  warnedWithoutDevice: storedList(z.string(), sortedSet),
 });
 
 export type Exposure = z.output<typeof exposureSchema>;
@@ -89,17 +95,7 @@ export interface NodeRecord extends State, ListedNames {
 
 const EMPTY = stateSchema.decode({});
 
-const parseState = memoized(
-  String,
-  (text: string): State => {
-    try {
-      return stateSchema.parse(JSON.parse(text));
-    } catch {
-      return EMPTY;
-    }
-  },
-  64,
-);
+const parseState = memoized(String, (text: string) => decodeJson(stateSchema, text, EMPTY), 64);
 
 export function readRecord({ annotations }: Pick<Node, "annotations">): NodeRecord {
   const state = own(annotations, STATE);
@@ -112,7 +108,17 @@ export function readRecord({ annotations }: Pick<Node, "annotations">): NodeReco
 }
 
 export const policyRecordOf = (state: State, policy: string): PolicyRecord | undefined =>
-  state.policies.find(({ name }) => name === policy);
+  state.policies.find(({ name, lostAt }) => name === policy && lostAt === undefined);
+
+export const emptyPolicyRecord = (name: string): PolicyRecord => ({
+  name,
+  advertised: [],
+  plugins: [],
+  values: [],
+  kubeletWrote: [],
+});
+
+export const isClosed = (gate: GateRecord | undefined): boolean => gate?.phase === "closed" || gate?.phase === "held";
 
 export const listedNames = ({ policies }: State): ListedNames => ({
   advertised: sortedSet(policies.flatMap(({ advertised }) => advertised)),
@@ -131,4 +137,17 @@ export function recordAnnotations(state: State, boot: string | undefined): Recor
     [BOOT]: boot,
     [STATE]: JSON.stringify(stateSchema.encode(state)),
   };
+}
+
+const NAME_BUDGET = 12_000;
+
+/** As many as a list of names in the record may hold: about 200 of a usual length, and all that cost nothing. */
+export function withinBudget<T>(items: readonly T[], costOf: (item: T) => number): T[] {
+  let left = NAME_BUDGET;
+  return items.filter((item) => {
+    const cost = costOf(item);
+    // What stands around a name counts too, or very short names would be without number.
+    if (cost > 0) left -= cost + 20;
+    return cost === 0 || left >= 0;
+  });
 }

@@ -1,21 +1,23 @@
 import type { ResourceWriter } from "../../kubelet/refusal.ts";
 import { type Node, namesOwnedByNfd } from "../../model/node.ts";
 import type { Context } from "../context.ts";
+import { wrongWriterOf } from "./evidence.ts";
 import { isExact } from "./ownership.ts";
 import type { ListedNames } from "./record.ts";
 
 /** Who writes each extended name on a node, by its policies, else by its records, else by `managedFields`. */
-export function resourceWriters(
-  { ownership, devices: { served } }: Context,
-  node: Node,
-  record: ListedNames,
-): (name: string) => ResourceWriter {
+export function resourceWriters(context: Context, node: Node, record: ListedNames): (name: string) => ResourceWriter {
+  const {
+    ownership,
+    devices: { served },
+  } = context;
   return (name) => {
     const matches = ownership.plugins.get(name) ?? [];
-    if (isExact(matches) || served.has(name)) return "plugin";
+    if (isExact(matches)) return wrongWriterOf(node, name) === undefined ? "plugin" : "advertised";
+    if (served.has(name)) return "plugin";
     if (ownership.advertised.has(name) || record.advertised.includes(name) || namesOwnedByNfd(node).includes(name))
       return "advertised";
-    if (record.plugins.includes(name)) return "plugin";
+    if ([record, ...context.remembered].some(({ plugins }) => plugins.includes(name))) return "plugin";
     // A zero says nothing of its writer: the kubelet zeroes both kinds, and restock zeroes plugins' names.
     if (node.kubeletWrote && (node.capacity.get(name) ?? 0) > 0)
       return node.kubeletWrote.includes(name) ? "plugin" : "advertised";

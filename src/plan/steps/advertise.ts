@@ -3,12 +3,30 @@ import { inUse } from "../../model/pod.ts";
 import { formatAmount, MAX_COUNT } from "../../model/quantity.ts";
 import { type Change, type ChangeCause, changeOf, isExactly, valueOn } from "../change.ts";
 import { type Context, isBackedOff } from "../context.ts";
-import { adding, type Draft, recordingPerPolicy, type Step } from "../draft.ts";
+import { adding, recordingPerPolicy, type Step } from "../draft.ts";
+import type { PolicyProblem, Reason } from "../problem.ts";
+import type { PolicyRecord } from "../state/record.ts";
+import { whyWithheld } from "../state/withholding.ts";
 
 /** Whether a name that restock no longer advertises has passed, with its value, to another writer. */
-function isHandedOver(name: string, { node, ownership }: Context): boolean {
+function isHandedOver(name: string, context: Context): boolean {
+  const { node, ownership } = context;
   if (ownership.waitedFor.has(name) || namesOwnedByNfd(node).includes(name)) return true;
-  return ownership.plugins.has(name) && (node.kubeletWrote?.includes(name) ?? false);
+  return ownership.plugins.has(name) && (node.kubeletWrote?.includes(name) ?? false) && isKubeletsToo(context, name);
+}
+
+/**
+ * Whether the kubelet had written the name when restock adopted it, or has since written another value. That it owns
+ * restock's own value shows nothing, since the guard writes that in its name.
+ */
+function isKubeletsToo({ node, record }: Context, name: string): boolean {
+  if (record.policies.some(({ kubeletWrote }) => kubeletWrote.includes(name))) return true;
+  const capacity = node.capacity.get(name);
+  if (!capacity || !node.kubeletWrote?.includes(name)) return false;
+  const recorded = record.policies.flatMap(({ values }) => values).find((value) => value.name === name);
+  return (
+    !record.advertised.includes(name) || (recorded !== undefined && recorded.count !== capacity && !recorded.lowering)
+  );
 }
 
 function withdrawals(context: Context): Change[] {
@@ -29,51 +47,76 @@ function withdrawals(context: Context): Change[] {
     });
 }
 
+/** What becomes of one name. */
+interface Target {
+  /** Undefined leaves the value as it is. */
+  readonly write?: { readonly to: number | undefined; readonly cause: ChangeCause };
+  /** When the value will come down to what is declared, if not now. */
+  readonly shrinks?: string;
+}
+
+function targetOf(context: Context, name: string, count: number, policy: string | undefined): Target {
+  const { node, pods, staleKinds = [] } = context;
+  // Delete, never zero: the kubelet forgives an absent key but kills running pods over a 0.
+  if (count === 0) return { write: { to: undefined, cause: { kind: "declared-zero", policy: policy ?? "" } } };
+  const withheld = whyWithheld(context, name);
+  if (withheld === "pods-unseen") return {};
+  const isBlind = pods === "pending" || staleKinds.length > 0;
+  if (isBlind && (node.allocatable.get(name) ?? 0) > count)
+    return { shrinks: `once the ${staleKinds.join(" and ") || "pods"} have been listed` };
+  const held = typeof pods === "string" ? 0 : Math.min(inUse(pods, name), MAX_COUNT);
+  if (held <= count)
+    return {
+      write: { to: count, cause: policy === undefined ? { kind: "release-pending" } : { kind: "declared", policy } },
+    };
+  const shrinks = `as pods finish; they hold ${formatAmount(name, held)}`;
+  if (withheld)
+    return {
+      write: { to: undefined, cause: { kind: "queue" } },
+      shrinks: `${shrinks}, and it is withheld from those that queue`,
+    };
+  // Below what started pods hold, the next kubelet start would kill the newest of them.
+  return { write: { to: held, cause: { kind: "in-use" } }, shrinks };
+}
+
 /** Writes the declared values, and deletes those that are no longer declared. */
 export const advertise: Step = (context, draft) => {
-  const { node, pods, record, ownership, staleKinds = [] } = context;
+  const { node, record, ownership } = context;
   const changes = withdrawals(context);
-  const owned = new Set<string>();
-  const problems: Draft["problems"][number][] = [];
+  const problems: PolicyProblem[] = [];
+  const owned = new Map<string, PolicyRecord["values"]>();
 
-  for (const [
-    name,
-    {
-      policy: { name: policy },
-      value,
-    },
-  ] of ownership.advertised) {
-    const keep = () => record.advertised.includes(name) && owned.add(name);
-    const write = (to: number | undefined, cause: ChangeCause) => {
-      if (to !== undefined) owned.add(name);
-      if (isExactly(valueOn(node, name), to)) return;
-      if (isBackedOff(context, { kind: "resource", name })) keep();
-      else changes.push(changeOf(node, to === undefined ? "withdraw" : "restore", name, to, cause));
-    };
-    const shrinking = (count: number, when: string) => {
-      const message = `${name} goes down to ${formatAmount(name, count)} ${when}`;
-      problems.push({ policy, problem: { resource: name, reason: "Shrinking", message } });
-    };
-    const held = typeof pods === "string" ? 0 : Math.min(inUse(pods, name), MAX_COUNT);
+  for (const [name, { policy, value }] of ownership.advertised) {
+    const { write, shrinks } =
+      value.kind === "value" ? targetOf(context, name, value.count, policy?.name) : ({} as Target);
+    const differs = write !== undefined && !isExactly(valueOn(node, name), write.to);
+    const waits = differs && isBackedOff(context, { kind: "resource", name });
+    if (differs && !waits)
+      changes.push(changeOf(node, write.to === undefined ? "withdraw" : "restore", name, write.to, write.cause));
+    if (!policy) continue;
 
-    if (value.kind === "waiting") {
-      keep();
-    } else if (value.count === 0) {
-      // Delete, never zero: the kubelet forgives an absent key but kills running pods over a 0.
-      write(undefined, { kind: "declared-zero", policy });
-    } else if ((pods === "pending" || staleKinds.length > 0) && (node.allocatable.get(name) ?? 0) > value.count) {
-      owned.add(name);
-      shrinking(value.count, `once the ${staleKinds.join(" and ") || "pods"} have been listed`);
-    } else if (held > value.count) {
-      // Below what started pods hold, the next kubelet start would kill the newest of them.
-      shrinking(value.count, `as pods finish; they hold ${formatAmount(name, held)}`);
-      write(held, { kind: "in-use" });
-    } else {
-      write(value.count, { kind: "declared", policy });
-    }
+    const count = value.kind === "value" ? value.count : 0;
+    const recorded = record.policies.flatMap(({ values }) => values).filter((each) => each.name === name);
+    if (count > 0 && (write || shrinks))
+      owned.set(name, [{ name, count, lowering: shrinks !== undefined || waits || undefined }]);
+    else if ((!write || waits) && record.advertised.includes(name)) owned.set(name, recorded.slice(0, 1));
+
+    const report = (reason: Reason, message: string) =>
+      problems.push({ policy: policy.name, problem: { resource: name, reason, message } });
+    if (shrinks) report("Shrinking", `${name} goes down to ${formatAmount(name, count)} ${shrinks}`);
+    if (isKubeletsToo(context, name))
+      report(
+        "WrongWriter",
+        `the kubelet writes ${name}, so it is a device plugin's, and a declared value hides its lost devices; list it under devicePlugins`,
+      );
   }
 
-  return recordingPerPolicy(context, adding(draft, { changes, problems }), (owner) => ({
-    advertised: [...owned].filter((name) => ownership.advertised.get(name)?.policy.name === owner.name),
-  }));
+  return recordingPerPolicy(context, adding(draft, { changes, problems }), (owner) => {
+    const advertised = [...owned.keys()].filter((name) => ownership.advertised.get(name)?.policy?.name === owner.name);
+    return {
+      advertised,
+      values: advertised.flatMap((name) => owned.get(name) ?? []),
+      kubeletWrote: advertised.filter((name) => isKubeletsToo(context, name)),
+    };
+  });
 };

@@ -1,21 +1,19 @@
-import { usesDra } from "../../api/policy.ts";
+import type { ValidPolicy } from "../../api/policy.ts";
 import type { GateSpec } from "../../api/schema.ts";
 import { sortedSet } from "../../model/collections.ts";
 import { isDown, isOutOfService, isYoung, type Node } from "../../model/node.ts";
 import type { Taint } from "../../model/taint.ts";
 import { someOf } from "../../model/text.ts";
+import { isPlausible } from "../../model/time.ts";
 import type { TaintChange } from "../change.ts";
 import type { Context } from "../context.ts";
 import { adding, type Draft, type PlannedEvent, recordingPerPolicy, type Step } from "../draft.ts";
-import { isNewBootFor } from "../state/boot.ts";
+import { bootSeenBy, isReboot } from "../state/boot.ts";
 import { carries, isGateTaint, OWN_TAINT_VALUE } from "../state/gate-taint.ts";
 import type { Readiness } from "../state/readiness.ts";
-import { type GateRecord, policyRecordOf } from "../state/record.ts";
-
-/** Replicas' clocks differ a little. A start time further ahead than this is forged, and would never time out. */
-const CLOCK_SLACK_MS = 60_000;
-
-export const isClosed = (gate: GateRecord | undefined): boolean => gate?.phase === "closed" || gate?.phase === "held";
+import { type GateRecord, isClosed, type PolicyRecord, policyRecordOf } from "../state/record.ts";
+import { owedGate } from "../state/release.ts";
+import { succeeds } from "../state/remembered.ts";
 
 export const hasTimedOut = (gate: GateRecord | undefined): boolean =>
   gate?.phase === "held" || gate?.phase === "expired";
@@ -35,6 +33,29 @@ interface MovedGate extends Gate {
   readonly next: GateRecord | undefined;
 }
 
+/** A policy that comes back, under its own name or another, finds the gate that it left. */
+function storedGateOf(
+  { record, remembered, ownership: { live, frozen } }: Context,
+  policy: ValidPolicy,
+): GateRecord | undefined {
+  const owner = policyRecordOf(record, policy.name);
+  if (owner) return owner.gate;
+  const isLeft = (each: PolicyRecord) =>
+    !frozen.includes(each) && live.every((other) => other === policy || other.name !== each.name);
+  const earlier = [...record.policies.filter(isLeft), ...remembered].filter((each) => succeeds(policy, each));
+  return earlier.map(owedGate).find(Boolean) ?? earlier.find(({ name }) => name === policy.name)?.gate;
+}
+
+/** Until their release, the gate still waits for the plugins that its policy has dropped. Their minimums are not on record. */
+function withDroppedPlugins({ ownership }: Context, node: Node, readiness: Readiness): Readiness {
+  const dropped = ownership.releases
+    .filter(({ name }) => name === readiness.policy.name)
+    .flatMap(({ plugins }) => plugins);
+  if (dropped.length === 0 || dropped.some((name) => node.allocatable.get(name))) return readiness;
+  const message = `${someOf(dropped, 5)}: none allocatable, and not yet released`;
+  return { ...readiness, unmet: [...readiness.unmet, { resource: "", reason: "ResourceMissing", message }] };
+}
+
 function isStarting({ readiness, spec, stored, rebooted }: Gate, { node, now }: Context): boolean {
   const isShut = isClosed(stored) || carries(node, spec.taintKey);
   // Slices that are not listed yet are no reason to close a node that may be healthy.
@@ -48,10 +69,10 @@ function nextOnStartingNode({ readiness, spec, stored, rebooted }: Gate, { node,
   if (isDown(node)) return { key, phase: "closed" };
   if (readiness.unmet.length === 0 && !readiness.pending) return { key, phase: "open" };
   const started = rebooted ? undefined : stored?.since;
-  const isClockRunning = started !== undefined && started <= now + CLOCK_SLACK_MS;
+  const isClockRunning = started !== undefined && isPlausible(started, now);
   const isStillOpen = stored?.phase === "open" && !rebooted;
-  const waitsForSlices = readiness.pending && (isClockRunning || isStillOpen);
-  if (stored && waitsForSlices) return { ...stored, key };
+  const waitsForAList = readiness.pending && (isClockRunning || isStillOpen);
+  if (stored && waitsForAList) return { ...stored, key };
   const since = isClockRunning ? started : now;
   if (now < since + spec.timeoutSeconds * 1000) return { key, phase: "closed", since };
   return { key, phase: spec.onTimeout === "Hold" ? "held" : "expired", since };
@@ -75,7 +96,7 @@ export const timeoutMessage = (readiness: Readiness, spec: GateSpec): string =>
 
 /** `sharers` are the live gates with the taint's key. */
 function mayLift(taint: Taint, sharers: readonly MovedGate[], { ownership }: Context): boolean {
-  const frozen = ownership.frozen.filter(({ gate }) => gate?.key === taint.key);
+  const frozen = [...ownership.frozen, ...ownership.releases].filter(({ gate }) => gate?.key === taint.key);
   const isHeld = sharers.some(({ next }) => isClosed(next)) || frozen.some(({ gate }) => isClosed(gate));
   const isUndecided = sharers.some(({ readiness }) => readiness.pending);
   const isOwnLeftover = taint.value === OWN_TAINT_VALUE && frozen.length === 0;
@@ -85,7 +106,7 @@ function mayLift(taint: Taint, sharers: readonly MovedGate[], { ownership }: Con
 function whyClosed(sharers: readonly MovedGate[], node: Node): string {
   if (isDown(node)) return "the node is down";
   const reasons = sharers.filter(({ next }) => isClosed(next)).map(({ readiness }) => lacking(readiness));
-  return reasons.filter(Boolean).join("; ") || "its ResourceSlices are not listed yet";
+  return reasons.filter(Boolean).join("; ") || "its ResourceSlices or pods are not listed yet";
 }
 
 function whyOpen(sharers: readonly MovedGate[]): string {
@@ -96,7 +117,7 @@ function whyOpen(sharers: readonly MovedGate[]): string {
 }
 
 function opensOnSlices({ readiness, stored, next, rebooted }: MovedGate, lifted: readonly Taint[]): boolean {
-  if (next?.phase !== "open" || !usesDra(readiness.policy)) return false;
+  if (next?.phase !== "open" || !readiness.restsOnSlices) return false;
   const wasOpen = stored?.phase === "open" && !rebooted;
   return !wasOpen || lifted.some(({ key }) => key === next.key);
 }
@@ -114,16 +135,16 @@ function waitsEnded({ stored, next }: MovedGate, now: number): number[] {
 
 /** Keeps a taint on a starting node until what its policies declare is there. */
 export const gate: Step = (context, draft) => {
-  const { node, record, now } = context;
+  const { node, record, remembered, now } = context;
   const before = draft.readiness.flatMap((readiness): Gate[] => {
-    const { name, spec } = readiness.policy;
+    const { spec } = readiness.policy;
     if (!spec.gate) return [];
     return [
       {
-        readiness,
+        readiness: withDroppedPlugins(context, draft.node, readiness),
         spec: spec.gate,
-        stored: policyRecordOf(record, name)?.gate,
-        rebooted: isNewBootFor(name, node, record),
+        stored: storedGateOf(context, readiness.policy),
+        rebooted: isReboot(bootSeenBy(readiness.policy, record, remembered), node.boot),
       },
     ];
   });

@@ -16,7 +16,7 @@ import {
 import { type Exposure, type ListedNames, listedNames } from "../state/record.ts";
 
 /** An exposure is forgotten once its plugin is back and no pod from that time is left. */
-function exposuresToKeep(context: Context, { plugins: listed }: ListedNames): Exposure[] {
+function exposuresToKeep(context: Context, listed: ListedNames): Exposure[] {
   const { pods, record, ownership } = context;
   const isFrozen = ({ name }: Exposure) =>
     !ownership.plugins.has(name) && ownership.frozen.some(({ plugins }) => plugins.includes(name));
@@ -24,10 +24,7 @@ function exposuresToKeep(context: Context, { plugins: listed }: ListedNames): Ex
     exposure.pluginAt === undefined ||
     typeof pods === "string" ||
     pods.some((pod) => pod.stage !== "finished" && wasExposed(pod, exposure));
-  return [
-    ...exposuresOf(context).filter((exposure) => listed.includes(exposure.name) && matters(exposure)),
-    ...record.exposed.filter(isFrozen),
-  ];
+  return [...exposuresOf(context, listed).filter(matters), ...record.exposed.filter(isFrozen)];
 }
 
 const eventFor = (node: Node, found: MissingDevice): PlannedEvent => ({
@@ -40,13 +37,14 @@ const eventFor = (node: Node, found: MissingDevice): PlannedEvent => ({
 /** Names the pods that run without their device, and records what it takes to go on naming them. */
 export const podsWithoutDevice: Step = (context, draft) => {
   const { node, pods, now, record, ownership } = context;
-  if (ownership.live.length === 0) return draft;
+  if (!ownership.isServed) return draft;
   if (pods === "off")
     return recording(draft, { awaited: undefined, exposed: [], healthReported: undefined, warnedWithoutDevice: [] });
-  const watched = recording(draft, { awaited: undefined, exposed: exposuresToKeep(context, listedNames(draft.state)) });
+  const listed = listedNames(draft.state);
+  const watched = recording(draft, { awaited: undefined, exposed: exposuresToKeep(context, listed) });
   if (pods === "pending") return watched;
 
-  const { missing, wakes } = missingDevices(context);
+  const { missing, wakes } = missingDevices(context, listed);
   const withoutDevice = namedPods(missing);
   const stillWarned = withoutDevice
     .flatMap(({ pod }) => [warningKeyOf({ pod, certainty: "certain" }), warningKeyOf({ pod, certainty: "possible" })])
@@ -56,7 +54,7 @@ export const podsWithoutDevice: Step = (context, draft) => {
   // A kubelet that is not Ready may not have reported yet that it refused the pod.
   const news = withoutDevice.filter((found) => node.ready === "True" && now >= found.settlesAt && isNews(found));
   const problems = withoutDevice.flatMap(({ pod, resource }) =>
-    sortedSet(ownership.plugins.get(resource)?.map(({ policy }) => policy.name) ?? []).map((policy) => ({
+    sortedSet(ownership.plugins.get(resource)?.flatMap(({ policy }) => policy?.name ?? []) ?? []).map((policy) => ({
       policy,
       problem: {
         resource,

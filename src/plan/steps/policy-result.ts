@@ -5,9 +5,10 @@ import { isDown, type Node } from "../../model/node.ts";
 import type { Contest, Context } from "../context.ts";
 import { adding, type Draft, type Step } from "../draft.ts";
 import type { Problem } from "../problem.ts";
+import { isReportedByKubelet } from "../state/evidence.ts";
 import type { Readiness } from "../state/readiness.ts";
-import { policyRecordOf } from "../state/record.ts";
-import { hasTimedOut, isClosed, timeoutMessage, timesOutAt } from "./gate.ts";
+import { isClosed, policyRecordOf } from "../state/record.ts";
+import { hasTimedOut, timeoutMessage, timesOutAt } from "./gate.ts";
 
 /** How one node stands with one policy. */
 export interface PolicyResult {
@@ -18,6 +19,8 @@ export interface PolicyResult {
   readonly inGracePeriod: boolean;
   readonly wouldChange: boolean;
   readonly problems: readonly Problem[];
+  /** Its exact plugin names that this node's kubelet reports. */
+  readonly reported: readonly string[];
   readonly gate?: {
     readonly key: string;
     readonly closed: boolean;
@@ -50,7 +53,8 @@ function stateOf(node: Node, { pending, unmet }: Readiness): PolicyResult["state
   return unmet.length > 0 ? "waiting" : "ready";
 }
 
-function resultOf({ node, now, contests = [] }: Context, draft: Draft, readiness: Readiness) {
+function resultOf(context: Context, draft: Draft, readiness: Readiness) {
+  const { node, now, contests = [] } = context;
   const { policy, unmet, conflicts } = readiness;
   const spec = policy.spec.gate;
   const gate = policyRecordOf(draft.state, policy.name)?.gate;
@@ -60,6 +64,11 @@ function resultOf({ node, now, contests = [] }: Context, draft: Draft, readiness
       ? [{ resource: spec.taintKey, reason: "GateTimedOut", message: timeoutMessage(readiness, spec) }]
       : [];
   const found = draft.problems.filter((each) => each.policy === policy.name).map(({ problem }) => problem);
+  const isNeverReported = (name: string) =>
+    found.some(({ reason, resource }) => reason === "NeverReported" && resource === name);
+  const unexplained = unmet.filter(
+    ({ reason, resource }) => reason !== "ResourceMissing" || !isNeverReported(resource),
+  );
   const startedAt = Math.max(node.createdAt, draft.state.bootedAt ?? 0, gate?.since ?? 0);
   const graceEndsAt = startedAt + (spec?.timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
   const deadline = spec && timesOutAt(gate, spec);
@@ -70,8 +79,11 @@ function resultOf({ node, now, contests = [] }: Context, draft: Draft, readiness
     wouldChange: false,
     problems: [
       ...contests.flatMap((contest) => contestedFor(policy, contest)),
-      ...(state === "down" ? [] : [...timeout, ...unmet, ...found, ...conflicts]),
+      ...(state === "down" ? [] : [...timeout, ...unexplained, ...found, ...conflicts]),
     ],
+    reported: (policy.spec.devicePlugins ?? [])
+      .map(({ name }) => name)
+      .filter((name) => isReportedByKubelet(context, name)),
     gate: spec && { key: spec.taintKey, closed: isClosed(gate), held: gate?.phase === "held", timesOutAt: deadline },
   };
   return { result, wakes: state === "waiting" ? [graceEndsAt, deadline ?? graceEndsAt] : [] };

@@ -1,13 +1,33 @@
+import { rulesOf } from "../../kubelet/versions.ts";
+import { byName } from "../../model/collections.ts";
 import { isRequested } from "../../model/pod.ts";
-import { type Change, changeOf, isExactly, valueOn } from "../change.ts";
+import { type Change, changeOf, isExactly, valueOn, withChanges } from "../change.ts";
+import { type Context, isBackedOff } from "../context.ts";
 import { adding, recording, recordingPerPolicy, type Step } from "../draft.ts";
-import { isExact } from "../state/ownership.ts";
+import { draDevicesFor } from "../state/dra-devices.ts";
+import { isStrippable } from "../state/evidence.ts";
+import { isExact, type PluginMatch } from "../state/ownership.ts";
+import { withinBudget } from "../state/record.ts";
+
+/** Before 1.35, the scheduler and the kubelet turn to DRA only where the name is absent. */
+function hidesDra(context: Context, name: string, matches: readonly PluginMatch[]): boolean {
+  const { node, pods, devices, staleKinds = [] } = context;
+  if (!devices.served.has(name) || rulesOf(node.kubeletVersion).skipsDraResources || !isExact(matches)) return false;
+  if (typeof pods === "string" || staleKinds.length > 0 || isBackedOff(context, { kind: "resource", name }))
+    return false;
+  const count = draDevicesFor(context, name, matches[0]?.entry.draDriver);
+  const needsPlugin = isRequested(
+    pods.filter((pod) => !pod.draResources.includes(name)),
+    name,
+  );
+  return typeof count === "number" && count > 0 && !needsPlugin;
+}
 
 /** Deletes plugins' names that have been 0/0 for as long as their entries allow. */
 export const prune: Step = (context, draft) => {
   const { pods, now, ownership, record, rebooted } = context;
   const { node } = draft;
-  if (ownership.live.length === 0) return draft;
+  if (!ownership.isServed) return draft;
   const isZero = (name: string) => isExactly(valueOn(node, name), 0);
   // The clocks that a frozen policy started are not this plan's to drop.
   const zeroSince =
@@ -22,19 +42,31 @@ export const prune: Step = (context, draft) => {
   for (const [name, matches] of ownership.plugins) {
     // Every entry that covers the name must allow it, and the most patient one decides.
     const seconds = Math.max(...matches.map(({ entry }) => entry.pruneAfterSeconds ?? Infinity));
-    if (seconds === Infinity || !isZero(name)) continue;
+    if (!isZero(name)) continue;
+    if (hidesDra(context, name, matches)) {
+      changes.push(changeOf(node, "prune", name, undefined, { kind: "hides-dra" }));
+      forgotten.add(name);
+      continue;
+    }
+    if (seconds === Infinity) continue;
     const since = (rebooted ? undefined : record.zeroSince.find((clock) => clock.name === name)?.since) ?? now;
     const due = since + seconds * 1000;
     // An absent name is forgiven, so a pod that requests it would start without its device.
     if (now >= due && pods !== "pending" && !context.staleKinds?.length && !isRequested(pods, name)) {
       changes.push(changeOf(node, "prune", name, undefined, { kind: "unused", seconds }, matches[0]?.entry.name));
-      if (!isExact(matches)) forgotten.add(name);
+      if (!isStrippable(context, withChanges(node, changes.slice(-1)), name, matches)) forgotten.add(name);
     } else {
       zeroSince.push({ name, since });
       wakes.push(due);
     }
   }
-  return recordingPerPolicy(context, recording(adding(draft, { changes, wakes }), { zeroSince }), ({ plugins }) => ({
-    plugins: plugins.filter((name) => !forgotten.has(name)),
-  }));
+  // The names beyond the budget get their clocks as the first are pruned.
+  const clocks = withinBudget(zeroSince.sort(byName), ({ name }) => name.length);
+  return recordingPerPolicy(
+    context,
+    recording(adding(draft, { changes, wakes }), { zeroSince: clocks }),
+    ({ plugins }) => ({
+      plugins: plugins.filter((name) => !forgotten.has(name)),
+    }),
+  );
 };

@@ -1,7 +1,7 @@
 import { sortedSet } from "../../model/collections.ts";
-import { type Condition, RESOURCES_READY } from "../../model/node.ts";
+import { type Condition, conditionOf, RESOURCES_READY } from "../../model/node.ts";
 import { clip, someOf } from "../../model/text.ts";
-import { adding, type Step } from "../draft.ts";
+import { adding, type Draft, type Step } from "../draft.ts";
 import { readinessOf } from "../state/readiness.ts";
 
 function conditionFor(unmet: readonly string[]): Condition {
@@ -20,13 +20,28 @@ function conditionFor(unmet: readonly string[]): Condition {
       };
 }
 
+/** The record holds no minimums. So an all-clear stands until a value is taken away, and nothing can bring it back. */
+function whileReleasing({ node, changes }: Draft): Condition[] {
+  if (conditionOf(node, RESOURCES_READY)?.status === "True" && changes.every(({ action }) => action === "restore"))
+    return [];
+  return [
+    {
+      type: RESOURCES_READY,
+      status: "Unknown",
+      reason: "ReleasePending",
+      message: "No policy says any more what the node must have",
+    },
+  ];
+}
+
 /** Works out each policy's readiness from the values as they will be, and sums it up in `ExtendedResourcesReady`. */
 export const readyCondition: Step = (context, draft) => {
-  const { live, frozen } = context.ownership;
+  const { live, frozen, isServed } = context.ownership;
+  if (live.length === 0 && isServed) return adding(draft, { conditions: whileReleasing(draft) });
   if (live.length === 0) return frozen.length > 0 ? draft : adding(draft, { droppedConditions: [RESOURCES_READY] });
   const readiness = live.map((policy) => readinessOf(context, draft.node, policy));
   const unmet = sortedSet(readiness.flatMap((each) => each.unmet.map(({ message }) => message)));
-  // Until the slices are listed the condition stays as it is, unless this very plan takes a value away.
+  // Until the slices or pods are listed the condition stays as it is, unless this very plan takes a value away.
   const isKnown = readiness.every(({ pending }) => !pending) || (draft.changes.length > 0 && unmet.length > 0);
   return adding({ ...draft, readiness }, { conditions: isKnown ? [conditionFor(unmet)] : [] });
 };

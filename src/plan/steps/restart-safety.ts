@@ -3,11 +3,11 @@ import { costsAPod, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
 import { type Condition, conditionOf, isDown, type Node, RESTART_SAFE } from "../../model/node.ts";
 import { podId } from "../../model/pod.ts";
 import { someOf } from "../../model/text.ts";
-import { adding, type PlannedEvent, recording, type Step } from "../draft.ts";
+import type { Context } from "../context.ts";
+import { adding, type Draft, type PlannedEvent, recording, type Step } from "../draft.ts";
 import { atRiskKeyOf, podsAtRisk, restartSafetyOf, riskWakes } from "../state/at-risk.ts";
 import type { MissingDevice } from "../state/missing-devices.ts";
-import { listedNames, policyRecordOf } from "../state/record.ts";
-import { isClosed } from "./gate.ts";
+import { isClosed, listedNames, policyRecordOf } from "../state/record.ts";
 
 const safety = (status: string, reason: string, message: string): Condition => ({
   type: RESTART_SAFE,
@@ -41,18 +41,27 @@ const warningFor = (node: Node, refusal: Refusal): PlannedEvent => ({
   note: `The next kubelet start on ${node.name} ${refusal.certainty === "certain" ? "would" : "may"} refuse this pod (${reasonOf(refusal.cause)}): ${explain(node.name, refusal).message}`,
 });
 
+/** A node that is let go loses its condition, often over the very label that its pods need. They are told all the same. */
+function lastWarnings(context: Context, { node, state }: Draft): PlannedEvent[] {
+  const { record } = context;
+  if (record.policies.length === 0) return [];
+  return podsAtRisk(context, { node, listed: listedNames(state) })
+    .filter((refusal) => costsAPod(refusal) && !record.warned.includes(atRiskKeyOf(refusal)))
+    .map((refusal) => warningFor(node, refusal));
+}
+
 /** Sets `KubeletRestartSafe`, and warns each pod once when it becomes at risk. */
 export const restartSafety: Step = (context, draft) => {
   const {
     pods,
     record,
     staleKinds = [],
-    ownership: { live, frozen },
+    ownership: { live, frozen, isServed },
   } = context;
   const { node, state, withoutDevice } = draft;
   const set = (...conditions: Condition[]) => adding(draft, { conditions });
   const drop = () => recording(adding(draft, { droppedConditions: [RESTART_SAFE] }), { warned: [] });
-  if (live.length === 0) return frozen.length > 0 ? draft : drop();
+  if (!isServed) return frozen.length > 0 ? draft : adding(drop(), { events: lastWarnings(context, draft) });
   if (pods === "off") return drop();
   const stored = conditionOf(node, RESTART_SAFE)?.status;
   // An old warning is still worth heeding. An old all-clear is not.

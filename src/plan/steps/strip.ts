@@ -1,13 +1,19 @@
 import { livePoliciesOf, type Policy } from "../../api/policy.ts";
 import type { PluginEntry } from "../../api/schema.ts";
+import { compareText } from "../../model/collections.ts";
 import { isPattern } from "../../model/names.ts";
 import { isYoung, type Node } from "../../model/node.ts";
 import { isRequested } from "../../model/pod.ts";
+import { clip } from "../../model/text.ts";
 import { type ChangeCause, changeOf, isExactly, isPositive, valueOn } from "../change.ts";
 import { type Context, isBackedOff } from "../context.ts";
 import { adding, recordingPerPolicy, type Step } from "../draft.ts";
-import { hasRebooted, isNewBootFor } from "../state/boot.ts";
-import { isGuarded, isStrippable, type PluginMatch } from "../state/ownership.ts";
+import type { PolicyProblem, Reason } from "../problem.ts";
+import { bootsSeenFor, hasRebooted, isNewBoot } from "../state/boot.ts";
+import { draDevicesFor } from "../state/dra-devices.ts";
+import { isConfirmed, isGuarded, isStrippable, wrongWriterOf } from "../state/evidence.ts";
+import { isExact, type PluginMatch } from "../state/ownership.ts";
+import { withinBudget } from "../state/record.ts";
 
 function causeOfStrip(
   context: Context,
@@ -17,14 +23,34 @@ function causeOfStrip(
 ): ChangeCause | undefined {
   const { pods, record, now } = context;
   const value = valueOn(node, name);
-  if (isExactly(value, 0) || !isStrippable(node, name, matches)) return undefined;
-  if (matches.some(({ policy }) => isNewBootFor(policy.name, node, record))) return { kind: "new-boot" };
+  if (isExactly(value, 0) || !isStrippable(context, node, name, matches)) return undefined;
+  if (bootsSeenFor(context, name, matches).some((boot) => isNewBoot(boot, node.boot))) return { kind: "new-boot" };
   if (node.ready === "Unknown" && isPositive(value) && !isBackedOff(context, { kind: "resource", name }))
     return { kind: "node-unknown" };
   if (!isExactly(value, undefined) || !isYoung(node, now) || record.plugins.includes(name)) return undefined;
   // Pods that started on an advertised value are in no plugin's checkpoint, so a 0 would kill them.
   const mayBeHeld = record.advertised.includes(name) && (typeof pods === "string" || isRequested(pods, name));
   return mayBeHeld ? undefined : { kind: "new-node" };
+}
+
+/** Where the node contradicts an exact name, or does not bear it out, the policies that list it say so. */
+function doubtsAbout(context: Context, node: Node, name: string, matches: readonly PluginMatch[]): PolicyProblem[] {
+  const toAll = (reason: Reason, message: string) =>
+    matches.flatMap(({ policy, entry }) =>
+      policy && !isPattern(entry.name) ? { policy: policy.name, problem: { resource: name, reason, message } } : [],
+    );
+  const manager = wrongWriterOf(node, name);
+  if (manager !== undefined)
+    return toAll(
+      "WrongWriter",
+      `${name} was written by ${clip(manager, 64)} and not by the kubelet, so it is not stripped: nothing would bring it back. List it under advertise or waitFor, or run restock probe`,
+    );
+  const isDras = matches.some(({ entry }) => draDevicesFor(context, name, entry.draDriver) !== undefined);
+  if (!isExactly(valueOn(node, name), undefined) || isDras || isConfirmed(context, name, matches)) return [];
+  return toAll(
+    "NeverReported",
+    `no kubelet of this policy's nodes has been seen to report ${name}, so it is left absent`,
+  );
 }
 
 /** Zeroes plugins' values that may be stale, and lists in the record the names that the guard zeroes at a new boot. */
@@ -35,10 +61,15 @@ export const strip: Step = (context, draft) => {
     const cause = causeOfStrip(context, node, name, matches);
     return cause ? changeOf(node, "strip", name, 0, cause, matches[0]?.entry.name) : [];
   });
-  const guarded = plugins.filter(([name, matches]) => isGuarded(context, node, name, matches));
-  return recordingPerPolicy(context, adding(draft, { changes }), (owner) => ({
+  // All of an object's annotations must fit in 256 KiB, and a strip that does not fit does not land.
+  const guarded = withinBudget(
+    plugins.filter(([name, matches]) => isGuarded(context, node, name, matches)).sort(([a], [b]) => compareText(a, b)),
+    ([name, matches]) => (isExact(matches) ? 0 : name.length * matches.length),
+  );
+  const problems = plugins.flatMap(([name, matches]) => doubtsAbout(context, node, name, matches));
+  return recordingPerPolicy(context, adding(draft, { changes, problems }), (owner) => ({
     plugins: guarded
-      .filter(([, matches]) => matches.some(({ policy }) => policy.name === owner.name))
+      .filter(([, matches]) => matches.some(({ policy }) => policy?.name === owner.name))
       .map(([name]) => name),
   }));
 };

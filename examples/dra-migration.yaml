@@ -1,0 +1,19 @@
+# A pool that moves from NVIDIA's device plugin to its DRA driver, node by node, while pods go on asking for
+# nvidia.com/gpu. The driver's DeviceClass serves that name (extendedResourceName).
+#
+# To move a node, drain it, swap the plugin for the driver, and reboot it. This policy needs no edit: the plugin's stale
+# count is stripped, and the gate opens once either of the two has all eight GPUs. Both must tolerate the gate's taint.
+apiVersion: restock.dev/v1alpha1
+kind: NodeResourcePolicy
+metadata:
+  name: dra-migration
+spec:
+  releaseAfterSeconds: 3600
+  nodeSelector:
+    matchLabels:
+      pool: migrating
+  devicePlugins:
+    - name: nvidia.com/gpu
+      minimum: 8
+      draDriver: gpu.nvidia.com
+  gate: {}

@@ -1,0 +1,49 @@
+import { covers } from "../../model/names.ts";
+import type { Context } from "../context.ts";
+import { adding, recording, type Step } from "../draft.ts";
+import { isReboot } from "../state/boot.ts";
+import { withinBudget } from "../state/record.ts";
+import { owedGate, releasedAt } from "../state/release.ts";
+import { forgottenAt, type Remembered } from "../state/remembered.ts";
+
+/** What ends with this plan and is worth remembering, beside what is remembered already and has not been taken up. */
+function toRemember({ record, remembered, now, ownership: { live, ended } }: Context): Remembered[] {
+  const isTaken = (name: string) =>
+    live.some(({ spec: { advertise = [], devicePlugins = [], waitFor = [] } }) =>
+      [...advertise, ...devicePlugins, ...waitFor].some((entry) => covers(entry.name, name)),
+    );
+  const old = remembered.map((each) => ({
+    ...each,
+    plugins: each.plugins.filter((name) => !isTaken(name)),
+    gate: live.some(({ name, spec }) => name === each.name || spec.gate?.taintKey === each.gate?.key)
+      ? undefined
+      : each.gate,
+  }));
+  const news = ended.map(({ name, boot, plugins, gate, rebooted }) => ({
+    name,
+    at: now,
+    boot: boot ?? record.boot,
+    plugins,
+    gate: owedGate({ gate, rebooted }),
+  }));
+  const worthwhile = [...news, ...old].filter(({ plugins, gate }) => plugins.length > 0 || gate);
+  return withinBudget(worthwhile, ({ name, plugins }) => Math.min(name.length + plugins.join().length, 6000));
+}
+
+/** Goes on recording what the node has lost until its time is up, and then remembers it for a day. */
+export const release: Step = (context, draft) => {
+  const {
+    node,
+    record,
+    ownership: { releases },
+  } = context;
+  const remembered = toRemember(context);
+  const pending = releases.map((each) => ({
+    ...each,
+    // Its boots are stripped from here on, with the node's own record.
+    boot: undefined,
+    rebooted: each.rebooted ?? (isReboot(each.boot ?? record.boot, node.boot) || undefined),
+  }));
+  const wakes = [...releases.map(releasedAt), ...remembered.map(forgottenAt)];
+  return recording(adding({ ...draft, remembered }, { wakes }), { policies: [...draft.state.policies, ...pending] });
+};

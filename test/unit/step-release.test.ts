@@ -1,0 +1,150 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { conditionIn, DONGLE, GPU, isGated, recordsIn, valueIn, values } from "../../harness/objects.ts";
+import {
+  dongles,
+  gpus,
+  later,
+  NOTHING,
+  NOW,
+  patched,
+  pod,
+  policy,
+  rebooted,
+  reconcile,
+  SECOND,
+  settled,
+  withStatus,
+} from "../support/planning.ts";
+
+const SPEC = { ...dongles(4), ...gpus, gate: { onTimeout: "Hold" }, releaseAfterSeconds: 100 };
+const TYPO = { nodeSelector: { matchLabels: { pool: "typo" } } };
+const right = [policy("p", SPEC)];
+const start = settled({ resources: { [GPU]: 2 } }, ...right);
+const look = (node) => [valueIn(node, DONGLE), valueIn(node, GPU), isGated(node)];
+const after = (node, policies, seconds = 0) => reconcile(node, policies, later(seconds)).node;
+const DAY = 86_400;
+
+for (const [mistake, wrong] of [
+  ["a typo in the selector", [policy("p", { ...SPEC, ...TYPO })]],
+  ["a deleted policy", []],
+  ["a deleted policy, on a node that another selects", [policy("other")]],
+  ["dropped names", [policy("p", { releaseAfterSeconds: 100 })]],
+]) {
+  test(`after ${mistake}, values are restored and boots stripped until the time is up`, () => {
+    const first = reconcile(start, wrong);
+    assert.deepEqual([look(first.node), first.plan.wakeAt], [["4/4", "2/2", false], NOW + 100 * SECOND]);
+    assert.deepEqual(
+      ["advertised", "plugins"].map((key) => first.node.metadata.annotations[`restock.dev/${key}`]),
+      [DONGLE, GPU],
+    );
+    const reimaged = after(withStatus(rebooted(first.node), values({ [DONGLE]: 0 })), wrong, 50);
+    assert.deepEqual(look(reimaged), ["4/4", "0/0", false]);
+    assert.notEqual(
+      wrong.some(({ selector }) => selector[0].values[0] === "n") ||
+        conditionIn(reimaged, "ExtendedResourcesReady").status,
+      "True",
+    );
+    assert.deepEqual(reconcile(reimaged, wrong, later(99)).patches, NOTHING);
+    assert.deepEqual(look(after(reimaged, wrong, 100)), ["absent", "0/0", false]);
+  });
+
+  test(`${mistake} that is undone in time leaves no trace`, () => {
+    assert.deepEqual(after(after(start, wrong), right, 99), start);
+  });
+}
+
+test("a closed gate stays closed through the wait, with its clock, and a boot in the wait closes it afterwards", () => {
+  const closed = after(rebooted(start), right);
+  const lost = after(closed, [], 10);
+  assert.ok(isGated(lost));
+  assert.equal(reconcile(lost, right, later(20)).plan.results[0].gate.timesOutAt, NOW + 900 * SECOND);
+  assert.ok(!isGated(after(lost, [], 110)));
+  const booted = after(rebooted(after(start, [])), [], 10);
+  assert.deepEqual([isGated(booted), isGated(after(booted, right, 20))], [false, true]);
+});
+
+test("a gate goes on waiting for a plugin that its policy has dropped, until that is back or released", () => {
+  const dropped = [policy("p", { ...SPEC, devicePlugins: [] })];
+  for (const node of [after(after(rebooted(start), right), dropped), after(rebooted(after(start, dropped)), dropped)]) {
+    assert.deepEqual(
+      [
+        node,
+        after(node, right, 1),
+        after(withStatus(node, values({ [GPU]: 2 })), dropped, 1),
+        after(node, dropped, 100),
+      ].map((each) => isGated(each)),
+      [true, true, false, false],
+    );
+  }
+});
+
+test("a policy that takes the names ends the wait, as does lowering the field", () => {
+  const renamed = reconcile(after(start, []), [policy("q", SPEC)], later(1));
+  assert.deepEqual(
+    [renamed.plan.releases, renamed.plan.changes, recordsIn(renamed.node).includes("restock.dev/released")],
+    [[], [], false],
+  );
+  const hurried = [policy("p", { ...SPEC, ...TYPO, releaseAfterSeconds: 0 })];
+  assert.equal(valueIn(after(after(start, []), hurried, 1), DONGLE), "absent");
+});
+
+test("a wait stands still while its policy is in dryRun", () => {
+  const waiting = after(start, []);
+  assert.deepEqual(reconcile(waiting, [policy("p", { ...SPEC, ...TYPO, dryRun: true })], later(1000)).patches, NOTHING);
+});
+
+test("a forged time in the future does not make the wait endless", () => {
+  const waiting = after(start, [], 1e6);
+  assert.equal(valueIn(after(after(waiting, []), [], 100), DONGLE), "absent");
+});
+
+const atOnce = (name = "p") => [policy(name, { ...SPEC, releaseAfterSeconds: 0 })];
+const plain = settled({ resources: { [GPU]: 2 } }, ...atOnce());
+
+for (const [meanwhile, others] of [
+  ["no policy", []],
+  ["another policy", [policy("other")]],
+]) {
+  test(`a released node under ${meanwhile} is left alone, and a boot that it missed is stripped and gated for a day`, () => {
+    const released = rebooted(after(plain, others));
+    const alone = after(released, others, DAY - 1);
+    assert.deepEqual(look(alone), ["absent", "2/2", false]);
+    assert.equal(alone.metadata.annotations["restock.dev/plugins"], undefined);
+    for (const name of ["p", "renamed"]) {
+      const back = after(alone, [...others, ...atOnce(name)], DAY - 1);
+      assert.deepEqual(
+        [look(back), back.metadata.annotations["restock.dev/released"]],
+        [["4/4", "0/0", true], undefined],
+      );
+    }
+    assert.equal(after(alone, others, DAY).metadata.annotations["restock.dev/released"], undefined);
+    assert.deepEqual(look(after(alone, [...others, ...atOnce()], DAY)), ["4/4", "2/2", false]);
+  });
+}
+
+test("a released node that missed no boot is not stripped, and only its memory is left on it meanwhile", () => {
+  const released = after(plain, []);
+  assert.deepEqual([recordsIn(released), released.status.conditions.length], [["restock.dev/released"], 1]);
+  assert.deepEqual(look(after(released, atOnce(), 5)), ["4/4", "2/2", false]);
+  assert.deepEqual(recordsIn(after(settled({}, policy("p", dongles(1))), [])), []);
+});
+
+test("a gate that was held when its label blinked is held again", () => {
+  const held = after(after(rebooted(plain), atOnce()), atOnce(), 900);
+  const released = after(held, [], 901);
+  assert.deepEqual(
+    [isGated(released), reconcile(released, atOnce(), later(902)).plan.results[0].gate.held],
+    [false, true],
+  );
+});
+
+test("the pods that need the very label whose loss releases the node are warned", () => {
+  const pods = [pod("needy", { nodeSelector: { pool: "n" } })];
+  const released = reconcile(patched(plain, { metadata: { labels: { pool: null } } }), atOnce(), { pods });
+  assert.deepEqual(
+    released.plan.events.map(({ pod, reason }) => `${pod.name} ${reason}`),
+    ["needy KubeletRestartUnsafe"],
+  );
+  assert.deepEqual(reconcile(released.node, atOnce(), { pods }).plan.events, []);
+});
