@@ -8,7 +8,9 @@ export const SHARED = "soak.io/shared";
 export const steadyName = (pool) => `soak.io/${pool}`;
 /** Declared for the red pool some of the time. */
 export const FICKLE = "soak.io/fickle";
-export const ADVERTISED = [SHARED, steadyName("red"), steadyName("blue"), FICKLE];
+/** Declared for every node, beside the plugin and the gate, by the policy that people keep getting wrong. */
+export const KEPT = "soak.io/kept";
+export const ADVERTISED = [KEPT, SHARED, steadyName("red"), steadyName("blue"), FICKLE];
 
 /** A request can wait this long between restock's decision and the proxy: three Retry-Afters and some slack. */
 const DECISION_AGE_MS = 5000;
@@ -40,7 +42,7 @@ export function lostFrom(node, notes) {
 
 /** How a node differs from where it should end. */
 export function faultsOf(node, notes, quantities) {
-  const declared = declaredFor(notes.pool, quantities);
+  const declared = { ...declaredFor(notes.pool, quantities), [KEPT]: 1 };
   const comparisons = [
     ...ADVERTISED.map((name) => [
       name,
@@ -48,7 +50,7 @@ export function faultsOf(node, notes, quantities) {
       name in declared ? `${declared[name]}/${declared[name]}` : "absent",
     ]),
     [GPU, valueIn(node, GPU), notes.pluginIsLive ? "2/2" : "0/0"],
-    ["gated", isGated(node), !notes.pluginIsLive],
+    ["gated", isGated(node), !notes.pluginIsLive && (isGated(node) || !notes.mayHaveOpened)],
     ["the condition", conditionIn(node, "ExtendedResourcesReady")?.status, notes.pluginIsLive ? "True" : "False"],
     ["cpu", valueIn(node, "cpu"), "8/8"],
   ];
@@ -63,6 +65,7 @@ export function faultsOf(node, notes, quantities) {
 export function faultsOfPatch(name, { metadata, status }, notes, fickleUndeclaredAt) {
   const pool = notes.poolHistory.findLast(({ version }) => version <= Number(metadata.resourceVersion))?.pool;
   const isDeclared = (resource) =>
+    resource === KEPT ||
     resource === SHARED ||
     resource === steadyName(pool) ||
     (resource === FICKLE && pool === "red" && performance.now() - fickleUndeclaredAt > DECISION_AGE_MS);

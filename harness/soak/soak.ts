@@ -101,6 +101,7 @@ export async function soak({
   }
 
   [faulty, killsOwed] = [false, 0];
+  await inTurn(world.undoMistakes);
   let remaining = [];
   const isSettled = async () => {
     remaining = await inTurn(world.remainingFaults);

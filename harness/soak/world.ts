@@ -1,6 +1,7 @@
 // The nodes and policies of a soak, the things that happen to them, and notes of what was done.
 import { NODES } from "../api.ts";
 import { GPU, valueIn, values } from "../objects.ts";
+import { createMistakes, LABEL } from "./mistakes.ts";
 import { ADVERTISED, declaredFor, faultsOf, faultsOfPatch, lostFrom, POOLS } from "./oracle.ts";
 
 export async function createWorld(api, fleet, { pick, between, chance }, size) {
@@ -9,6 +10,11 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
   const faults = [];
   let fickleUndeclaredAt = Number.NEGATIVE_INFINITY;
   let marks = 0;
+  // A new Node that has no plugin on record yet has nothing to wait for, and a gate that has opened stays so until a boot.
+  const mistakes = await createMistakes(fleet, pick, async () => {
+    for (const { metadata } of await api.list(NODES))
+      if (!metadata.annotations?.["restock.dev/plugins"]) notes.get(metadata.name).mayHaveOpened = true;
+  });
 
   const advertise = (pool) =>
     Object.entries(declaredFor(pool, quantities)).map(([name, quantity]) => ({ name, quantity }));
@@ -18,19 +24,21 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
   };
   async function create(name) {
     const pool = pick(POOLS);
-    Object.assign(notes.get(name), { pluginIsLive: false, marks: [] });
-    notePool(name, pool, await fleet.addNode(name, { labels: { pool, soak: "true" } }));
+    Object.assign(notes.get(name), { pluginIsLive: false, marks: [], mayHaveOpened: await mistakes.mayLackPlugin() });
+    notePool(name, pool, await fleet.addNode(name, { labels: { pool, soak: "true", [LABEL]: "true" } }));
   }
 
   const happenings = {
+    mistake: mistakes.makeOrUndo,
+    blink: mistakes.blink,
     async recreate(name) {
       await fleet.deleteNode(name);
       await create(name);
     },
     async reboot(name) {
       // The first identity is only recorded, so a boot before that is one that restock is not meant to see.
-      if (!(await fleet.node(name)).metadata.annotations?.["restock.dev/boot"]) return;
-      notes.get(name).pluginIsLive = false;
+      if (!(await fleet.node(name)).metadata.annotations?.["restock.dev/plugins"]) return;
+      Object.assign(notes.get(name), { pluginIsLive: false, mayHaveOpened: false });
       await fleet.reboot(name);
     },
     async startPlugin(name) {
@@ -78,13 +86,7 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
     },
   };
 
-  const gate = { timeoutSeconds: 86_400, onTimeout: "Hold" };
-  await fleet.addPolicy("fleet", {
-    nodeSelector: { matchLabels: { soak: "true" } },
-    advertise: advertise("none"),
-    devicePlugins: [{ name: GPU }],
-    gate,
-  });
+  await fleet.addPolicy("fleet", { nodeSelector: { matchLabels: { soak: "true" } }, advertise: advertise("none") });
   for (const pool of ["red", "blue"]) await fleet.addPolicy(pool, { priority: 1, advertise: advertise(pool) });
   for (const name of notes.keys()) await create(name);
 
@@ -92,6 +94,7 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
     happenings,
     names: [...notes.keys()],
     faults,
+    undoMistakes: mistakes.undo,
     judgePatch: (name, patch) => faults.push(...faultsOfPatch(name, patch, notes.get(name), fickleUndeclaredAt)),
 
     /** Does what the kubelets would for live plugins, and gives what is still wrong. */

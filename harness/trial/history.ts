@@ -1,6 +1,7 @@
 // A history is plain data that its seed alone decides: a node, its pods, and what happens around each kubelet start.
 import { DONGLE, GPU } from "../objects.ts";
 import { seeded } from "../random.ts";
+import { withMistakes } from "./mistakes.ts";
 import { demand, LABEL_KEYS, LABEL_VALUES, randomPod, TAINT_KEY } from "./pods.ts";
 
 export const POOL = "gpu";
@@ -95,5 +96,6 @@ export function historyOf(seed) {
     ...(chance(0.4) && { gate: {} }),
   };
   const setting = { labels, policy, devices, pluginRunsAs: pick(["process", "pod"]), guard: chance(0.35), pods };
-  return { seed, ...setting, starts: some(1, chance(0.7) ? 2 : 1, (index) => randomStart(random, setting, index)) };
+  const starts = some(1, chance(0.7) ? 2 : 1, (index) => randomStart(random, setting, index));
+  return withMistakes({ seed, ...setting, starts });
 }

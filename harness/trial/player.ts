@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
 import { nextSecond, shrinkNode } from "../kubelet/trial.ts";
-import { DONGLE, GPU, readyCondition } from "../objects.ts";
+import { DONGLE, GPU, readyCondition, values } from "../objects.ts";
 import { eventually } from "../wait.ts";
 import { POOL } from "./history.ts";
 import { nameInCluster } from "./manifests.ts";
@@ -39,9 +39,10 @@ async function setUp(scene) {
   const { stage, history, product, workload, node } = scene;
   await stage.reset({ flags: registration(node), config: node.config });
   scene.plugin = await startPlugin(stage, history);
+  const quantity = history.handPatched ?? history.policy.advertise[0].quantity;
+  if (history.handPatched) await stage.fleet.someoneWrites(NODE, values({ [DONGLE]: quantity }));
   await product.install(history.policy);
   await product.start();
-  const { quantity } = history.policy.advertise[0];
   await stage.fleet.valueBecomes(NODE, DONGLE, `${quantity}/${quantity}`, PATIENCE);
   await pluginReported(scene);
   // Pods are admitted by age, to the second, so this gives both pods whose order is known and pods whose order is not.
@@ -141,24 +142,29 @@ async function playStart(scene, start, seen) {
     await product.settle();
     await product.stop();
   }
+  if (start.mistake) await product.settle();
+  const undo = await product.err(start.mistake, history.policy, node.labels.pool ?? null);
   await edit(scene, start.edits, pods);
   const { before, findings } = await askAndStop(scene, start);
   if (start.restock === "late") await product.stop();
   await goDown(scene, start);
   await comeUp(scene, start);
 
+  const isSelected = node.labels.pool === POOL;
+  const wasOnRecord = history.policy.releaseAfterSeconds !== undefined && seen.every(({ selected }) => selected);
   const facts = {
     event: start.event,
     recreated: start.recreated,
     plugin: start.plugin,
     checkpointWasLost: node.checkpointIsLost,
-    selected: node.labels.pool === POOL,
+    // While a release is pending the record stands in for the policy, but a new Node has none.
+    selected: start.recreated ? isSelected && [undefined, "blink"].includes(start.mistake) : isSelected || wasOnRecord,
     byPattern: history.policy.devicePlugins[0].name !== GPU,
     nodeWasAsEdited: isAsEdited(await stage.fleet.node(NODE), node),
   };
   if (start.plugin !== "never") node.checkpointIsLost = false;
   const allHadDevices = before.every(({ lacksDevice }) => !lacksDevice);
-  return observe(scene, seen, (after, accused) => ({
+  const observed = await observe(scene, seen, (after, accused) => ({
     ...facts,
     pods: after.map(({ name, death, asksForDevice, lacksDevice, runsWithoutDevice }) => ({
       name,
@@ -170,6 +176,8 @@ async function playStart(scene, start, seen) {
       ...(!death && { lacksDevice, runsWithoutDevice, accusation: accused.get(name) }),
     })),
   }));
+  await undo();
+  return observed;
 }
 
 export async function play(stage, history, product) {

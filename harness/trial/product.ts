@@ -19,6 +19,24 @@ export function withRestock({ cluster, api, fleet }, program) {
   const product = {
     install: (policy) => fleet.addPolicy(POOL, policy),
     edit: (policy) => fleet.editPolicy(POOL, policy),
+    /** Makes a mistake, if one is named, and gives the function that undoes it. */
+    async err(mistake, policy, pool) {
+      const edits = {
+        typo: { nodeSelector: { matchLabels: { pool: "gup" } } },
+        dropped: { advertise: null, devicePlugins: null },
+      };
+      if (mistake === "blink") {
+        await fleet.label(NODE, { pool: null });
+        await product.settle();
+        await fleet.label(NODE, { pool });
+      }
+      if (mistake === "deleted") await fleet.deletePolicy(POOL);
+      if (mistake in edits) await product.edit(edits[mistake]);
+      return async () => {
+        if (mistake === "deleted") await product.install(policy);
+        if (mistake in edits) await product.edit({ ...policy, nodeSelector: { matchLabels: { pool: POOL } } });
+      };
+    },
     async start() {
       operator ??= await startOperator(cluster, { program, keepLogs: false });
     },
@@ -46,7 +64,8 @@ export function withRestock({ cluster, api, fleet }, program) {
 export function withoutRestock({ fleet }) {
   const nothing = async () => {};
   return {
-    install: ({ advertise }) => fleet.someoneWrites(NODE, values({ [DONGLE]: advertise[0].quantity })),
+    install: ({ advertise: [entry] }) => entry && fleet.someoneWrites(NODE, values({ [DONGLE]: entry.quantity })),
+    err: async () => nothing,
     edit: nothing,
     start: nothing,
     stop: nothing,

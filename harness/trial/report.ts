@@ -5,8 +5,8 @@ import { isPlainAlarm, sum } from "./totals.ts";
 
 export const hasFailed = ({ error, failures }) => error !== undefined || failures.length > 0;
 
-const describeStart = ({ event, recreated, plugin, restock }) =>
-  `${event}${recreated ? " with a new Node" : ""}, plugin ${plugin}, restock ${restock}`;
+const describeStart = ({ event, recreated, plugin, restock, mistake }) =>
+  `${event}${recreated ? " with a new Node" : ""}, plugin ${plugin}, restock ${restock}${mistake ? `, mistake: ${mistake}` : ""}`;
 
 function describePod({ name, finding, death, lacksDevice, accusation }) {
   return [

@@ -7,7 +7,7 @@ import { runTrial } from "../../harness/trial/jobs.ts";
 import { describeResult, describeTotals, hasFailed } from "../../harness/trial/report.ts";
 import { sum } from "../../harness/trial/totals.ts";
 
-const SEEDS = [16, 30, 36, 59, 29, 43];
+const SEEDS = [16, 30, 27, 59, 29, 43];
 
 test("the short trial's seeds cover each event and condition", () => {
   const histories = SEEDS.map(historyOf);
@@ -16,6 +16,7 @@ test("the short trial's seeds cover each event and condition", () => {
   assert.deepEqual(choices(starts, "event"), new Set(["restart", "reboot", "reimage"]));
   assert.deepEqual(choices(starts, "restock"), new Set(["up", "late", "down"]));
   assert.deepEqual(choices(starts, "recreated"), new Set([true, false]));
+  assert.deepEqual(choices(starts, "mistake"), new Set([undefined, "typo", "deleted"]));
   assert.deepEqual(choices(histories, "guard"), new Set([true, false]));
   assert.deepEqual(choices(histories, "pluginRunsAs"), new Set(["process", "pod"]));
   assert.deepEqual(

@@ -1,0 +1,69 @@
+// The policy that people keep getting wrong. Its `releaseAfterSeconds` outlasts the soak, so none of that may cost a node.
+import { GPU } from "../objects.ts";
+import { KEPT } from "./oracle.ts";
+
+export const LABEL = "gpus";
+
+const RIGHT = {
+  nodeSelector: { matchLabels: { [LABEL]: "true" } },
+  advertise: [{ name: KEPT, quantity: 1 }],
+  devicePlugins: [{ name: GPU }],
+  gate: { timeoutSeconds: 86_400, onTimeout: "Hold" },
+  releaseAfterSeconds: 86_400,
+};
+
+export async function createMistakes(fleet, pick, onPluginDropped) {
+  let name = "gpus";
+  let renames = 0;
+  let undo = async () => {};
+  let isWrong = false;
+  let hasDroppedPlugin = false;
+  await fleet.addPolicy(name, RIGHT);
+
+  const edited = async (spec) => {
+    await fleet.editPolicy(name, spec);
+    return () => fleet.editPolicy(name, RIGHT);
+  };
+  const deleted = async (nextName) => {
+    await fleet.deletePolicy(name);
+    name = nextName;
+    return () => fleet.addPolicy(name, RIGHT);
+  };
+  /** Each gives the function that undoes it. */
+  const kinds = [
+    () => edited({ nodeSelector: { matchLabels: { [LABEL]: "ture" } } }),
+    () => edited({ advertise: null }),
+    async () => {
+      const undoIt = await edited({ devicePlugins: null });
+      hasDroppedPlugin = true;
+      await onPluginDropped();
+      return undoIt;
+    },
+    () => deleted(name),
+    () => deleted(`gpus-${++renames}`),
+  ];
+
+  const mistakes = {
+    async undo() {
+      if (isWrong) await undo();
+      isWrong = false;
+    },
+    /** Whether restock may be acting on a policy without the plugin. */
+    async mayLackPlugin() {
+      if (!hasDroppedPlugin || isWrong) return hasDroppedPlugin;
+      const { metadata, status } = await fleet.policy(name);
+      hasDroppedPlugin = status.observedGeneration !== metadata.generation;
+      return hasDroppedPlugin;
+    },
+    async makeOrUndo() {
+      if (isWrong) return mistakes.undo();
+      undo = await pick(kinds)();
+      isWrong = true;
+    },
+    async blink(node) {
+      await fleet.label(node, { [LABEL]: null });
+      await fleet.label(node, { [LABEL]: "true" });
+    },
+  };
+  return mistakes;
+}
