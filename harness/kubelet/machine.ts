@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { ignore, NODES, PODS, POLICIES } from "../api.ts";
 import { startControlPlane } from "../control-plane.ts";
 import { fleetOf } from "../fleet.ts";
-import { lane } from "../lanes.ts";
+import { kubeletFlagsFor, lane } from "../lanes.ts";
 import { conditionIn, podObject } from "../objects.ts";
 import { start, stop, stopAll } from "../processes.ts";
 import { kubernetes } from "../tools.ts";
@@ -50,16 +50,24 @@ function forwardServiceAddress(port) {
   server.listen(443, SERVICE_IP).unref();
 }
 
-/** `graceSeconds` is how long a silent node stays Ready. */
-export async function startMachine({ graceSeconds = 600, controllers = "*", ...options } = {}) {
+/** `graceSeconds` is how long a silent node stays Ready. `gates` are turned on in the control plane. */
+export async function startMachine({ graceSeconds = 600, controllers = "*", gates = [], ...options } = {}) {
   const { folder, newBootId } = isolate();
-  const cluster = await startControlPlane({ ...options, folder });
+  const gateFlags = gates.flatMap((gate) => kubeletFlagsFor(gate));
+  const cluster = await startControlPlane({ ...options, folder, flags: [...(options.flags ?? []), ...gateFlags] });
   const { api } = cluster;
   const fleet = fleetOf(cluster);
   const component = (name, ...flags) =>
     start(
       kubernetes(name),
-      [`--kubeconfig=${cluster.kubeconfig}`, "--leader-elect=false", "--secure-port=0", ...lane.flags, ...flags],
+      [
+        `--kubeconfig=${cluster.kubeconfig}`,
+        "--leader-elect=false",
+        "--secure-port=0",
+        ...lane.flags,
+        ...gateFlags,
+        ...flags,
+      ],
       { log: join(folder, `${name}.log`) },
     );
   component("kube-scheduler");
@@ -87,7 +95,7 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
     panicked: once(panics, "panic").then(([line]) => line),
 
     /** Returns once this kubelet has registered and been handed its pods. */
-    async startKubelet({ flags = [], config = {} } = {}) {
+    async startKubelet({ flags = [], config = {}, programName = "kubelet" } = {}) {
       writeFileSync(join(folder, "kubelet.json"), JSON.stringify({ ...KUBELET_CONFIG, ...config }));
       writeFileSync(machine.kubeletLog, "");
       const args = [
@@ -99,7 +107,9 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
         ...lane.flags,
         ...flags,
       ];
-      kubelets.push(start(kubernetes("kubelet"), args, { env: runtime.env, log: machine.kubeletLog }));
+      kubelets.push(
+        start(kubernetes("kubelet"), args, { env: runtime.env, log: machine.kubeletLog, argv0: programName }),
+      );
       kubelets.at(-1).once("exit", (code) => {
         const [panic] = (code && /^(panic|fatal error): .*/m.exec(readFileSync(machine.kubeletLog, "utf8"))) || [];
         if (panic) panics.emit("panic", panic);
@@ -127,9 +137,9 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", ...o
       if (wipe) rmSync(PLUGIN_FOLDER, { recursive: true, force: true });
       newBootId();
     },
-    async reimage() {
+    async reimage(settings = {}) {
       await machine.powerOff({ wipe: true });
-      await machine.startKubelet();
+      await machine.startKubelet(settings);
     },
 
     /** Starts over with no pod, no policy and a new Node. */

@@ -75,10 +75,12 @@ await withMachine({ graceSeconds: 12 }, (machine) => {
     await machine.assertUnharmed("late");
   });
 
-  test("the pod is also refused when the Node object was deleted in between", async (t) => {
+  test("the pod is also refused when the Node object was deleted in between, though it was the pool's only one", async (t) => {
     await trainingJob(t);
+    await fleet.statusOf("gpu", ({ confirmedPlugins }) => confirmedPlugins.includes(GPU));
     await machine.powerOff({ wipe: true });
     await fleet.deleteNode(NODE);
+    await fleet.statusOf("gpu", ({ matchedNodes }) => matchedNodes === 0);
     await machine.startKubelet({ flags: ["--node-labels=pool=gpu"] });
     await machine.fateBecomes("train", `OutOf${GPU}`);
     assert.equal(await fleet.value(NODE, GPU), "0/0");

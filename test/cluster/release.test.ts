@@ -1,0 +1,163 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { CRDS, NODES } from "../../harness/api.ts";
+import { DONGLE, GPU, isGated, recordsIn, valueIn, values } from "../../harness/objects.ts";
+import { operatorFor, restock } from "../../harness/operator.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
+import { testCluster } from "../support/cluster.ts";
+
+const { cluster, api, fleet } = await testCluster();
+const admin = (...args) => restock(cluster.kubeconfig, args);
+const inPool = (pool) => ({ nodeSelector: { matchLabels: { pool } } });
+const SPEC = {
+  advertise: [{ name: DONGLE, quantity: 4 }],
+  devicePlugins: [{ name: GPU }],
+  gate: { onTimeout: "Hold" },
+};
+const PATIENT = { ...SPEC, releaseAfterSeconds: 3600 };
+
+async function servedNode(name, spec) {
+  await fleet.addNode(name, { resources: { [GPU]: 8 } });
+  await fleet.addPolicy(name, spec);
+  await fleet.statusOf(name, ({ readyNodes, confirmedPlugins }) => readyNodes === 1 && confirmedPlugins.length === 1);
+}
+
+for (const [name, make, exists] of [
+  ["typo", () => fleet.editPolicy("typo", inPool("tpyo")), true],
+  ["deleted", () => fleet.deletePolicy("deleted"), false],
+  ["dropped", () => fleet.editPolicy("dropped", { advertise: null, devicePlugins: null }), true],
+  ["unlabelled", () => fleet.label("unlabelled", { pool: null }), true],
+]) {
+  test(`a node whose policy is ${name} loses nothing across a restart and a reimage, is reported, and is released in time`, async (t) => {
+    const first = await operatorFor(t, cluster);
+    await servedNode(name, PATIENT);
+    const seen = new Set();
+    t.after(await api.watch(NODES, ({ object }) => object.metadata.name === name && seen.add(valueIn(object, DONGLE))));
+    await make();
+    await becomes(() => first.metric(`restock_problems{policy="${name}",reason="ReleasePending"}`), 1);
+    if (exists) {
+      const { ready, problems } = await fleet.statusOf(name, (status) => status.ready.status === "False");
+      assert.deepEqual([ready.reason, problems[0].node], ["ReleasePending", name]);
+    }
+    const { code, stdout } = await admin("status");
+    assert.match(
+      stdout,
+      new RegExp(`ReleasePending: the policy ${name} .* at 2\\S+Z restock withdraws ${DONGLE}, stops stripping ${GPU}`),
+    );
+    assert.equal(code, 1);
+
+    await first.stop();
+    await fleet.kubeletWrites(name, { ...values({ [DONGLE]: 0 }), nodeInfo: { bootID: "reimaged" } });
+    const second = await operatorFor(t, cluster, { clockShiftSeconds: 3000 });
+    await fleet.valueBecomes(name, GPU, "0/0");
+    await fleet.valueBecomes(name, DONGLE, "4/4");
+    assert.ok(!seen.has("absent"));
+
+    await second.stop();
+    const third = await operatorFor(t, cluster, { clockShiftSeconds: 3600 });
+    await fleet.valueBecomes(name, DONGLE, "absent");
+    await eventually(async () => !(await third.metric(`restock_problems{policy="${name}",reason="ReleasePending"}`)));
+    if (exists) await fleet.deletePolicy(name);
+    await fleet.deleteNode(name);
+  });
+}
+
+test("a renamed policy takes its nodes over with no value written", async (t) => {
+  await operatorFor(t, cluster);
+  await servedNode("before", PATIENT);
+  const from = cluster.writesTo("before").length;
+  await fleet.deletePolicy("before");
+  await fleet.settle();
+  await fleet.addPolicy("after", { ...PATIENT, ...inPool("before") });
+  await fleet.statusOf("after", ({ ready, readyNodes }) => ready.status === "True" && readyNodes === 1);
+  assert.doesNotMatch(JSON.stringify(cluster.writesTo("before").slice(from)), /"capacity"|"taints"/);
+  assert.doesNotMatch((await fleet.node("before")).metadata.annotations["restock.dev/state"], /lostAt/);
+});
+
+test("with no wait, a held gate whose label blinks closes again, though the node is no longer new", async (t) => {
+  await operatorFor(t, cluster, { clockShiftSeconds: 1000 });
+  await servedNode("blinks", SPEC);
+  await fleet.reboot("blinks");
+  await becomes(() => fleet.gated("blinks"), true);
+  await fleet.label("blinks", { pool: null });
+  await becomes(() => fleet.gated("blinks"), false);
+  await fleet.label("blinks", { pool: "blinks" });
+  await becomes(() => fleet.gated("blinks"), true);
+});
+
+test("with no wait, a node that is reimaged during a typo is stripped when it is reverted, and cleanup removes a memory", async (t) => {
+  const operator = await operatorFor(t, cluster);
+  await servedNode("missed", SPEC);
+  const release = async () => {
+    await fleet.editPolicy("missed", inPool("msised"));
+    await becomes(async () => recordsIn(await fleet.node("missed")), ["restock.dev/released"]);
+  };
+  await release();
+  await fleet.reboot("missed");
+  await fleet.settle();
+  assert.equal(await fleet.value("missed", GPU), "8/8");
+  await fleet.editPolicy("missed", inPool("missed"));
+  await fleet.valueBecomes("missed", GPU, "0/0");
+
+  await release();
+  await operator.stop();
+  assert.equal((await admin("cleanup", "--yes", "-l", "pool=missed")).code, 0);
+  assert.deepEqual(recordsIn(await fleet.node("missed")), []);
+});
+
+test("a thousand long names under a pattern are stripped at a reboot", async (t) => {
+  await operatorFor(t, cluster);
+  const names = Array.from({ length: 1000 }, (_, index) => `akri.sh/${String(index).padStart(63, "x")}`);
+  await fleet.addNode("crowded", { resources: Object.fromEntries(names.map((name) => [name, 1])) });
+  await fleet.addPolicy("crowded", { devicePlugins: [{ name: "akri.sh/*", minimum: 0, pruneAfterSeconds: 600 }] });
+  await fleet.statusOf("crowded", ({ readyNodes }) => readyNodes === 1);
+  await fleet.reboot("crowded");
+  await fleet.valueBecomes("crowded", names.at(-1), "0/0");
+  await fleet.deleteNode("crowded");
+});
+
+test("a value that pods outgrow is never written, even at start-up", async (t) => {
+  await fleet.addNode("outgrown");
+  await fleet.addPod("holder", "outgrown", { requests: { [DONGLE]: 4 } });
+  await fleet.addPolicy("outgrown", { advertise: [{ name: DONGLE, quantity: 2 }] });
+  await operatorFor(t, cluster);
+  await fleet.valueBecomes("outgrown", DONGLE, "4/4");
+  await fleet.settle();
+  assert.deepEqual(
+    cluster.writesTo("outgrown").flatMap(({ body }) => body.status?.capacity?.[DONGLE] ?? []),
+    ["4"],
+  );
+});
+
+test("once the CRD is gone nothing more is removed, and restock says so once", async (t) => {
+  const operator = await operatorFor(t, cluster);
+  await fleet.addPolicy("doomed", SPEC);
+  for (let index = 0; index < 60; index++) await fleet.addNode(`doomed-${index}`, { labels: { pool: "doomed" } });
+  await fleet.statusOf("doomed", ({ waitingNodes }) => waitingNodes === 60);
+  operator.child.kill("SIGSTOP");
+  await api.delete(`${CRDS}/noderesourcepolicies.restock.dev`);
+  await becomes(() => api.list(CRDS), []);
+  await eventually(() =>
+    fleet.policy("doomed").then(
+      () => false,
+      ({ message }) => /page not found/.test(message),
+    ),
+  );
+  const from = operator.logs.length;
+  operator.child.kill("SIGCONT");
+
+  await becomes(async () => (await operator.get("/readyz")).status, 503);
+  const refusals = async () =>
+    operator.metric(`rest_client_requests_total{code="404",method="GET",host="127.0.0.1:${cluster.port}"}`);
+  const before = await refusals();
+  await eventually(async () => (await refusals()) >= before + 3);
+  assert.deepEqual(
+    operator.logs
+      .slice(from)
+      .filter(({ level, kind = "NodeResourcePolicy" }) => level === "warn" && kind === "NodeResourcePolicy")
+      .map(({ msg }) => /is its CRD installed/.test(msg)),
+    [true],
+  );
+  const nodes = await api.list(`${NODES}?labelSelector=pool=doomed`);
+  assert.ok(nodes.every((node) => valueIn(node, DONGLE) === "4/4" && isGated(node)));
+});
