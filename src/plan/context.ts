@@ -59,7 +59,7 @@ export function contextOf(input: PlanInput): Context {
   const ownership = ownershipOf(input, record);
   const seen = [
     ...ownership.live.map((policy) => bootSeenBy(policy, record, remembered)),
-    ...(ownership.releases.length > 0 ? [record.boot] : []),
+    ...ownership.releases.map(({ boot }) => boot ?? record.boot),
   ];
   return { ...input, record, remembered, ownership, rebooted: seen.some((boot) => isReboot(boot, input.node.boot)) };
 }

@@ -53,16 +53,15 @@ export type Step = (context: Context, draft: Draft) => Draft;
 
 /** Each live policy begins with an empty record, which the steps fill. All else in the record carries over. */
 function firstState({ node, now, record, rebooted, ownership: { live, frozen, isServed } }: Context): State {
-  if (!isServed) return { ...record, policies: frozen };
+  const { advertised: _, plugins: __, boot, ...state } = record;
+  if (!isServed) return { ...state, policies: frozen };
   // When the node's boot record moves on, a frozen policy keeps the one it saw, and so still strips when it thaws.
-  const kept = isNewBoot(record.boot, node.boot)
-    ? frozen.map((owner) => ({ ...owner, boot: owner.boot ?? record.boot }))
-    : frozen;
+  const kept = isNewBoot(boot, node.boot) ? frozen.map((owner) => ({ ...owner, boot: owner.boot ?? boot })) : frozen;
   const fresh = live.map(({ name, spec }) => ({
     ...emptyPolicyRecord(name),
     releaseAfterSeconds: spec.releaseAfterSeconds || undefined,
   }));
-  return { ...record, policies: [...fresh, ...kept], bootedAt: rebooted ? now : record.bootedAt };
+  return { ...state, policies: [...fresh, ...kept], bootedAt: rebooted ? now : record.bootedAt };
 }
 
 export const firstDraft = (context: Context): Draft => ({

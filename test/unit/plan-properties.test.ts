@@ -212,3 +212,11 @@ always("putting every policy in dryRun causes no write", ({ node, policies, worl
   const { plan, patches } = reconcile(node, dry, world);
   if (plan.releases.length === 0) assert.deepEqual(patches, [undefined, undefined]);
 });
+
+always("a plugin that reports after a plan is not stripped again for the same boot", ({ node, policies, world }) => {
+  const reported = patched(node, { status: values(Object.fromEntries(NAMES.map((name) => [name, 3]))) }, "kubelet");
+  assert.deepEqual(
+    reconcile(reported, policies, world).plan.changes.filter(({ cause }) => cause.kind === "new-boot"),
+    [],
+  );
+});

@@ -123,6 +123,17 @@ for (const [meanwhile, others] of [
   });
 }
 
+test("a name that one policy has released and another still serves is stripped once at a boot", () => {
+  const lost = after(settled({ resources: { [GPU]: 2 } }, ...right, policy("hasty", gpus)), []);
+  const reported = withStatus(after(rebooted(lost), [], 1), values({ [GPU]: 2 }));
+  assert.equal(valueIn(after(reported, [], 2), GPU), "2/2");
+});
+
+test("a boot that a frozen policy missed is stripped when that policy is deleted", () => {
+  const missed = after(rebooted(start), [policy("p", { ...SPEC, dryRun: true }), policy("other")]);
+  assert.deepEqual([valueIn(missed, GPU), valueIn(after(missed, [policy("other")]), GPU)], ["2/2", "0/0"]);
+});
+
 test("a released node that missed no boot is not stripped, and only its memory is left on it meanwhile", () => {
   const released = after(plain, []);
   assert.deepEqual([recordsIn(released), released.status.conditions.length], [["restock.dev/released"], 1]);

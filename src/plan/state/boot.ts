@@ -40,11 +40,12 @@ export function bootSeenBy(
 
 /** The boots in which restock last acted on a plugin's name, one for each that has a claim to it. */
 export function bootsSeenFor(
-  { record, remembered }: Context,
+  { record, remembered, ownership }: Context,
   name: string,
   matches: readonly PluginMatch[],
 ): (string | undefined)[] {
   const memory = remembered.find(({ plugins }) => plugins.includes(name));
   if (memory) return [memory.boot ?? record.boot];
-  return matches.map(({ policy }) => (policy && policyRecordOf(record, policy.name)?.boot) ?? record.boot);
+  const released = ownership.releases.find(({ plugins }) => plugins.includes(name));
+  return matches.map(({ policy }) => (policy ? policyRecordOf(record, policy.name) : released)?.boot ?? record.boot);
 }

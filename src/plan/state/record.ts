@@ -97,6 +97,13 @@ const EMPTY = stateSchema.decode({});
 
 const parseState = memoized(String, (text: string) => decodeJson(stateSchema, text, EMPTY), 64);
 
+// The nodes of a pool mostly share one state, and the codec costs more than all of a plan's steps.
+const encodeState = memoized(
+  (state: State) => JSON.stringify(state),
+  (state) => JSON.stringify(stateSchema.encode(state)),
+  64,
+);
+
 export function readRecord({ annotations }: Pick<Node, "annotations">): NodeRecord {
   const state = own(annotations, STATE);
   return {
@@ -135,7 +142,7 @@ export function recordAnnotations(state: State, boot: string | undefined): Recor
     [ADVERTISED]: advertised.join(",") || undefined,
     [PLUGINS]: plugins.join(",") || undefined,
     [BOOT]: boot,
-    [STATE]: JSON.stringify(stateSchema.encode(state)),
+    [STATE]: encodeState(state),
   };
 }
 

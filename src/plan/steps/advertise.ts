@@ -87,8 +87,7 @@ export const advertise: Step = (context, draft) => {
   const owned = new Map<string, PolicyRecord["values"]>();
 
   for (const [name, { policy, value }] of ownership.advertised) {
-    const { write, shrinks } =
-      value.kind === "value" ? targetOf(context, name, value.count, policy?.name) : ({} as Target);
+    const { write, shrinks }: Target = value.kind === "value" ? targetOf(context, name, value.count, policy?.name) : {};
     const differs = write !== undefined && !isExactly(valueOn(node, name), write.to);
     const waits = differs && isBackedOff(context, { kind: "resource", name });
     if (differs && !waits)

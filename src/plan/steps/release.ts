@@ -7,18 +7,16 @@ import { owedGate, releasedAt } from "../state/release.ts";
 import { forgottenAt, type Remembered } from "../state/remembered.ts";
 
 /** What ends with this plan and is worth remembering, beside what is remembered already and has not been taken up. */
-function toRemember({ record, remembered, now, ownership: { live, ended } }: Context): Remembered[] {
-  const isTaken = (name: string) =>
-    live.some(({ spec: { advertise = [], devicePlugins = [], waitFor = [] } }) =>
-      [...advertise, ...devicePlugins, ...waitFor].some((entry) => covers(entry.name, name)),
-    );
-  const old = remembered.map((each) => ({
-    ...each,
-    plugins: each.plugins.filter((name) => !isTaken(name)),
-    gate: live.some(({ name, spec }) => name === each.name || spec.gate?.taintKey === each.gate?.key)
-      ? undefined
-      : each.gate,
-  }));
+function toRemember({ record, remembered, now, ownership }: Context): Remembered[] {
+  const { live, ended } = ownership;
+  const entries = live.flatMap(({ spec: { advertise = [], devicePlugins = [], waitFor = [] } }) => [
+    ...advertise,
+    ...devicePlugins,
+    ...waitFor,
+  ]);
+  const isTaken = (name: string) => ownership.plugins.has(name) || entries.some((entry) => covers(entry.name, name));
+  const hasGateAgain = ({ name, gate }: Remembered) =>
+    live.some((policy) => policy.name === name || policy.spec.gate?.taintKey === gate?.key);
   const news = ended.map(({ name, boot, plugins, gate, rebooted }) => ({
     name,
     at: now,
@@ -26,8 +24,15 @@ function toRemember({ record, remembered, now, ownership: { live, ended } }: Con
     plugins,
     gate: owedGate({ gate, rebooted }),
   }));
-  const worthwhile = [...news, ...old].filter(({ plugins, gate }) => plugins.length > 0 || gate);
-  return withinBudget(worthwhile, ({ name, plugins }) => Math.min(name.length + plugins.join().length, 6000));
+  const worthwhile = [...news, ...remembered]
+    .map((each) => ({
+      ...each,
+      plugins: each.plugins.filter((name) => !isTaken(name)),
+      gate: hasGateAgain(each) ? undefined : each.gate,
+    }))
+    .filter(({ plugins, gate }) => plugins.length > 0 || gate);
+  // One policy's names were within the budget in the record, so the newest two always fit.
+  return withinBudget(worthwhile, ({ name, plugins }) => Math.min(name.length + plugins.join().length, 5000));
 }
 
 /** Goes on recording what the node has lost until its time is up, and then remembers it for a day. */
