@@ -27,7 +27,8 @@ guard:
 # The taintKeys of your gates besides restock.dev/not-ready. restock tolerates them, so that no gate can lock it out.
 gateTaintKeys: []
 
-# false takes pods out of the role, and turns off KubeletRestartSafe, pruneAfterSeconds and Shrinking.
+# false takes pods out of the role, and turns off KubeletRestartSafe, pruneAfterSeconds, Shrinking and the search for pods
+# without a device.
 watchPods: true
 # How many nodes are written at once.
 concurrency: 16

@@ -88,6 +88,7 @@ type Lists = Pick<Draft, "changes" | "conditions" | "droppedConditions" | "event
 /** The draft with more in the lists that several steps add to. */
 export function adding(draft: Draft, more: Partial<Lists>): Draft {
   const { changes = [], conditions = [], droppedConditions = [], events = [], wakes = [], problems = [] } = more;
+  if (Object.values(more).every((list) => list.length === 0)) return draft;
   return {
     ...draft,
     node: withChanges(draft.node, changes),
