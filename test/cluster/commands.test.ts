@@ -198,7 +198,9 @@ test("plan groups identical nodes, writes nothing, and equals what the controlle
   );
 
   await fleet.editPolicy("planned", next.spec);
+  // The absent name is zeroed only once the status has confirmed it.
   await fleet.statusOf("planned");
+  await fleet.settle();
   for (const [index, old] of before.entries()) {
     const now = await fleet.node(names[index]);
     const changes = [DONGLE, GPU, "example.com/old"]
