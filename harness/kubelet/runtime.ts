@@ -72,14 +72,21 @@ export async function startRuntime(folder) {
     env,
     importImage,
 
-    killContainers: () =>
-      eventually(async () => {
-        const rows = (await ctr("tasks", "list")).trim().split("\n").slice(1);
-        for (const [, pid, state] of rows.map((row) => row.split(/\s+/))) {
-          if (state !== "STOPPED" && Number(pid) > 0) process.kill(Number(pid), "SIGKILL");
-        }
-        return rows.length === 0;
-      }),
+    killContainers() {
+      const patienceEndsAt = performance.now() + 5000;
+      return eventually(async () => {
+        const tasks = (await ctr("tasks", "list"))
+          .trim()
+          .split("\n")
+          .slice(1)
+          .map((row) => row.split(/\s+/));
+        const alive = tasks.filter(([, pid, state]) => state !== "STOPPED" && Number(pid) > 0);
+        for (const [, pid] of alive) process.kill(Number(pid), "SIGKILL");
+        if (alive.length > 0 || performance.now() < patienceEndsAt) return tasks.length === 0;
+        // A task whose start was cut short by the kubelet's end has nobody to collect it.
+        return Promise.allSettled(tasks.map(([id]) => ctr("tasks", "delete", "--force", id)));
+      });
+    },
 
     /** Leaves no trace of any pod, as on a new disk. A kubelet collects dead sandboxes only after its first minute. */
     removePods: () =>
