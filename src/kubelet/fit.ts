@@ -33,7 +33,8 @@ function isFatal(pod: Pod, name: string, { node, writerOf }: Start): boolean | "
   const writer = writerOf(name);
   // A plugin's value is raised to what its checkpoint has handed out.
   if (writer === "plugin") return false;
-  if (isAbsent && forgivesAbsence(pod, name, node)) return false;
+  // A kubelet reports every name in its checkpoint, so an absent one is in none.
+  if (isAbsent) return !forgivesAbsence(pod, name, node);
   return writer === "advertised" || "unknown";
 }
 

@@ -133,7 +133,7 @@ for (const [story, pods, expected, options] of [
   [
     "1.30 holds an absent name against an init container",
     [withInit("a", container("init", { "gone.io/x": 1 }))],
-    ["a OutOfgone.io/x possible"],
+    ["a OutOfgone.io/x certain"],
     on("v1.30.14"),
   ],
   ...[
