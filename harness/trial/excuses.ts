@@ -1,5 +1,5 @@
 // All that the oracle lets pass. The docs must list each by its id, which a unit test holds them to.
-import { GPU } from "../objects.ts";
+import { DONGLE, GPU } from "../objects.ts";
 
 /** A critical pod that finds no room is refused under another reason, once the kubelet has looked for pods to evict. */
 const isForLackOfDevices = ({ reason, message }) =>
@@ -29,6 +29,12 @@ export const EXCUSES = {
     },
   },
   "better-without-restock": {
+    "cost-withdrawn-on-1-30": ({ death, finding }, starts) =>
+      starts.at(-1).minor === 30 &&
+      starts.some(({ dropsName }) => dropsName) &&
+      death !== undefined &&
+      finding !== undefined &&
+      (death.reason === `OutOf${DONGLE}` || (death.message.includes("preemption") && death.message.includes(DONGLE))),
     "cost-refused-before-plugin": ({ death }, starts) => {
       const { checkpointWasLost, plugin } = starts.at(-1);
       return checkpointWasLost && plugin !== "never" && death !== undefined && isForLackOfDevices(death);

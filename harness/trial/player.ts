@@ -3,6 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
 import { nextSecond, shrinkNode } from "../kubelet/trial.ts";
+import { lane } from "../lanes.ts";
 import { DONGLE, GPU, readyCondition, values } from "../objects.ts";
 import { eventually } from "../wait.ts";
 import { POOL } from "./history.ts";
@@ -156,6 +157,8 @@ async function playStart(scene, start, seen) {
     event: start.event,
     recreated: start.recreated,
     plugin: start.plugin,
+    minor: lane.minor,
+    dropsName: start.edits.policy?.advertise === null,
     checkpointWasLost: node.checkpointIsLost,
     // While a release is pending the record stands in for the policy, but a new Node has none.
     selected: start.recreated ? isSelected && [undefined, "blink"].includes(start.mistake) : isSelected || wasOnRecord,

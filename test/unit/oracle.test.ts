@@ -96,6 +96,7 @@ for (const [story, starts, expected] of BREACHES) {
 const COST = "cost-refused-before-plugin";
 const REPLAYED = "better-without-restock";
 const unexpected = (message) => died("UnexpectedAdmissionError", message);
+const WARNED = { ...died(`OutOf${DONGLE}`), ...named("certain") };
 const SUSPECTS = [
   ["a pod does well", start(WELL), []],
   ["a strip gets a pod refused before its plugin is back", reimage(REFUSED), [COST]],
@@ -107,6 +108,14 @@ const SUSPECTS = [
   ],
   ["a pod is refused for its device though the checkpoint is there", start(REFUSED, NEW_NODE), [REPLAYED]],
   ["a pod is refused for an advertised name after a reimage", reimage(died(`OutOf${DONGLE}`)), [REPLAYED]],
+  [
+    "1.30 refuses a pod that was warned of a dropped name",
+    start(WARNED, { minor: 30, dropsName: true }),
+    ["cost-withdrawn-on-1-30"],
+  ],
+  ["1.31 does", start(WARNED, { minor: 31, dropsName: true }), [REPLAYED]],
+  ["1.30 does though no name was dropped", start(WARNED, { minor: 30 }), [REPLAYED]],
+  ["1.30 does with no warning", start(died(`OutOf${DONGLE}`), { minor: 30, dropsName: true }), [REPLAYED]],
   ["a pod runs without its device", reimage(DEVICELESS), [REPLAYED]],
   ["a pod starts while the plugin is kept away", reimage(DEVICELESS, { plugin: "after-pods" }), []],
   ["a pod lacks another resource meanwhile", reimage(died(`OutOf${DONGLE}`), { plugin: "after-pods" }), [REPLAYED]],
