@@ -179,7 +179,7 @@ test("false alarms are counted, and a plain GPU pod's only for its device at a r
 test("the docs list each excuse, and no other", () => {
   const pages = readdirSync("docs").filter((file) => file.endsWith(".md"));
   const listed = pages.flatMap(
-    (page) => readFileSync(`docs/${page}`, "utf8").match(/(?<=`)(limit|cost)-[a-z-]+(?=`)/g) ?? [],
+    (page) => readFileSync(`docs/${page}`, "utf8").match(/(?<=`)(limit|cost)-[a-z\d-]+(?=`)/g) ?? [],
   );
   assert.deepEqual(new Set(listed), new Set(EXCUSE_IDS));
 });
