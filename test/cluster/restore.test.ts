@@ -5,7 +5,7 @@ import { canTest, serverFlagsFor } from "../../harness/lanes.ts";
 import { DONGLE, GPU, recordsIn, valueIn, values } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { proxyFor } from "../../harness/proxy.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { eventually } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster({ flags: serverFlagsFor("SupplementalGroupsPolicy") });
@@ -121,21 +121,23 @@ test("nothing is written while nothing differs: 10000 is 10k, a heartbeat is no 
 });
 
 test("a heartbeat causes no planning", async (t) => {
-  await fleet.addNode("sentinel", { labels: {} });
-  const operator = await operatorFor(t, cluster);
+  const operator = await operatorFor(t, cluster, { args: ["--log-level=debug"] });
   await advertisedNode("beating");
   await fleet.settle();
-  await fleet.settle();
-  const plans = () => operator.metric("restock_plans_total");
-  const before = await plans();
+  // A cache that catches up has every node planned again, at any time. That is another trigger.
+  const plans = () =>
+    operator.logs.filter(({ node, triggers }) => node === "beating" && triggers?.includes("node-changed")).length;
+  const before = plans();
   for (let second = 10; second < 30; second++) {
     await fleet.kubeletWrites("beating", {
       conditions: [{ type: "Ready", lastHeartbeatTime: `2030-01-01T00:00:${second}Z` }],
       images: [{ names: [`image-${second}`] }],
     });
   }
-  await fleet.label("sentinel", { seen: "yes" });
-  await becomes(plans, before + 1);
+  await fleet.settle();
+  assert.equal(plans(), before);
+  await fleet.label("beating", { seen: "yes" });
+  await eventually(() => plans() > before);
 });
 
 test("other writers' conditions, annotations, taints, resources and fields survive concurrent writes", async (t) => {
