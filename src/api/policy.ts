@@ -93,6 +93,12 @@ export function usesDra(policy: Policy, served: Served): boolean {
   );
 }
 
+/** The ways of removing a pod that a policy's `recovery` asks for. */
+export function removalsOf(policy: Policy): ("delete" | "evict")[] {
+  const { deleteRefusedPods, evictPodsWithoutDevice } = (isValid(policy) && policy.spec.recovery) || {};
+  return [...(deleteRefusedPods ? ["delete" as const] : []), ...(evictPodsWithoutDevice ? ["evict" as const] : [])];
+}
+
 /** `status.confirmedPlugins`, from the names that are there and those that nodes report now. */
 export function confirmedPluginsOf(policy: Policy, seen: Iterable<string>, served: Served): string[] {
   const isDeclared = (name: string) =>

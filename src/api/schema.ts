@@ -163,6 +163,32 @@ const draDriver = field(
   "A DRA driver.",
 );
 
+const SHARE_PATTERN = "^(100|[1-9]?[0-9])%$";
+const SHARE = new RegExp(SHARE_PATTERN);
+const NOT_A_BUDGET = "must be a number of nodes, such as 3, or a share of them up to 100%, such as 10%";
+
+const whileRunning = field(
+  z.strictObject({
+    afterSeconds: field(
+      z.int32().min(1),
+      "How long a running node may lack something first. Keep it longer than a plugin takes to restart.",
+    ).default(120),
+    maxNodes: field(
+      z.union([z.number(), z.string().max(4)], { error: NOT_A_BUDGET }),
+      "How many nodes may be closed this way at once: a number, or a share of the matched nodes, rounded up.",
+      [
+        {
+          cel: `type(self) in [int] ? self >= 0 : self.matches('${SHARE_PATTERN}')`,
+          holds: (value) => (typeof value === "number" ? Number.isInteger(value) && value >= 0 : SHARE.test(value)),
+          message: NOT_A_BUDGET,
+        },
+      ],
+      { "x-kubernetes-int-or-string": true, maxLength: 4 },
+    ).default("10%"),
+  }),
+  "Also closes the gate on a running node that lacks something, until that is back. onTimeout does not apply.",
+);
+
 const gate = field(
   z.strictObject({
     taintKey: field(nameText(), "The key of the NoSchedule startup taint.", [
@@ -180,8 +206,23 @@ const gate = field(
     onTimeout: field(z.enum(["Open", "Hold"]), "Open lifts the taint anyway. Hold keeps it and sets Stalled.").default(
       "Open",
     ),
+    whileRunning: whileRunning.optional(),
   }),
   "Keeps a startup taint on a starting node until all that this policy declares is there. No gate unless given.",
+);
+
+const recovery = field(
+  z.strictObject({
+    deleteRefusedPods: field(
+      z.boolean(),
+      "Delete the pods that the kubelet refused for a declared resource, once the node has it again.",
+    ).default(false),
+    evictPodsWithoutDevice: field(
+      z.boolean(),
+      "Evict the pods that are proven to run without their device, once the plugin is back.",
+    ).default(false),
+  }),
+  "Removes pods so that they are replaced: only those of a ReplicaSet, ReplicationController, StatefulSet or DaemonSet. It needs the chart's recovery.enabled too.",
 );
 
 type Lists = Partial<Record<"advertise" | "devicePlugins" | "waitFor", { name: string }[] | undefined>>;
@@ -216,6 +257,7 @@ export const specSchema = field(
     waitFor: namedList(waitForEntry, "Resources that someone else writes. restock only waits for them."),
     draDrivers: namedList(draDriver, "DRA drivers whose devices must be in the node's ResourceSlices."),
     gate: gate.optional(),
+    recovery: recovery.optional(),
   }),
   "What the selected nodes must have.",
   [disjoint("advertise", "devicePlugins"), disjoint("advertise", "waitFor"), disjoint("devicePlugins", "waitFor")],
@@ -225,3 +267,4 @@ export type Spec = z.output<typeof specSchema>;
 export type AdvertiseEntry = z.output<typeof advertised>;
 export type PluginEntry = z.output<typeof devicePlugin>;
 export type GateSpec = z.output<typeof gate>;
+export type WhileRunning = z.output<typeof whileRunning>;

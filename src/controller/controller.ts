@@ -11,15 +11,18 @@ import { Caches } from "./cache/caches.ts";
 import { setGauges } from "./gauges.ts";
 import { Announcer } from "./node/announcer.ts";
 import { Contests } from "./node/contests.ts";
+import { GateBudget } from "./node/gate-budget.ts";
 import { isShrinking, type NodeResult } from "./node/node-result.ts";
 import { type Job, KeyedQueue, PRIORITY, type Priority, type Trigger } from "./node/queue.ts";
 import { Reconciler } from "./node/reconciler.ts";
+import { Recoverer } from "./node/recoverer.ts";
 import { StatusWriter } from "./policy-status/writer.ts";
 
 export interface ControllerOptions {
   readonly identity: string;
   readonly concurrency: number;
   readonly watchPods: boolean;
+  readonly metricsNodeNames: boolean;
   isLeader(): boolean;
 }
 
@@ -36,6 +39,8 @@ export class Controller {
   readonly #queue: KeyedQueue;
   readonly #events: EventRecorder;
   readonly #announcer: Announcer;
+  readonly #gateBudget: GateBudget;
+  readonly #recoverer: Recoverer;
   readonly #reconciler: Reconciler;
   readonly #status: StatusWriter;
 
@@ -56,9 +61,7 @@ export class Controller {
         onNode: (before, after) => this.#onNode(before, after),
         onPolicy: (before, after) => this.#onPolicy(before, after),
         onContents: (name) =>
-          this.#nodeResults.has(name) &&
-          this.#isActive &&
-          this.#queue.add(name, PRIORITY.single, "pods-or-slices-changed"),
+          this.#nodeResults.has(name) && this.#replan(name, PRIORITY.single, "pods-or-slices-changed"),
         onQueue: () => this.#onQueue(),
         onPolicyStatus: () => this.#status.touch(),
         onCacheState: () => this.#enqueue("cache-changed"),
@@ -75,10 +78,20 @@ export class Controller {
       },
     });
     this.#announcer = new Announcer(log, metrics, this.#events);
+    this.#gateBudget = new GateBudget(caches.nodes, (name) => this.#replan(name, PRIORITY.bulk, "gate-budget-changed"));
+    this.#recoverer = new Recoverer({
+      client,
+      rights: caches.recoveryRights,
+      announcer: this.#announcer,
+      fence,
+      onAnswer: (name) => this.#replan(name, PRIORITY.single, "pod-removal-ended"),
+    });
     this.#reconciler = new Reconciler({
       client,
       caches,
       contests: this.#contests,
+      gateBudget: this.#gateBudget,
+      recoverer: this.#recoverer,
       announcer: this.#announcer,
       metrics,
       fence,
@@ -108,7 +121,9 @@ export class Controller {
   start(): void {
     this.#caches.start();
     void this.#status.run(this.#stop.signal);
-    setInterval(() => this.#contests.sweep(Date.now()), 15_000).unref();
+    setInterval(() => {
+      for (const part of [this.#contests, this.#recoverer]) part.sweep(Date.now());
+    }, 15_000).unref();
   }
 
   /** Whatever was known as a leader is stale by the next time, so each term starts from nothing. */
@@ -130,7 +145,8 @@ export class Controller {
   refreshGauges(): void {
     this.metrics.queueDepth.set(QUEUE, this.#queue.depth);
     this.metrics.leader.set({ name: "restock" }, this.options.isLeader() ? 1 : 0);
-    setGauges(this.metrics, this.#caches, this.#isActive ? this.#nodeResults : undefined);
+    const nodeResults = this.#isActive ? this.#nodeResults : undefined;
+    setGauges(this.metrics, this.#caches, nodeResults, this.options.metricsNodeNames);
   }
 
   get #isActive(): boolean {
@@ -145,11 +161,16 @@ export class Controller {
     }
   }
 
+  #replan(name: string, priority: Priority, trigger: Trigger): void {
+    if (this.#isActive) this.#queue.add(name, priority, trigger);
+  }
+
   #priorityOf(node: Node, otherwise: Priority): Priority {
     return racesKubelet(node, this.#caches.policies.all, Date.now()) ? PRIORITY.urgent : otherwise;
   }
 
   #onNode(before: Node | undefined, after: Node | undefined): void {
+    this.#gateBudget.onNode(before, after);
     if (!after) {
       if (before) this.#record(before.name, undefined);
     } else if (this.#isActive) {
@@ -176,8 +197,7 @@ export class Controller {
   }
 
   #onQueue(): void {
-    if (this.#isActive)
-      for (const name of this.#shrinking) this.#queue.add(name, PRIORITY.single, "queued-pods-changed");
+    for (const name of this.#shrinking) this.#replan(name, PRIORITY.single, "queued-pods-changed");
   }
 
   async #work(job: Job): Promise<void> {

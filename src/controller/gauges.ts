@@ -1,4 +1,6 @@
+import { compareText } from "../model/collections.ts";
 import type { Reason } from "../plan/problem.ts";
+import { isOverdue } from "../plan/steps/policy-result.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { Caches } from "./cache/caches.ts";
 import type { NodeResult } from "./node/node-result.ts";
@@ -6,7 +8,15 @@ import { summarize } from "./policy-status/summary.ts";
 
 /** These exist at zero, so that an alert or a panel on them has a series to look at. */
 const USUAL_RISKS = ["NodeAffinity", "NodePorts", "TaintToleration", "UnexpectedAdmissionError"];
-const ALERTED_PROBLEMS: readonly Reason[] = ["GateTimedOut", "Contested", "WrongWriter"];
+const ALERTED_PROBLEMS: readonly Reason[] = ["GateTimedOut", "Contested", "WrongWriter", "Flapping"];
+const MOST_NAMED_NODES = 100;
+
+/** By name, so that the same nodes are shown from one scrape to the next. */
+function nameOverdueNodes({ nodeWaiting }: Metrics, nodeResults: ReadonlyMap<string, NodeResult>): void {
+  const overdue = [...nodeResults].filter(([, { results }]) => results.some(isOverdue));
+  for (const [node, { results }] of overdue.sort(([a], [b]) => compareText(a, b)).slice(0, MOST_NAMED_NODES))
+    for (const { policy } of results.filter(isOverdue)) nodeWaiting.set({ node, policy: policy.name }, 1);
+}
 
 /**
  * Sets the gauges afresh for a scrape. A standby passes no results, and so adds nothing to a sum over replicas. A zero
@@ -16,15 +26,25 @@ export function setGauges(
   metrics: Metrics,
   caches: Caches,
   nodeResults: ReadonlyMap<string, NodeResult> | undefined,
+  namesNodes: boolean,
 ): void {
   const { nodes, overdueNodes, gatedNodes, problems, podsAtRisk, podsWithoutDevice, lastSync } = metrics;
-  for (const gauge of [nodes, overdueNodes, gatedNodes, problems, podsAtRisk, podsWithoutDevice, lastSync])
+  for (const gauge of [
+    nodes,
+    overdueNodes,
+    gatedNodes,
+    problems,
+    podsAtRisk,
+    podsWithoutDevice,
+    lastSync,
+    metrics.nodeWaiting,
+  ])
     gauge.reset();
   for (const [kind, at] of caches.lastSyncs) lastSync.set({ kind }, at / 1000);
   if (!nodeResults || caches.staleFor(undefined).length > 0) return;
 
   const { seesPods } = caches;
-  for (const [{ name: policy }, summary] of summarize(caches.policies.all, nodeResults, caches.hasDra)) {
+  for (const [{ name: policy }, summary] of summarize(caches, nodeResults)) {
     for (const state of ["ready", "waiting", "down"] as const) nodes.set({ policy, state }, summary[state]);
     overdueNodes.set({ policy }, summary.overdue);
     gatedNodes.set({ policy }, summary.gated);
@@ -41,4 +61,5 @@ export function setGauges(
     if (orphaned) gatedNodes.inc({ policy: "" });
     for (const reason of risks) podsAtRisk.inc({ reason });
   }
+  if (namesNodes) nameOverdueNodes(metrics, nodeResults);
 }

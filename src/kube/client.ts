@@ -9,7 +9,15 @@ import { ApiError, hasStatus, type Status } from "./errors.ts";
 import { parseJson } from "./json.ts";
 import { pathOf, resourceName, type Target } from "./resources.ts";
 
-const METHODS = { get: "GET", list: "GET", watch: "GET", create: "POST", update: "PUT", patch: "PATCH" } as const;
+const METHODS = {
+  get: "GET",
+  list: "GET",
+  watch: "GET",
+  create: "POST",
+  update: "PUT",
+  patch: "PATCH",
+  delete: "DELETE",
+} as const;
 
 export const STRATEGIC_MERGE = "application/strategic-merge-patch+json";
 export const MERGE = "application/merge-patch+json";
@@ -20,6 +28,8 @@ export interface Call extends Target {
   readonly contentType?: string;
   /** For the whole exchange; for a watch, for each silence. */
   readonly timeoutMs?: number;
+  /** A 429 is an answer, as from a disruption budget, and is not tried again. */
+  readonly takes429?: boolean;
   readonly signal?: AbortSignal | undefined;
   /** Called just before each attempt is sent. It stops a write by throwing. */
   readonly fence?: (() => void) | undefined;
@@ -88,7 +98,7 @@ export class KubeClient {
         return await this.#send(call, open);
       } catch (error) {
         if (attempt === MAX_ATTEMPTS) throw error;
-        if (hasStatus(error, 429)) await pause(backoffMs(attempt, 250, 2000, error), call.signal);
+        if (hasStatus(error, 429) && !call.takes429) await pause(backoffMs(attempt, 250, 2000, error), call.signal);
         else if (hasStatus(error, 401) && attempt === 1) this.#credentials.reject();
         else if (!(error instanceof StaleConnection)) throw error;
       }
@@ -170,7 +180,10 @@ export class KubeClient {
           );
         });
       });
-      request.end(call.body && JSON.stringify(call.body));
+      // Node gives a DELETE's body no length by itself.
+      const body = call.body && JSON.stringify(call.body);
+      if (body && verb === "delete") request.setHeader("Content-Length", Buffer.byteLength(body));
+      request.end(body);
     });
   }
 }

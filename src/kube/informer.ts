@@ -82,6 +82,12 @@ export class Informer<Raw extends RawObject, T extends Cached> {
     return this.state === "synced" && !this.#interrupted && !this.#stale;
   }
 
+  /** Whether the watch has delivered all that was written up to this version. */
+  hasReached(resourceVersion: string): boolean {
+    const position = this.#position?.resourceVersion;
+    return position !== undefined && (position === resourceVersion || !isAtMost(position, resourceVersion));
+  }
+
   /** Takes an object from the reply to a request, which is usually ahead of the watch. It tells no listener. */
   remember(reply: Buffer): void {
     if (this.#cachedVersionOf(reply)) return;

@@ -69,3 +69,5 @@ export const onNode = (name: string): string => `spec.nodeName=${name.replace(/[
 export const ACTIVE_PODS = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
 
 export const UNSCHEDULED_PODS = "spec.nodeName=,status.phase=Pending";
+
+export const FAILED_PODS = "spec.nodeName!=,status.phase=Failed";

@@ -1,3 +1,4 @@
+import { isExtendedName } from "../model/names.ts";
 import type { HostPort, Pod } from "../model/pod.ts";
 import type { Taint } from "../model/taint.ts";
 import type { Unmet } from "./placement.ts";
@@ -77,3 +78,17 @@ const REFUSED =
   /^(OutOf.+|NodeAffinity|NodePorts|TaintToleration|UnexpectedAdmissionError|TopologyAffinityError|SMTAlignmentError|Preempting|PodFeatureUnsupported)$/;
 
 export const wasRefused = (pod: Pod): boolean => pod.stage === "finished" && REFUSED.test(pod.reason ?? "");
+
+/** What the kubelet's device manager says when a plugin is away, or has too few healthy devices. */
+const DEVICES_AWAY =
+  /Allocate failed due to (?:.*cannot allocate (?:unhealthy devices|unregistered device)|requested number of devices unavailable for|unknown Device Plugin) (\S+?)[.,]?(?: |$)/;
+
+/** The extended resource for lack of which the kubelet refused the pod. An error of the plugin's own is no lack. */
+export function refusedFor(pod: Pod): string | undefined {
+  if (!wasRefused(pod)) return undefined;
+  const [, name] =
+    (pod.reason === "UnexpectedAdmissionError"
+      ? DEVICES_AWAY.exec(pod.message ?? "")
+      : /^OutOf(.+)/.exec(pod.reason ?? "")) ?? [];
+  return name !== undefined && isExtendedName(name) && pod.requests.has(name) ? name : undefined;
+}

@@ -35,6 +35,7 @@ export interface Pod extends Placement, Requests {
   readonly stage: "bound" | "admitted" | "running" | "finished";
   /** Why it failed, if the kubelet says. */
   readonly reason: string | undefined;
+  readonly message: string | undefined;
   /** When a kubelet first took it, by the node's clock. */
   readonly admittedAt: number | undefined;
   readonly terminating: boolean;
@@ -43,6 +44,8 @@ export interface Pod extends Placement, Requests {
   readonly critical: boolean;
   readonly priority: number;
   readonly hasOwner: boolean;
+  /** The controller that is sure to replace it, as `Kind/name`. Kept only if it requests an extended resource. */
+  readonly replacedBy: string | undefined;
   /** It mounts the folder in which device plugins register. */
   readonly isDevicePlugin: boolean;
   /** Only those that request extended resources. */
@@ -52,6 +55,8 @@ export interface Pod extends Placement, Requests {
 }
 
 const SYSTEM_CRITICAL_PRIORITY = 2_000_000_000;
+/** A Job counts a pod that goes as a failure, and nothing says what any other controller makes of it. */
+const REPLACING_OWNERS = ["apps/v1 ReplicaSet", "apps/v1 StatefulSet", "apps/v1 DaemonSet", "v1 ReplicationController"];
 const PLUGIN_FOLDER = /\/device-plugins(\/|\/kubelet\.sock)?$/;
 
 const sharedSelector = memoized(
@@ -98,6 +103,9 @@ export function slimPod(raw: RawPod): Pod {
   const isStatic = metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined;
   const { requests, specRequests, actualRequests } = requestsOf(raw);
   const { nodeSelector, affinity, tolerations } = placementOf(spec);
+  const containers = containersOf(raw);
+  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
+  const isReplaced = !isStatic && REPLACING_OWNERS.includes(`${owner?.apiVersion} ${owner?.kind}`);
   return {
     namespace: sharedText(metadata.namespace ?? "default"),
     name: metadata.name,
@@ -107,17 +115,19 @@ export function slimPod(raw: RawPod): Pod {
     createdAt: parseTime(metadata.creationTimestamp) ?? 0,
     stage: stageOf(status),
     reason: status.reason,
+    message: status.phase === "Failed" ? status.message : undefined,
     admittedAt: parseTime(status.startTime),
     terminating: metadata.deletionTimestamp !== undefined,
     static: isStatic,
     critical: isStatic || (spec.priority ?? 0) >= SYSTEM_CRITICAL_PRIORITY,
-    hasOwner: metadata.ownerReferences?.some(({ controller }) => controller) ?? false,
+    hasOwner: owner !== undefined,
+    replacedBy: containers.length > 0 && isReplaced ? sharedText(`${owner?.kind}/${owner?.name}`) : undefined,
     priority: spec.priority ?? 0,
     isDevicePlugin: spec.volumes?.some(({ hostPath }) => PLUGIN_FOLDER.test(hostPath?.path ?? "")) ?? false,
     requests,
     specRequests,
     actualRequests,
-    containers: containersOf(raw),
+    containers,
     draResources: draResourcesOf(raw, requests),
     hostPorts: hostPortsOf(spec),
     nodeSelector,

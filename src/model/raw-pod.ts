@@ -57,12 +57,13 @@ export interface RawPod {
     creationTimestamp?: string | null;
     deletionTimestamp?: string;
     annotations?: Strings;
-    ownerReferences?: { controller?: boolean }[];
+    ownerReferences?: { controller?: boolean; apiVersion?: string; kind?: string; name?: string }[];
   };
   spec?: RawPodSpec;
   status?: {
     phase?: string;
     reason?: string;
+    message?: string;
     startTime?: string;
     allocatedResources?: RawAmounts;
     extendedResourceClaimStatus?: { requestMappings?: { resourceName: string }[] };

@@ -41,6 +41,10 @@ export interface PlanInput {
   /** The caches that have not been current for a minute. Nothing is lowered or called safe on them. */
   readonly staleKinds?: readonly string[];
   readonly contests?: readonly Contest[];
+  /** The policies whose `maxNodes` leaves no room to close this node. Unless given, those that its record says so of. */
+  readonly overBudget?: readonly string[];
+  /** The node's pods that the kubelet has refused, where they are not among `pods`. */
+  readonly refused?: readonly Pod[];
   readonly now: number;
 }
 

@@ -1,5 +1,6 @@
 // What the steps of a plan hand to each other.
 
+import type { ValidPolicy } from "../api/policy.ts";
 import type { Refusal } from "../kubelet/refusal.ts";
 import type { Condition, Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
@@ -10,7 +11,9 @@ import { isNewBoot } from "./state/boot.ts";
 import type { MissingDevice } from "./state/missing-devices.ts";
 import type { Readiness } from "./state/readiness.ts";
 import { emptyPolicyRecord, type PolicyRecord, type State } from "./state/record.ts";
+import type { Recovery } from "./state/recoverable.ts";
 import type { Remembered } from "./state/remembered.ts";
+import type { Loss } from "./steps/loss-history.ts";
 import type { PolicyResult } from "./steps/policy-result.ts";
 
 export interface PlannedEvent {
@@ -44,6 +47,11 @@ export interface Draft {
   readonly gateWaits: readonly number[];
   /** A gate opens because of ResourceSlices, so they must not come from a cache. */
   readonly needsFreshSlices: boolean;
+  /** The policies that would close the running node, if their `maxNodes` has room for it. */
+  readonly dueToClose: readonly ValidPolicy[];
+  readonly losses: readonly Loss[];
+  /** The pods that the policies have restock remove now. */
+  readonly recoveries: readonly Recovery[];
   readonly atRisk: readonly Refusal[];
   readonly withoutDevice: readonly MissingDevice[];
   readonly results: readonly PolicyResult[];
@@ -78,6 +86,9 @@ export const firstDraft = (context: Context): Draft => ({
   readiness: [],
   gateWaits: [],
   needsFreshSlices: false,
+  dueToClose: [],
+  losses: [],
+  recoveries: [],
   atRisk: [],
   withoutDevice: [],
   results: [],

@@ -11,10 +11,12 @@ import type { Release } from "./state/release.ts";
 import { rememberedAnnotation } from "./state/remembered.ts";
 import { advertise } from "./steps/advertise.ts";
 import { gate } from "./steps/gate.ts";
+import { lossHistory } from "./steps/loss-history.ts";
 import { podsWithoutDevice } from "./steps/pods-without-device.ts";
 import { policyResult } from "./steps/policy-result.ts";
 import { prune } from "./steps/prune.ts";
 import { readyCondition } from "./steps/ready-condition.ts";
+import { recovery } from "./steps/recovery.ts";
 import { release } from "./steps/release.ts";
 import { restartSafety } from "./steps/restart-safety.ts";
 import { strip } from "./steps/strip.ts";
@@ -28,14 +30,17 @@ const STEPS: readonly Step[] = [
   release,
   readyCondition,
   gate,
+  lossHistory,
   podsWithoutDevice,
+  recovery,
   restartSafety,
   policyResult,
 ];
 
 export interface Plan
   extends Writes,
-    Pick<Draft, "events" | "gateWaits" | "results" | "atRisk" | "withoutDevice" | "needsFreshSlices"> {
+    Pick<Draft, "events" | "gateWaits" | "results" | "atRisk" | "withoutDevice" | "needsFreshSlices">,
+    Pick<Draft, "dueToClose" | "losses" | "recoveries"> {
   readonly releases: readonly Release[];
   /** It takes something off the node, so the policies must not come from a cache that is behind. */
   readonly needsFreshPolicies: boolean;
@@ -70,6 +75,9 @@ function runSteps(context: Context): Plan {
     results,
     atRisk,
     withoutDevice,
+    dueToClose: draft.dueToClose,
+    losses: draft.losses,
+    recoveries: draft.recoveries,
     releases: ownership.releases,
     needsFreshSlices,
     needsFreshPolicies: removesSomething(draft, annotations),
@@ -82,6 +90,9 @@ const paused = (context: Context, plan: Plan): Plan => ({
   ...noWrites(context.node),
   events: [],
   gateWaits: [],
+  dueToClose: [],
+  losses: [],
+  recoveries: [],
   needsFreshSlices: false,
   needsFreshPolicies: false,
   results: plan.results.map((result) => whilePaused(context, result, plan)),

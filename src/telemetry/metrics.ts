@@ -3,7 +3,7 @@ import { version } from "../model/version.ts";
 
 export type Metrics = ReturnType<typeof createMetrics>;
 
-/** Every metric. No label holds a node's or a pod's name, so the series do not grow with the cluster. */
+/** Every metric. Only `restock_node_waiting` names nodes, and few, so the series do not grow with the cluster. */
 export function createMetrics() {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
@@ -31,6 +31,12 @@ export function createMetrics() {
       "Waiting nodes that are past the grace period of a new or rebooted node.",
       "policy",
     ),
+    nodeWaiting: gauge(
+      "restock_node_waiting",
+      "1 for each of at most 100 overdue nodes. Only with --metrics-node-names.",
+      "node",
+      "policy",
+    ),
     gatedNodes: gauge(
       "restock_gated_nodes",
       "Nodes behind a policy's closed gate; with an empty policy, tainted nodes that no policy will open.",
@@ -52,6 +58,17 @@ export function createMetrics() {
       "Values written to nodes, by action and by declared name or pattern.",
       "action",
       "resource",
+    ),
+    losses: counter(
+      "restock_resource_losses_total",
+      "Times that a running node lost some of a declared name or pattern.",
+      "policy",
+      "resource",
+    ),
+    podsRecovered: counter(
+      "restock_pods_recovered_total",
+      "Pods that recovery has removed: by delete, or by evict.",
+      "action",
     ),
     plans: counter("restock_plans_total", "Times that a node was planned."),
     eventsDropped: counter(

@@ -317,7 +317,37 @@ spec:
                         - Open
                         - Hold
                       description: Open lifts the taint anyway. Hold keeps it and sets Stalled.
+                    whileRunning:
+                      type: object
+                      properties:
+                        afterSeconds:
+                          default: 120
+                          type: integer
+                          minimum: 1
+                          maximum: 2147483647
+                          description: How long a running node may lack something first. Keep it longer than a plugin takes to restart.
+                        maxNodes:
+                          default: 10%
+                          description: "How many nodes may be closed this way at once: a number, or a share of the matched nodes, rounded up."
+                          x-kubernetes-validations:
+                            - rule: "type(self) in [int] ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')"
+                              message: must be a number of nodes, such as 3, or a share of them up to 100%, such as 10%
+                          x-kubernetes-int-or-string: true
+                          maxLength: 4
+                      description: Also closes the gate on a running node that lacks something, until that is back. onTimeout does not apply.
                   description: Keeps a startup taint on a starting node until all that this policy declares is there. No gate unless given.
+                recovery:
+                  type: object
+                  properties:
+                    deleteRefusedPods:
+                      default: false
+                      type: boolean
+                      description: Delete the pods that the kubelet refused for a declared resource, once the node has it again.
+                    evictPodsWithoutDevice:
+                      default: false
+                      type: boolean
+                      description: Evict the pods that are proven to run without their device, once the plugin is back.
+                  description: "Removes pods so that they are replaced: only those of a ReplicaSet, ReplicationController, StatefulSet or DaemonSet. It needs the chart's recovery.enabled too."
               required:
                 - nodeSelector
               description: What the selected nodes must have.

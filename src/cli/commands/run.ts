@@ -23,6 +23,7 @@ interface RunOptions extends ConfigOptions {
   readonly concurrency: number;
   readonly logLevel: string;
   readonly watchPods: boolean;
+  readonly metricsNodeNames: boolean;
 }
 
 /** Requests under way get this long to end. A standby must be working within 3 s of SIGTERM, and polls every 2 s. */
@@ -106,12 +107,18 @@ export function addRun(program: Command): void {
     .option("--leader-elect [true|false]", 'write only while holding the Lease "restock"', trueOrFalse, false)
     .option("--leader-election-namespace <name>", "the Lease's namespace (default: the pod's own, or the context's)")
     .option("--metrics-bind-address <address>", "where to serve /metrics; 0 for nowhere", ":8080")
+    .option(
+      "--metrics-node-names [true|false]",
+      "name up to 100 overdue nodes in restock_node_waiting",
+      trueOrFalse,
+      false,
+    )
     .option("--health-probe-bind-address <address>", "where to serve /healthz and /readyz; 0 for nowhere", ":8081")
     .option("--concurrency <count>", "how many nodes to write at once", wholeNumber(1, 256), 16)
     .addOption(new Option("--log-level <level>", "the least level to log").choices(LOG_LEVELS).default("info"))
     .option(
       "--watch-pods [true|false]",
-      "false needs no access to pods, and turns off KubeletRestartSafe, pruneAfterSeconds, Shrinking and the search for pods without a device",
+      "false needs no access to pods, and turns off KubeletRestartSafe, pruneAfterSeconds, Shrinking, recovery and the search for pods without a device",
       trueOrFalse,
       true,
     );

@@ -1,6 +1,7 @@
-import { type Policy, usesDra } from "../../api/policy.ts";
+import { type Policy, removalsOf, usesDra } from "../../api/policy.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { Informer } from "../../kube/informer.ts";
+import type { Removal } from "../../kube/pods.ts";
 import { ACTIVE_PODS, DEVICE_CLASSES, NODES, PODS, type Resource, resourceName, SLICES } from "../../kube/resources.ts";
 import {
   type DeviceClass,
@@ -20,6 +21,8 @@ import type { Log } from "../../telemetry/log.ts";
 import { NodeIndex } from "./node-index.ts";
 import { PolicyCache, type PolicyListener } from "./policy-cache.ts";
 import { QueuedPods } from "./queued-pods.ts";
+import { RecoveryRights } from "./recovery-rights.ts";
+import { RefusedPods } from "./refused-pods.ts";
 
 export interface CacheListener extends PolicyListener {
   /** Never for a heartbeat. */
@@ -37,10 +40,12 @@ const staleAmong = (informers: readonly ({ resource: Resource; isStale: boolean 
 export class Caches {
   readonly policies: PolicyCache;
   readonly nodes: Informer<RawNode, Node>;
+  readonly recoveryRights: RecoveryRights;
   readonly #pods: Informer<RawPod, Pod> | undefined;
   readonly #classes: Informer<RawDeviceClass, DeviceClass>;
   readonly #slices: Informer<RawSlice, Slice>;
   readonly #queued: QueuedPods | undefined;
+  readonly #refused: RefusedPods | undefined;
   readonly #podIndex = new NodeIndex<Pod>();
   readonly #sliceIndex = new NodeIndex<Slice>();
   readonly #started = new Set<object>();
@@ -59,6 +64,7 @@ export class Caches {
       ...listener,
       onPolicy: (before, after) => {
         this.#watchSlicesIfNeeded();
+        if (after) this.#watchForRecovery(removalsOf(after));
         listener.onPolicy(before, after);
       },
     });
@@ -114,6 +120,8 @@ export class Caches {
       onState,
     });
     this.#queued = watchPods ? new QueuedPods(client, log, () => listener.onQueue()) : undefined;
+    this.#refused = watchPods ? new RefusedPods(client, log, (name) => listener.onContents(name)) : undefined;
+    this.recoveryRights = new RecoveryRights(client, log, watchPods, onState);
   }
 
   /** Unscheduled pods are watched only once a value has had to shrink. */
@@ -172,6 +180,7 @@ export class Caches {
       devices: { served: this.#served, slices: this.#slicesOn(node) },
       isListingPods: this.#pods?.isOnFirstList ?? false,
       queued: this.#queued?.all,
+      refused: this.#refused?.on(node.name) ?? [],
       policies: this.policies.all,
       confirmedPlugins: this.policies.confirmedPlugins,
       staleKinds: staleAmong([this.nodes, this.policies.informer, this.#pods]),
@@ -192,6 +201,11 @@ export class Caches {
   /** A large DRA fleet has many slices, so they are watched only once a policy rests on them. */
   #watchSlicesIfNeeded(): void {
     if (this.policies.all.some((policy) => usesDra(policy, this.#served))) this.#start(this.#slices);
+  }
+
+  #watchForRecovery(removals: readonly Removal[]): void {
+    if (removals.length > 0) this.#start(this.recoveryRights);
+    if (removals.includes("delete") && this.#refused) this.#start(this.#refused.informer);
   }
 
   #start(informer: { run(stop: AbortSignal): Promise<void> }): void {

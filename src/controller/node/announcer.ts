@@ -1,13 +1,17 @@
 import { isValid, type Policy } from "../../api/policy.ts";
-import type { EventRecorder } from "../../kube/events.ts";
+import { errorFields } from "../../kube/errors.ts";
+import { aboutNode, aboutPod, type EventRecorder } from "../../kube/events.ts";
+import { REMOVALS } from "../../kube/pods.ts";
 import type { Node } from "../../model/node.ts";
 import { podId } from "../../model/pod.ts";
 import { timestamp } from "../../model/time.ts";
 import { type Action, describeChange, showChange } from "../../plan/change.ts";
 import type { PlannedEvent } from "../../plan/draft.ts";
 import type { Plan } from "../../plan/plan-node.ts";
+import { describeRecovery, type Recovery, recoveryEvents } from "../../plan/state/recoverable.ts";
 import type { Log } from "../../telemetry/log.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
+import { DeclaredSeries } from "../../telemetry/series.ts";
 import { type Job, PRIORITY } from "./queue.ts";
 import type { Reconciled } from "./reconciler.ts";
 
@@ -18,27 +22,27 @@ const WORDS: Readonly<Record<Action, { line: string; reason: string }>> = {
   prune: { line: "pruned a resource", reason: "ResourcePruned" },
 };
 
-type Series = { action: Action; resource: string };
-
-const seriesKey = ({ action, resource }: Series): string => `${action} ${resource}`;
-
 /** Tells of each plan, and of each write that has landed: one log line, one Event, and the metrics. */
 export class Announcer {
-  #series = new Map<string, Series>();
+  readonly #changes: DeclaredSeries<"action" | "resource">;
+  readonly #losses: DeclaredSeries<"policy" | "resource">;
 
   constructor(
     private readonly log: Log,
     private readonly metrics: Metrics,
     private readonly events: EventRecorder,
   ) {
+    this.#changes = new DeclaredSeries(metrics.changes);
+    this.#losses = new DeclaredSeries(metrics.losses);
     this.declare([]);
+    for (const action of Object.keys(REMOVALS)) metrics.podsRecovered.inc({ action }, 0);
   }
 
   /** Keeps a counter, from zero, for each declared name and none for any other, so that series go with their policy. */
   declare(policies: readonly Policy[]): void {
     const both = (entries: readonly { name: string }[] = [], ...actions: Action[]) =>
       entries.flatMap(({ name }) => actions.map((action) => ({ action, resource: name })));
-    const wanted: Series[] = [
+    const wanted = [
       { action: "withdraw", resource: "" },
       ...policies
         .filter(isValid)
@@ -47,10 +51,14 @@ export class Announcer {
           ...both(spec.devicePlugins, "strip", "prune"),
         ]),
     ];
-    const series = new Map(wanted.map((labels) => [seriesKey(labels), labels]));
-    for (const [key, labels] of this.#series) if (!series.has(key)) this.metrics.changes.remove(labels);
-    for (const [key, labels] of series) if (!this.#series.has(key)) this.metrics.changes.inc(labels, 0);
-    this.#series = series;
+    this.#changes.declare(wanted);
+    this.#losses.declare(
+      policies
+        .filter(isValid)
+        .flatMap(({ name: policy, spec: { devicePlugins = [], waitFor = [], draDrivers = [] } }) =>
+          [...devicePlugins, ...waitFor, ...draDrivers].map(({ name }) => ({ policy, resource: name })),
+        ),
+    );
   }
 
   /** Says why a node was planned, and what came of it. */
@@ -81,15 +89,16 @@ export class Announcer {
       const { action, resource, declared } = change;
       this.log.info({ node: node.name, action, resource, ...showChange(change) }, WORDS[action].line);
       this.#event(node, { type: "Normal", reason: WORDS[action].reason, note: describeChange(change) });
-      const series =
-        this.#series.get(seriesKey({ action, resource: declared })) ??
-        this.#series.get(seriesKey({ action, resource: "" }));
-      if (series) this.metrics.changes.inc(series);
+      this.#changes.count({ action, resource: declared }, { action, resource: "" });
     }
     if (plan.changes.length > 0) this.metrics.repairSeconds.observe(tookMs / 1000);
     for (const waitMs of plan.gateWaits) this.metrics.gateSeconds.observe(waitMs / 1000);
+    for (const { policy, resource } of plan.losses) this.#losses.count({ policy, resource });
     for (const event of plan.events) {
-      this.log.warn({ node: node.name, pod: event.pod && podId(event.pod), reason: event.reason }, event.note);
+      this.log[event.type === "Warning" ? "warn" : "info"](
+        { node: node.name, pod: event.pod && podId(event.pod), reason: event.reason },
+        event.note,
+      );
       this.#event(node, event);
     }
   }
@@ -105,10 +114,19 @@ export class Announcer {
     }
   }
 
+  recovered(node: Node, recovery: Recovery): void {
+    const { pod, action, resource } = recovery;
+    const fields = { node: node.name, pod: podId(pod), action, resource, cause: describeRecovery(recovery) };
+    this.log.warn(fields, "removed a pod");
+    this.metrics.podsRecovered.inc({ action });
+    for (const event of recoveryEvents(recovery)) this.#event(node, event);
+  }
+
+  notRecovered(node: Node, { pod, action }: Recovery, error: unknown): void {
+    this.log.warn({ node: node.name, pod: podId(pod), action, ...errorFields(error) }, "cannot remove a pod");
+  }
+
   #event(node: Node, { pod, type, reason, note }: PlannedEvent): void {
-    const regarding = pod
-      ? { kind: "Pod" as const, namespace: pod.namespace, name: pod.name, uid: pod.uid }
-      : { kind: "Node" as const, name: node.name, uid: node.uid };
-    this.events.record({ regarding, type, reason, note });
+    this.events.record({ regarding: pod ? aboutPod(pod) : aboutNode(node), type, reason, note });
   }
 }

@@ -13,12 +13,19 @@ export interface NodeResult {
   readonly risks: readonly string[];
   /** What the node is about to lose. The policy that had it may be gone. */
   readonly releases: readonly PolicyProblem[];
+  /** The pods whose removal has been refused or put off. */
+  readonly unrecovered: readonly PolicyProblem[];
   /** It has a gate's taint that no policy will lift. */
   readonly orphaned: boolean;
 }
 
-export const nodeResultOf = ({ node, policies }: PlanInput, { results, atRisk, releases }: Plan): NodeResult => ({
+export const nodeResultOf = (
+  { node, policies }: PlanInput,
+  { results, atRisk, releases }: Plan,
+  unrecovered: readonly PolicyProblem[] = [],
+): NodeResult => ({
   results,
+  unrecovered,
   risks: atRisk.map(({ cause }) => reasonOf(cause)),
   releases: releases.map((release) => ({
     policy: release.name,

@@ -15,6 +15,8 @@ export type Trigger =
   | "policy-changed"
   | "cache-changed"
   | "became-leader"
+  | "gate-budget-changed"
+  | "pod-removal-ended"
   | "deadline"
   | "retry";
 

@@ -1,6 +1,8 @@
+import { pause } from "../../kube/backoff.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { getNode, listSlicesOn, patchNode, patchNodeStatus } from "../../kube/nodes.ts";
+import type { Node } from "../../model/node.ts";
 import { messageOf } from "../../model/text.ts";
 import { earliest } from "../../model/time.ts";
 import { isBackedOff, type PlanInput, type Subject } from "../../plan/context.ts";
@@ -11,13 +13,17 @@ import type { Metrics } from "../../telemetry/metrics.ts";
 import type { Caches } from "../cache/caches.ts";
 import type { Announcer } from "./announcer.ts";
 import type { Contests } from "./contests.ts";
+import type { GateBudget } from "./gate-budget.ts";
 import { type NodeResult, nodeResultOf } from "./node-result.ts";
 import type { Job } from "./queue.ts";
+import type { Recoverer } from "./recoverer.ts";
 
 export interface ReconcilerParts {
   readonly client: KubeClient;
   readonly caches: Caches;
   readonly contests: Contests;
+  readonly gateBudget: GateBudget;
+  readonly recoverer: Recoverer;
   readonly announcer: Announcer;
   readonly metrics: Metrics;
   fence(): void;
@@ -35,13 +41,14 @@ export interface Reconciled {
 
 /** A run that needs more requests than this is losing to another writer, and goes back to the queue. */
 const MAX_STEPS = 12;
+const WATCH_LAG_MS = 500;
 
 /** Brings one node to its plan: read, decide, write, and again until nothing is left to write. */
 export class Reconciler {
   constructor(private readonly parts: ReconcilerParts) {}
 
   async reconcile({ key: name, firstAddedAt, lastAddedAt }: Job): Promise<Reconciled> {
-    const { client, caches, contests } = this.parts;
+    const { client, caches, contests, gateBudget, recoverer } = this.parts;
     let conflict: unknown;
     let writes = 0;
     for (let step = 0; step < MAX_STEPS; step++) {
@@ -58,10 +65,12 @@ export class Reconciler {
           writes++;
           continue;
         }
+        gateBudget.settled(name);
+        const recovering = recoverer.recover(node, plan.recoveries, now);
         return {
-          nodeResult: nodeResultOf(input, plan),
+          nodeResult: nodeResultOf(input, plan, recovering.problems),
           writes,
-          wakeAt: earliest([plan.wakeAt, contested.wakeAt], now),
+          wakeAt: earliest([plan.wakeAt, contested.wakeAt, ...recovering.wakes], now),
           plannedAt,
         };
       } catch (error) {
@@ -97,9 +106,24 @@ export class Reconciler {
     );
   }
 
-  async #plan(input: PlanInput): Promise<Plan> {
+  /** Once the watch has shown a node's own record, it has shown every node that any leader closed before it. */
+  async #awaitWatch({ resourceVersion }: Node): Promise<void> {
+    const deadline = performance.now() + WATCH_LAG_MS;
+    while (!this.parts.caches.nodes.hasReached(resourceVersion)) {
+      if (performance.now() > deadline) throw new Error("the watch of nodes is behind, so no gate is closed yet");
+      await pause(10);
+    }
+  }
+
+  async #plan(given: PlanInput): Promise<Plan> {
     this.parts.metrics.plans.inc();
-    const plan = planNode(input);
+    let input = given;
+    let plan = planNode(input);
+    if (plan.dueToClose.length > 0) {
+      await this.#awaitWatch(input.node);
+      input = { ...input, overBudget: this.parts.gateBudget.ask(input.node, plan.dueToClose) };
+      plan = planNode(input);
+    }
     if (!plan.needsFreshSlices) return plan;
     // The kubelet deletes its slices just before it reports a new boot, and the cache may still hold them. Values do not
     // wait for that read: they are written with the gate as it is, and the next step looks at the slices.

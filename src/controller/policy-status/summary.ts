@@ -4,7 +4,8 @@ import { compareText } from "../../model/collections.ts";
 import { type Problem, REASONS, type Reason } from "../../plan/problem.ts";
 import { brokenExpression } from "../../plan/state/declared-value.ts";
 import { DRA_UNAVAILABLE } from "../../plan/state/readiness.ts";
-import type { PolicyResult } from "../../plan/steps/policy-result.ts";
+import { isOverdue, type PolicyResult } from "../../plan/steps/policy-result.ts";
+import type { Caches } from "../cache/caches.ts";
 import type { NodeResult } from "../node/node-result.ts";
 
 export type NodeProblem = StatusProblem & Problem;
@@ -46,10 +47,10 @@ export class PolicySummary {
   }
 
   addResult(node: string, result: PolicyResult): void {
-    const { state, inGracePeriod, wouldChange, gate, problems, reported } = result;
+    const { state, wouldChange, gate, problems, reported } = result;
     for (const name of reported) this.reported.add(name);
     if (state !== "released") this[state]++;
-    if (state === "waiting" && !inGracePeriod) this.overdue++;
+    if (isOverdue(result)) this.overdue++;
     if (wouldChange) this.wouldChange++;
     if (gate?.closed) this.gated++;
     for (const problem of problems) this.addProblem(node, problem, stalls(problem, result));
@@ -85,20 +86,21 @@ function ownProblems(policy: Policy, hasDra: boolean): Problem[] {
 }
 
 export function summarize(
-  policies: readonly Policy[],
+  { policies, hasDra, recoveryRights }: Caches,
   nodeResults: ReadonlyMap<string, NodeResult>,
-  hasDra: boolean,
 ): Map<Policy, PolicySummary> {
   const summaries = new Map<Policy, PolicySummary>();
   const named = new Map<string, PolicySummary>();
-  for (const policy of policies) {
+  for (const policy of policies.all) {
     const summary = new PolicySummary();
-    for (const problem of ownProblems(policy, hasDra)) summary.addProblem("", problem, true);
+    for (const problem of [...ownProblems(policy, hasDra), ...recoveryRights.problemsOf(policy)])
+      summary.addProblem("", problem, true);
     summaries.set(policy, summary);
     named.set(policy.name, summary);
   }
-  for (const [node, { results, releases }] of nodeResults) {
-    for (const { policy, problem } of releases) named.get(policy)?.addProblem(node, problem, false);
+  for (const [node, { results, releases, unrecovered }] of nodeResults) {
+    for (const { policy, problem } of [...releases, ...unrecovered])
+      named.get(policy)?.addProblem(node, problem, false);
     for (const result of results) {
       const current = summaries.get(result.policy);
       const newer = named.get(result.policy.name);

@@ -63,7 +63,7 @@ export class StatusWriter {
 
   async #writeAll(): Promise<boolean> {
     const { caches, nodeResults, isActive } = this.options;
-    const summaries = summarize(caches.policies.all, nodeResults, caches.hasDra);
+    const summaries = summarize(caches, nodeResults);
     for (const [policy, summary] of summaries) {
       summary.pending += this.#countUnplanned(policy);
       summary.staleKinds = caches.staleFor(policy);
@@ -73,6 +73,8 @@ export class StatusWriter {
     for (const [policy, summary] of summaries) {
       const stored = caches.policies.informer.items.get(policy.name);
       if (stored?.policy !== policy) continue;
+      // Or it would be Ready for a moment before it stalls. The answer has every status looked at again.
+      if (caches.recoveryRights.isUnknownFor(policy)) continue;
       const isInterim = summary.pending > 0 && summary.staleKinds.length === 0;
       // After a restart, the status that is there is better than a count of what has not been looked at again.
       if (isInterim && stored.status?.observedGeneration === policy.generation) continue;

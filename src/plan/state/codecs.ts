@@ -28,6 +28,10 @@ export const gateSchema = z.object({
   /** `held` and `expired` are the two ends of a timeout: still closed, and opened anyway. */
   phase: z.enum(["closed", "held", "expired", "open"]),
   since: lenient(time),
+  /** With `whileRunning`: since when the running node has lacked something. */
+  lackingSince: lenient(time),
+  /** What `whileRunning` has made of it. `reopened` stays, because the taint goes only in a later write. */
+  running: lenient(z.enum(["closed", "over-budget", "reopened"])),
 });
 
 /** Stored JSON, or `otherwise` if it cannot be read. */

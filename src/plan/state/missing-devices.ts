@@ -20,6 +20,8 @@ export interface MissingDevice {
   readonly container: string;
   readonly resource: string;
   readonly certainty: "certain" | "possible";
+  /** It started when it could have gone without, whatever the kubelet lists. */
+  readonly startedTooEarly: boolean;
   /** Whether the plugin has yet to report since the boot. */
   readonly awaitingPlugin: boolean;
   /** Before this, the pod may yet turn out to have been refused. */
@@ -81,7 +83,8 @@ export function missingDevices(context: Context, listed?: ListedNames): { missin
     // Or a container in a crash loop would be cleared, and found again, at each of its starts.
     const wasProven = wouldBeListed && record.warnedWithoutDevice.includes(warningKeyOf({ pod, certainty: "certain" }));
     if (wouldBeListed) wakes.push(startedAt + SETTLE_MS);
-    if (!isProven && !wasProven && !(exposure && startedTooEarly(pod, startedAt, exposure))) return;
+    const isEarly = exposure !== undefined && startedTooEarly(pod, startedAt, exposure);
+    if (!isProven && !wasProven && !isEarly) return;
 
     const seenAt = exposure?.seenAt ?? -Infinity;
     const settlesAt = seenAt + SETTLE_MS;
@@ -91,6 +94,7 @@ export function missingDevices(context: Context, listed?: ListedNames): { missin
       container: name,
       resource,
       certainty: isProven ? "certain" : "possible",
+      startedTooEarly: isEarly,
       awaitingPlugin: exposure !== undefined && exposure.pluginAt === undefined,
       settlesAt,
       mayPredateBoot: now < settlesAt && restarts === 0 && startedAt < seenAt,

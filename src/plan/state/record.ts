@@ -23,6 +23,18 @@ export const BOOT = "restock.dev/boot";
 const STATE = "restock.dev/state";
 const RECORD_KEYS = [ADVERTISED, PLUGINS, BOOT, STATE] as const;
 
+/** How much of a declared name the running node was last seen to have. */
+const supplySchema = z.object({
+  name: z.string().max(317),
+  count: z.number().min(0),
+  /** A loss has been announced, and not all of it is back. */
+  short: lenient(z.literal(true)),
+  /** Since when it has been 0/0, as after a kubelet's restart. */
+  zeroSince: lenient(time),
+  /** The last few losses. */
+  lostAt: storedList(time, (times) => times.toSorted((a, b) => a - b)),
+});
+
 const policyRecordSchema = z.object({
   name: z.string(),
   advertised: names,
@@ -41,6 +53,7 @@ const policyRecordSchema = z.object({
   ),
   /** The advertised names that the kubelet has been seen to write. */
   kubeletWrote: names,
+  supply: storedList(supplySchema, inNameOrder),
   releaseAfterSeconds: lenient(z.int32().min(1)),
   /** Set on what the node has lost, and restock goes on serving. It may stand beside the policy's own record. */
   lostAt: lenient(time),
@@ -81,6 +94,7 @@ const stateSchema = z.object({
 });
 
 export type Exposure = z.output<typeof exposureSchema>;
+export type Supply = z.output<typeof supplySchema>;
 export type GateRecord = z.output<typeof gateSchema>;
 /** One policy's part of the record. */
 export type PolicyRecord = z.output<typeof policyRecordSchema>;
@@ -123,6 +137,7 @@ export const emptyPolicyRecord = (name: string): PolicyRecord => ({
   plugins: [],
   values: [],
   kubeletWrote: [],
+  supply: [],
 });
 
 export const isClosed = (gate: GateRecord | undefined): boolean => gate?.phase === "closed" || gate?.phase === "held";

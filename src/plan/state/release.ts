@@ -26,7 +26,8 @@ function lossOf(
   const isUnserved = lostPolicy && live.length === 0;
   if (advertised.length + plugins.length === 0 && !isClosed(gate) && !isUnserved) return undefined;
   const values = owner.values.filter(({ name }) => advertised.includes(name));
-  return { ...owner, advertised, plugins, values, kubeletWrote: [], gate, lostPolicy: lostPolicy || undefined };
+  const kept = { advertised, plugins, values, gate, lostPolicy: lostPolicy || undefined };
+  return { ...owner, ...kept, kubeletWrote: [], supply: [] };
 }
 
 /** `owners` are the records that are not frozen. `ended` are the losses whose time is up with this plan. */

@@ -14,6 +14,14 @@ import type { Readiness } from "../state/readiness.ts";
 import { type GateRecord, isClosed, type PolicyRecord, policyRecordOf } from "../state/record.ts";
 import { owedGate } from "../state/release.ts";
 import { succeeds } from "../state/remembered.ts";
+import {
+  closesAt,
+  isClosedWhileRunning,
+  isTaintedWhileRunning,
+  nextOnRunningNode,
+  overBudgetMessage,
+  type RunningGate,
+} from "../state/running-gate.ts";
 
 export const hasTimedOut = (gate: GateRecord | undefined): boolean =>
   gate?.phase === "held" || gate?.phase === "expired";
@@ -29,9 +37,7 @@ interface Gate {
   readonly rebooted: boolean;
 }
 
-interface MovedGate extends Gate {
-  readonly next: GateRecord | undefined;
-}
+type MovedGate = Gate & RunningGate;
 
 /** A policy that comes back, under its own name or another, finds the gate that it left. */
 function storedGateOf(
@@ -56,8 +62,10 @@ function withDroppedPlugins({ ownership }: Context, node: Node, readiness: Readi
   return { ...readiness, unmet: [...readiness.unmet, { resource: "", reason: "ResourceMissing", message }] };
 }
 
-function isStarting({ readiness, spec, stored, rebooted }: Gate, { node, now }: Context): boolean {
-  const isShut = isClosed(stored) || carries(node, spec.taintKey);
+function isStarting({ readiness, spec, stored, rebooted }: Gate, { node, now, record }: Context): boolean {
+  const isRunningTaint = ({ gate }: PolicyRecord) => gate?.key === spec.taintKey && isTaintedWhileRunning(node, gate);
+  const hasStartupTaint = carries(node, spec.taintKey) && !record.policies.some(isRunningTaint);
+  const isShut = hasStartupTaint || (isClosed(stored) && !isClosedWhileRunning(stored));
   // Slices that are not listed yet are no reason to close a node that may be healthy.
   const isNewNode = stored === undefined && isYoung(node, now) && !readiness.pending;
   return rebooted || isShut || isOutOfService(node) || isNewNode;
@@ -78,10 +86,14 @@ function nextOnStartingNode({ readiness, spec, stored, rebooted }: Gate, { node,
   return { key, phase: spec.onTimeout === "Hold" ? "held" : "expired", since };
 }
 
-function nextOnRunningNode({ readiness, spec, stored }: Gate): GateRecord | undefined {
-  if (readiness.pending) return stored;
-  const isStillOverdue = stored?.phase === "expired" && readiness.unmet.length > 0;
-  return isStillOverdue ? { ...stored, key: spec.taintKey } : { key: spec.taintKey, phase: "open" };
+function move(context: Context, planned: Node, each: Gate, isNodeStarting: boolean): MovedGate {
+  const { readiness, spec, stored, rebooted } = each;
+  const staysRunning = isClosedWhileRunning(stored) && !rebooted && !isOutOfService(context.node);
+  const gate = { ...each, readiness: withDroppedPlugins(context, planned, readiness) };
+  if (isNodeStarting && !staysRunning) return { ...gate, next: nextOnStartingNode(gate, context) };
+  // A plugin that the policy has dropped keeps a running node closed, but closes none.
+  const judged = isClosedWhileRunning(stored) || !spec.whileRunning ? gate.readiness : readiness;
+  return { ...gate, ...nextOnRunningNode(context, judged, spec, stored) };
 }
 
 const lacking = ({ unmet }: Readiness): string =>
@@ -111,6 +123,8 @@ function whyClosed(sharers: readonly MovedGate[], node: Node): string {
 
 function whyOpen(sharers: readonly MovedGate[]): string {
   if (sharers.length === 0) return "no policy has this gate for the node any more";
+  if (sharers.some(({ next, readiness }) => next?.running === "reopened" && readiness.unmet.length > 0))
+    return "the policy no longer closes running nodes";
   return sharers.some(({ next }) => next?.phase === "expired")
     ? "the gate timed out"
     : "all declared resources are there";
@@ -128,12 +142,18 @@ function timeoutEvents({ readiness, spec, stored, next }: MovedGate): PlannedEve
   return [{ type: "Warning", reason: "GateTimedOut", note }];
 }
 
+function budgetEvents({ readiness, spec, stored, next }: MovedGate): PlannedEvent[] {
+  if (next?.running !== "over-budget" || stored?.running === "over-budget") return [];
+  const note = `Policy ${readiness.policy.name}: ${overBudgetMessage(spec)}`;
+  return [{ type: "Warning", reason: "GateBudgetExhausted", note }];
+}
+
 function waitsEnded({ stored, next }: MovedGate, now: number): number[] {
   const opens = isClosed(stored) && !isClosed(next);
   return opens && stored?.since !== undefined ? [Math.max(0, now - stored.since)] : [];
 }
 
-/** Keeps a taint on a starting node until what its policies declare is there. */
+/** Keeps a taint on a starting node, or with `whileRunning` on one that lacks something, until what its policies declare is there. */
 export const gate: Step = (context, draft) => {
   const { node, record, remembered, now } = context;
   const before = draft.readiness.flatMap((readiness): Gate[] => {
@@ -141,7 +161,7 @@ export const gate: Step = (context, draft) => {
     if (!spec.gate) return [];
     return [
       {
-        readiness: withDroppedPlugins(context, draft.node, readiness),
+        readiness,
         spec: spec.gate,
         stored: storedGateOf(context, readiness.policy),
         rebooted: isReboot(bootSeenBy(readiness.policy, record, remembered), node.boot),
@@ -149,9 +169,7 @@ export const gate: Step = (context, draft) => {
     ];
   });
   const starting = before.some((each) => isStarting(each, context));
-  const gates = before.map(
-    (each): MovedGate => ({ ...each, next: starting ? nextOnStartingNode(each, context) : nextOnRunningNode(each) }),
-  );
+  const gates = before.map((each) => move(context, draft.node, each, starting));
   const sharing = (key: string) => gates.filter(({ spec }) => spec.taintKey === key);
 
   const closedKeys = sortedSet(gates.filter(({ next }) => isClosed(next)).map(({ spec }) => spec.taintKey));
@@ -163,7 +181,11 @@ export const gate: Step = (context, draft) => {
   ];
 
   const gated: Draft = {
-    ...adding(draft, { events: gates.flatMap(timeoutEvents) }),
+    ...adding(draft, {
+      events: gates.flatMap((each) => [...timeoutEvents(each), ...budgetEvents(each)]),
+      wakes: gates.flatMap(({ next, spec }) => closesAt(next, spec) ?? []),
+    }),
+    dueToClose: gates.filter(({ isDue }) => isDue).map(({ readiness }) => readiness.policy),
     node: { ...draft.node, taints },
     taintChanges: [
       ...added.map((key): TaintChange => ({ action: "add", key, why: whyClosed(sharing(key), node) })),

@@ -8,6 +8,7 @@ import type { Problem } from "../problem.ts";
 import { isReportedByKubelet } from "../state/evidence.ts";
 import type { Readiness } from "../state/readiness.ts";
 import { isClosed, policyRecordOf } from "../state/record.ts";
+import { overBudgetMessage } from "../state/running-gate.ts";
 import { hasTimedOut, timeoutMessage, timesOutAt } from "./gate.ts";
 
 /** How one node stands with one policy. */
@@ -28,6 +29,8 @@ export interface PolicyResult {
     readonly timesOutAt: number | undefined;
   };
 }
+
+export const isOverdue = ({ state, inGracePeriod }: PolicyResult): boolean => state === "waiting" && !inGracePeriod;
 
 /** Whether restock writes this name for the policy. */
 export const writesName = ({ spec: { advertise = [], devicePlugins = [] } }: ValidPolicy, name: string): boolean =>
@@ -63,6 +66,10 @@ function resultOf(context: Context, draft: Draft, readiness: Readiness) {
     spec && hasTimedOut(gate)
       ? [{ resource: spec.taintKey, reason: "GateTimedOut", message: timeoutMessage(readiness, spec) }]
       : [];
+  const budget: Problem[] =
+    spec && gate?.running === "over-budget"
+      ? [{ resource: spec.taintKey, reason: "GateBudgetExhausted", message: overBudgetMessage(spec) }]
+      : [];
   const found = draft.problems.filter((each) => each.policy === policy.name).map(({ problem }) => problem);
   const isNeverReported = (name: string) =>
     found.some(({ reason, resource }) => reason === "NeverReported" && resource === name);
@@ -71,15 +78,16 @@ function resultOf(context: Context, draft: Draft, readiness: Readiness) {
   );
   const startedAt = Math.max(node.createdAt, draft.state.bootedAt ?? 0, gate?.since ?? 0);
   const graceEndsAt = startedAt + (spec?.timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
+  const isPastItsTime = gate?.running === "closed" || gate?.running === "over-budget";
   const deadline = spec && timesOutAt(gate, spec);
   const result: PolicyResult = {
     policy,
     state,
-    inGracePeriod: now < graceEndsAt && !hasTimedOut(gate),
+    inGracePeriod: now < graceEndsAt && !hasTimedOut(gate) && !isPastItsTime,
     wouldChange: false,
     problems: [
       ...contests.flatMap((contest) => contestedFor(policy, contest)),
-      ...(state === "down" ? [] : [...timeout, ...unexplained, ...found, ...conflicts]),
+      ...(state === "down" ? [] : [...timeout, ...budget, ...unexplained, ...found, ...conflicts]),
     ],
     reported: (policy.spec.devicePlugins ?? [])
       .map(({ name }) => name)
