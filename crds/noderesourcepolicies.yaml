@@ -213,6 +213,14 @@ spec:
                         x-kubernetes-validations:
                           - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
                             message: "must be a label key: an optional domain and /, then up to 63 letters, digits, '-', '_' or '.'"
+                      minimumExpression:
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        description: CEL that gives the minimum. It sees what an expression under advertise sees. A node that lacks what it reads waits.
+                      allHealthy:
+                        type: boolean
+                        description: Beside the minimum, allocatable must equal capacity for each name that this entry covers. False unless given.
                       draDriver:
                         type: string
                         maxLength: 63
@@ -229,8 +237,8 @@ spec:
                       - name
                     description: A resource that a device plugin reports.
                     x-kubernetes-validations:
-                      - rule: "!(has(self.minimum) && has(self.minimumFromLabel))"
-                        message: takes minimum or minimumFromLabel, not both
+                      - rule: "(has(self.minimum) ? 1 : 0) + (has(self.minimumFromLabel) ? 1 : 0) + (has(self.minimumExpression) ? 1 : 0) <= 1"
+                        message: takes at most one of minimum, minimumFromLabel and minimumExpression
                       - rule: "!(has(self.draDriver) && self.name.endsWith('*'))"
                         message: draDriver needs an exact name, since DRA serves no pattern
                   description: Resources that a device plugin writes. restock only zeroes or prunes them.
@@ -291,6 +299,36 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - name
+                nodeConditions:
+                  maxItems: 30
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                        maxLength: 317
+                        description: The condition's type, as in the node's status.conditions.
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                            message: "must be a condition's type: an optional domain and /, then up to 63 letters, digits, '-', '_' or '.'"
+                          - rule: self != 'ExtendedResourcesReady' && self != 'KubeletRestartSafe'
+                            message: "may not be ExtendedResourcesReady or KubeletRestartSafe: restock writes those, and would wait for itself"
+                      status:
+                        default: "True"
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        description: The status that it must have, in quotes.
+                    required:
+                      - type
+                    description: A node condition that someone else writes. A node without it waits.
+                  description: Node conditions that someone else writes. restock only waits for them.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
                 gate:
                   type: object
                   properties:

@@ -29,7 +29,7 @@ export interface ValidPolicy extends Identity {
   readonly kind: "valid";
   readonly spec: Spec;
   readonly selector: readonly Requirement[];
-  /** By resource name. A broken expression stops its own resource only. */
+  /** Of values and of minimums, by the entry's name, which is in one list only. A broken one stops that entry only. */
   readonly expressions: ReadonlyMap<string, Expression>;
 }
 
@@ -44,6 +44,16 @@ export type Policy = ValidPolicy | BrokenPolicy;
 export const fieldPath = (path: readonly PropertyKey[]): string =>
   path.map((part, index) => (typeof part === "number" ? `[${part}]` : `${index ? "." : ""}${String(part)}`)).join("");
 
+/** Each expression in a spec, with its entry's name and its own path. */
+export const expressionsIn = ({ advertise = [], devicePlugins = [] }: Spec) => [
+  ...advertise.flatMap(({ name, expression: source }, index) =>
+    source === undefined ? [] : { name, source, path: ["advertise", index, "expression"] },
+  ),
+  ...devicePlugins.flatMap(({ name, minimumExpression: source }, index) =>
+    source === undefined ? [] : { name, source, path: ["devicePlugins", index, "minimumExpression"] },
+  ),
+];
+
 export function readPolicy({ metadata: { name, uid = "", generation = 0 }, spec: raw }: RawPolicy): Policy {
   const parsed = specSchema.safeParse(raw);
   if (!parsed.success) {
@@ -51,10 +61,7 @@ export function readPolicy({ metadata: { name, uid = "", generation = 0 }, spec:
     return { kind: "broken", name, uid, generation, error: errors.join("; ") };
   }
   const spec = parsed.data;
-  const expressions = new Map<string, Expression>();
-  for (const entry of spec.advertise ?? []) {
-    if (entry.expression !== undefined) expressions.set(entry.name, compileExpression(entry.expression));
-  }
+  const expressions = new Map(expressionsIn(spec).map(({ name, source }) => [name, compileExpression(source)]));
   return { kind: "valid", name, uid, generation, spec, selector: requirementsOf(spec.nodeSelector), expressions };
 }
 

@@ -113,16 +113,23 @@ export const notNegative: Rule<Quantity> = {
  */
 const MAX_ENTRIES = 30;
 
-/** A list keyed by `name`. The API server refuses a repeated key by itself. */
-export const namedList = <S extends z.ZodType<{ name: string }>>(item: S, description: string) =>
+/** A list keyed by one field. The API server refuses a repeated key by itself. */
+export const keyedList = <K extends string, S extends z.ZodType<Record<K, string>>>(
+  key: K,
+  item: S,
+  description: string,
+) =>
   z
     .array(item)
     .max(MAX_ENTRIES)
     .superRefine((items, context) => {
-      items.forEach(({ name }, index) => {
-        if (items.findIndex((other) => other.name === name) === index) return;
-        context.addIssue({ code: "custom", path: [index, "name"], message: `"${name}" is listed twice` });
+      items.forEach(({ [key]: value }, index) => {
+        if (items.findIndex((other) => other[key] === value) === index) return;
+        context.addIssue({ code: "custom", path: [index, key], message: `"${value}" is listed twice` });
       });
     })
-    .meta({ description, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"] })
+    .meta({ description, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key] })
     .optional();
+
+export const namedList = <S extends z.ZodType<{ name: string }>>(item: S, description: string) =>
+  keyedList("name", item, description);

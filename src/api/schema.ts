@@ -9,10 +9,12 @@ import {
   LABEL_VALUE_PATTERN,
   QUALIFIED_PATTERN,
 } from "../model/names.ts";
+import { OWN_CONDITIONS } from "../model/node.ts";
 import {
   extendedName,
   extendedNameOrPattern,
   field,
+  keyedList,
   matching,
   namedList,
   nameText,
@@ -31,6 +33,8 @@ const driverName = (description: string) =>
   field(z.string().max(63), description, [
     matching(DOMAIN_PATTERN, "must be a driver's name, such as gpu.example.com"),
   ]);
+
+const expression = (description: string) => field(z.string().min(1).max(1024), description);
 
 const labelValue = field(z.string().max(63), "A label's value.", [
   matching(
@@ -97,8 +101,7 @@ const advertised = field(
     name: field(nameText(), "The extended resource, such as example.com/dongle.", [extendedName]),
     quantity: quantity("The same value on every node: a whole number from 1.", wholeFrom(1)).optional(),
     fromLabel: labelKey("A node label that holds the value. At 0 the resource is deleted.").optional(),
-    expression: field(
-      z.string().min(1).max(1024),
+    expression: expression(
       "CEL over node.name, node.labels, node.annotations, and the native entries of node.capacity and node.allocatable, in whole cores or bytes. No comprehensions. At 0 the resource is deleted.",
     ).optional(),
   }),
@@ -122,6 +125,13 @@ const devicePlugin = field(
     ),
     minimum: quantity("How many must be allocatable; for a pattern, in sum. 1 unless given.", wholeFrom(0)).optional(),
     minimumFromLabel: labelKey("A node label that holds the minimum. A node without the label waits.").optional(),
+    minimumExpression: expression(
+      "CEL that gives the minimum. It sees what an expression under advertise sees. A node that lacks what it reads waits.",
+    ).optional(),
+    allHealthy: field(
+      z.boolean(),
+      "Beside the minimum, allocatable must equal capacity for each name that this entry covers. False unless given.",
+    ).optional(),
     draDriver: driverName(
       "The DRA driver that serves this name on nodes where the plugin does not. Its devices must then meet the minimum.",
     ).optional(),
@@ -133,9 +143,11 @@ const devicePlugin = field(
   "A resource that a device plugin reports.",
   [
     {
-      cel: "!(has(self.minimum) && has(self.minimumFromLabel))",
-      holds: ({ minimum, minimumFromLabel }) => minimum === undefined || minimumFromLabel === undefined,
-      message: "takes minimum or minimumFromLabel, not both",
+      cel: "(has(self.minimum) ? 1 : 0) + (has(self.minimumFromLabel) ? 1 : 0) + (has(self.minimumExpression) ? 1 : 0) <= 1",
+      holds: (entry) =>
+        [entry.minimum, entry.minimumFromLabel, entry.minimumExpression].filter((source) => source !== undefined)
+          .length <= 1,
+      message: "takes at most one of minimum, minimumFromLabel and minimumExpression",
     },
     {
       cel: "!(has(self.draDriver) && self.name.endsWith('*'))",
@@ -187,6 +199,24 @@ const whileRunning = field(
     ).default("10%"),
   }),
   "Also closes the gate on a running node that lacks something, until that is back. onTimeout does not apply.",
+);
+
+const nodeCondition = field(
+  z.strictObject({
+    type: field(nameText(), "The condition's type, as in the node's status.conditions.", [
+      qualifiedName("a condition's type"),
+      {
+        cel: OWN_CONDITIONS.map((type) => `self != '${type}'`).join(" && "),
+        holds: (type) => !OWN_CONDITIONS.includes(type),
+        message: `may not be ${OWN_CONDITIONS.join(" or ")}: restock writes those, and would wait for itself`,
+      },
+    ]),
+    status: field(
+      z.enum(["True", "False", "Unknown"], { error: 'must be "True", "False" or "Unknown", in quotes' }),
+      "The status that it must have, in quotes.",
+    ).default("True"),
+  }),
+  "A node condition that someone else writes. A node without it waits.",
 );
 
 const gate = field(
@@ -256,6 +286,11 @@ export const specSchema = field(
     ),
     waitFor: namedList(waitForEntry, "Resources that someone else writes. restock only waits for them."),
     draDrivers: namedList(draDriver, "DRA drivers whose devices must be in the node's ResourceSlices."),
+    nodeConditions: keyedList(
+      "type",
+      nodeCondition,
+      "Node conditions that someone else writes. restock only waits for them.",
+    ),
     gate: gate.optional(),
     recovery: recovery.optional(),
   }),
@@ -266,5 +301,6 @@ export const specSchema = field(
 export type Spec = z.output<typeof specSchema>;
 export type AdvertiseEntry = z.output<typeof advertised>;
 export type PluginEntry = z.output<typeof devicePlugin>;
+export type ConditionEntry = z.output<typeof nodeCondition>;
 export type GateSpec = z.output<typeof gate>;
 export type WhileRunning = z.output<typeof whileRunning>;

@@ -8,6 +8,7 @@ import { parseTime } from "./time.ts";
 
 export const RESOURCES_READY = "ExtendedResourcesReady";
 export const RESTART_SAFE = "KubeletRestartSafe";
+export const OWN_CONDITIONS: readonly string[] = [RESOURCES_READY, RESTART_SAFE];
 export const PAUSED = "restock.dev/paused";
 
 export interface Condition {
@@ -54,10 +55,15 @@ export interface Node extends Writers {
   readonly ready: string | undefined;
   /** restock's own conditions only. */
   readonly conditions: readonly Condition[];
+  /** Of all other conditions only the status, by type: their times and messages change with each heartbeat. */
+  readonly otherConditions: Strings;
 }
 
 const sharedAmounts = memoized((raw: RawAmounts) => JSON.stringify(raw), parseAmounts, 1000);
 const sharedTaints = interner<Taint[]>();
+const sharedStatuses = interner<Strings>();
+
+const isOwn = ({ type }: Condition): boolean => OWN_CONDITIONS.includes(type);
 
 export function slimNode({ metadata, spec, status }: RawNode): Node {
   const conditions = status?.conditions ?? [];
@@ -78,15 +84,16 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
     boot: [bootID, machineID, systemUUID].map((part) => part.replaceAll("/", "_")).join("/"),
     kubeletVersion: sharedText(kubeletVersion),
     ready: ready?.status,
-    conditions: conditions
-      .filter(({ type }) => type === RESOURCES_READY || type === RESTART_SAFE)
-      .map(({ type, status, reason, message, lastTransitionTime }) => ({
-        type: sharedText(type),
-        status,
-        reason: reason && sharedText(reason),
-        message: message && sharedText(message),
-        lastTransitionTime,
-      })),
+    conditions: conditions.filter(isOwn).map(({ type, status, reason, message, lastTransitionTime }) => ({
+      type: sharedText(type),
+      status,
+      reason: reason && sharedText(reason),
+      message: message && sharedText(message),
+      lastTransitionTime,
+    })),
+    otherConditions: sharedStatuses(
+      Object.fromEntries(conditions.filter((each) => !isOwn(each)).map(({ type, status }) => [type, status])),
+    ),
     kubeletWrote,
     othersWrote,
   };

@@ -19,6 +19,7 @@ export const REASONS = [
   "NeverReported",
   "ResourceMissing",
   "DevicesMissing",
+  "ConditionNotMet",
   "Paused",
   "Shrinking",
   "Conflict",

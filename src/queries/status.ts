@@ -26,7 +26,7 @@ type Input = PlanInput & { readonly pods: readonly Pod[] };
 
 function resourceRow(
   policy: string,
-  { list, name, wanted, present, unmet, conflict, restsOnSlices }: ResourceCheck,
+  { list, name, wanted, present, unmet, conflict, restsOnSlices, statuses }: ResourceCheck,
   { node, ownership }: Context,
   pods: readonly Pod[],
 ) {
@@ -40,6 +40,7 @@ function resourceRow(
     declared: show(wanted),
     actual: isSum ? show(present) : showValue(name, valueOn(node, name)),
     inUse: list === "draDrivers" ? null : show(members.reduce((sum, member) => sum + inUse(pods, member), 0)),
+    ...(statuses && { declared: statuses.wanted, actual: statuses.present ?? "absent", inUse: null }),
     reason: (unmet ?? conflict)?.reason ?? null,
     message: (unmet ?? conflict)?.message ?? null,
     missing: unmet !== undefined,

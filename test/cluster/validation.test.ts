@@ -68,7 +68,25 @@ const CASES = [
   [plugin("name: memory"), EXTENDED],
   [plugin("name: a.io/b, pruneAfterSeconds: 599"), /600/],
   [plugin("name: a.io/b, minimum: -1"), /at least 0|negative/],
-  [plugin("name: a.io/b, minimum: 1, minimumFromLabel: x"), /not both/],
+  ...[
+    "minimum: 1, minimumFromLabel: x",
+    'minimum: 0, minimumExpression: "1"',
+    'minimumFromLabel: x, minimumExpression: "1"',
+  ].map((sources) => [
+    plugin(`name: a.io/b, ${sources}`),
+    /at most one of minimum, minimumFromLabel and minimumExpression/,
+  ]),
+  [plugin('name: "a.io/*", minimumExpression: "2 * 4", allHealthy: true')],
+  [plugin('name: a.io/b, minimumExpression: ""'), /minimumExpression/],
+  ['nodeConditions: [{type: Ready}, {type: a.io/Broken, status: "False"}]'],
+  ["nodeConditions: [{type: A, status: True}]", /type string|"Unknown", in quotes/],
+  ['nodeConditions: [{type: A, status: "true"}]', /True.*False.*Unknown/],
+  ['nodeConditions: [{type: A}, {type: A, status: "False"}]', /Duplicate value|listed twice/],
+  ['nodeConditions: [{type: "Driver ready"}]', /must be a condition's type/],
+  ...["ExtendedResourcesReady", "KubeletRestartSafe"].map((type) => [
+    `nodeConditions: [{type: ${type}}]`,
+    /would wait for itself/,
+  ]),
   ["waitFor: [{name: ephemeral-storage, minimum: 1Gi}, {name: cpu, minimum: 500m}, {name: a.io/b}]"],
   ["waitFor: [{name: cpu, minimum: -1m}]", /not negative/],
   ['waitFor: [{name: "a.io/*"}]', /must be a resource's name/],
@@ -132,6 +150,12 @@ test("plan also refuses a broken expression, which the API server cannot see", a
   const file = policyFile("broken", 'advertise: [{name: a.io/b, expression: "node.cpu / 2"}]');
   assert.equal(await serverErrors(file), "");
   assert.match(await fileErrors(file), /broken.yaml:6:42 spec.advertise\[0\].expression: node has no field "cpu"/);
+  const least = policyFile("least", 'devicePlugins: [{name: a.io/a}, {name: a.io/b, minimumExpression: "cards"}]');
+  assert.equal(await serverErrors(least), "");
+  assert.match(
+    await fileErrors(least),
+    /least.yaml:6:69 spec.devicePlugins\[1\].minimumExpression: unknown variable "cards"/,
+  );
 });
 
 test("a policy that a laxer CRD let in stops no other, and what it owned stays", async (t) => {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
-import { GROUP, isValid, KIND, readPolicy, type ValidPolicy, VERSION } from "../../api/policy.ts";
+import { expressionsIn, GROUP, isValid, KIND, readPolicy, type ValidPolicy, VERSION } from "../../api/policy.ts";
 import { specSchema } from "../../api/schema.ts";
 import { DOMAIN_PATTERN } from "../../model/names.ts";
 import { check, throwIfAny } from "./check.ts";
@@ -54,11 +54,10 @@ export async function readPolicyFiles(paths: readonly string[]): Promise<ValidPo
     const checked = check(manifestSchema, manifest, errors);
     const policy = checked && readPolicy({ metadata: { name: checked.metadata.name }, spec: checked.spec });
     if (!policy || !isValid(policy)) continue;
-    policy.spec.advertise?.forEach(({ name }, index) => {
+    for (const { name, path } of expressionsIn(policy.spec)) {
       const expression = policy.expressions.get(name);
-      if (expression?.kind === "broken")
-        errors.push(manifest.fault(["spec", "advertise", index, "expression"], expression.why));
-    });
+      if (expression?.kind === "broken") errors.push(manifest.fault(["spec", ...path], expression.why));
+    }
     const earlier = policies.get(policy.name);
     if (earlier && !isDeepStrictEqual(earlier.policy.spec, policy.spec)) {
       errors.push(

@@ -1,3 +1,4 @@
+import type { Expression } from "../../api/expression.ts";
 import type { ValidPolicy } from "../../api/policy.ts";
 import type { AdvertiseEntry, PluginEntry } from "../../api/schema.ts";
 import { own } from "../../model/collections.ts";
@@ -30,22 +31,28 @@ export const brokenExpression = (resource: string, why: string): Problem => ({
   message: `${resource}: the expression is broken: ${why}`,
 });
 
-/** The value that an `advertise` entry asks for on this node. */
-export function declaredValue(policy: ValidPolicy, entry: AdvertiseEntry, node: Node): Resolved {
-  const { name } = entry;
-  if (entry.fromLabel !== undefined) return fromLabel(name, entry.fromLabel, node);
-  const expression = policy.expressions.get(name);
-  if (!expression) return checked(name, "the quantity", parseCount(entry.quantity ?? ""));
-  if (expression.kind === "broken") return { kind: "waiting", problem: brokenExpression(name, expression.why) };
+function fromExpression(resource: string, expression: Expression, node: Node): Resolved {
+  if (expression.kind === "broken") return { kind: "waiting", problem: brokenExpression(resource, expression.why) };
   const result = expression.evaluate(node);
-  if (result.kind !== "missing") return checked(name, "the expression's result", result);
-  return waiting(name, "MissingInput", `the expression reads ${result.key}, which is absent or 0 on the node`);
+  if (result.kind !== "missing") return checked(resource, "the expression's result", result);
+  return waiting(resource, "MissingInput", `the expression reads ${result.key}, which is absent or 0 on the node`);
 }
 
-export const declaredMinimum = ({ name, minimum = 1, minimumFromLabel }: PluginEntry, node: Node): Resolved =>
-  minimumFromLabel === undefined
-    ? checked(name, "the minimum", parseCount(minimum))
-    : fromLabel(name, minimumFromLabel, node);
+/** The value that an `advertise` entry asks for on this node. */
+export function declaredValue(policy: ValidPolicy, entry: AdvertiseEntry, node: Node): Resolved {
+  const { name, fromLabel: label, quantity = "" } = entry;
+  if (label !== undefined) return fromLabel(name, label, node);
+  const expression = policy.expressions.get(name);
+  return expression ? fromExpression(name, expression, node) : checked(name, "the quantity", parseCount(quantity));
+}
+
+/** The least that a `devicePlugins` entry asks for on this node. */
+export function declaredMinimum(policy: ValidPolicy, entry: PluginEntry, node: Node): Resolved {
+  const { name, minimumFromLabel: label, minimum = 1 } = entry;
+  if (label !== undefined) return fromLabel(name, label, node);
+  const expression = policy.expressions.get(name);
+  return expression ? fromExpression(name, expression, node) : checked(name, "the minimum", parseCount(minimum));
+}
 
 /** What was last declared for a name, for a node that has lost it. The first release recorded no values. */
 export function recordedValue({ values }: PolicyRecord, name: string): Resolved {

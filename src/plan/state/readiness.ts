@@ -1,9 +1,12 @@
 // What a policy asks of a node, beside what the node has. The condition, the gate and `restock status` all judge by this.
 
 import type { ValidPolicy } from "../../api/policy.ts";
+import type { ConditionEntry } from "../../api/schema.ts";
+import { own } from "../../model/collections.ts";
 import { isPattern } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
 import { formatAmount, parseAmount } from "../../model/quantity.ts";
+import { clip, someOf } from "../../model/text.ts";
 import type { Context } from "../context.ts";
 import type { Problem } from "../problem.ts";
 import { declaredMinimum, type Resolved } from "./declared-value.ts";
@@ -12,7 +15,7 @@ import { describeHolder } from "./ownership.ts";
 import { whyWithheld } from "./withholding.ts";
 
 export interface ResourceCheck {
-  readonly list: "advertise" | "devicePlugins" | "waitFor" | "draDrivers";
+  readonly list: "advertise" | "devicePlugins" | "waitFor" | "draDrivers" | "nodeConditions";
   readonly name: string;
   /** Undefined where it cannot be worked out. */
   readonly wanted: number | undefined;
@@ -22,6 +25,8 @@ export interface ResourceCheck {
   /** Set where another writer has the name. That alone leaves nothing unmet. */
   readonly conflict?: Problem | undefined;
   readonly restsOnSlices?: boolean;
+  /** For a node condition, which counts as 1 of 1 while it has the wanted status. */
+  readonly statuses?: { readonly wanted: string; readonly present: string | undefined };
 }
 
 export const DRA_UNAVAILABLE = "the cluster does not serve ResourceSlices, or restock may not list them";
@@ -68,18 +73,58 @@ function nameCheck(
   return { ...counted, list, restsOnSlices: true };
 }
 
+/** A kubelet counts a plugin's unhealthy devices in capacity, and leaves them out of allocatable. */
+function withAllHealthy(judged: ResourceCheck, node: Node, members: readonly string[]): ResourceCheck {
+  // Where DRA serves the name, its capacity is what a departed plugin left behind.
+  if (judged.restsOnSlices || judged.wanted === undefined) return judged;
+  const counts = members
+    .toSorted()
+    .map((name) => ({ name, all: node.capacity.get(name) ?? 0, healthy: node.allocatable.get(name) ?? 0 }));
+  const wanted = Math.max(
+    judged.wanted,
+    counts.reduce((sum, { all }) => sum + all, 0),
+  );
+  const short = counts.filter(({ all, healthy }) => healthy !== all);
+  const [first] = short;
+  if (!first) return { ...judged, wanted };
+  const message = someOf(
+    short.map(
+      ({ name, all, healthy }) => `${name}: ${formatAmount(name, healthy)} of ${formatAmount(name, all)} healthy`,
+    ),
+    5,
+    "; ",
+  );
+  return { ...judged, wanted, unmet: { resource: first.name, reason: "ResourceMissing", message } };
+}
+
+function conditionCheck(node: Node, { type, status }: ConditionEntry): ResourceCheck {
+  const found = own(node.otherConditions, type);
+  const isMet = found === status;
+  const message = `${type}: the condition is ${clip(found ?? "absent", 64)}, and must be ${status}`;
+  return {
+    list: "nodeConditions",
+    name: type,
+    wanted: 1,
+    present: isMet ? 1 : 0,
+    unmet: isMet ? undefined : { resource: type, reason: "ConditionNotMet", message },
+    statuses: { wanted: status, present: found },
+  };
+}
+
 export function resourceChecksOf(context: Context, node: Node, policy: ValidPolicy): ResourceCheck[] {
   const { ownership, devices } = context;
-  const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [] } = policy.spec;
+  const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [], nodeConditions = [] } = policy.spec;
   const allocatable = (name: string) => node.allocatable.get(name) ?? 0;
   const minimum = <E extends { name: string }>(
     entry: E,
     listOf: (policy: ValidPolicy) => readonly E[] | undefined,
-    read: (entry: E) => Resolved,
+    read: (entry: E, owner: ValidPolicy) => Resolved,
   ) =>
     largest(
-      read(entry),
-      ownership.live.flatMap((other) => (listOf(other) ?? []).filter(({ name }) => name === entry.name).map(read)),
+      read(entry, policy),
+      ownership.live.flatMap((other) =>
+        (listOf(other) ?? []).filter(({ name }) => name === entry.name).map((each) => read(each, other)),
+      ),
     );
   /** A name that restock itself withholds is no loss. */
   const unlessWithheld = (judged: ResourceCheck): ResourceCheck => {
@@ -103,11 +148,12 @@ export function resourceChecksOf(context: Context, node: Node, policy: ValidPoli
       const wanted = minimum(
         entry,
         ({ spec }) => spec.devicePlugins,
-        (each) => declaredMinimum(each, node),
+        (each, owner) => declaredMinimum(owner, each, node),
       );
       const members = isPattern(name) ? ownership.namesMatching(name) : [name];
       const present = members.reduce((sum, each) => sum + allocatable(each), 0);
-      return nameCheck(context, "devicePlugins", name, wanted, present, draDriver);
+      const judged = nameCheck(context, "devicePlugins", name, wanted, present, draDriver);
+      return entry.allHealthy ? withAllHealthy(judged, node, members) : judged;
     }),
     ...waitFor.map((entry) => {
       const wanted = minimum(
@@ -135,6 +181,7 @@ export function resourceChecksOf(context: Context, node: Node, policy: ValidPoli
         unmet: devices.slices === "pending" ? undefined : unmet,
       };
     }),
+    ...nodeConditions.map((entry) => conditionCheck(node, entry)),
   ];
 }
 

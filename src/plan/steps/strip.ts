@@ -10,6 +10,7 @@ import { type Context, isBackedOff } from "../context.ts";
 import { adding, recordingPerPolicy, type Step } from "../draft.ts";
 import type { PolicyProblem, Reason } from "../problem.ts";
 import { bootsSeenFor, hasRebooted, isNewBoot } from "../state/boot.ts";
+import { declaredMinimum } from "../state/declared-value.ts";
 import { draDevicesFor } from "../state/dra-devices.ts";
 import { isConfirmed, isGuarded, isStrippable, wrongWriterOf } from "../state/evidence.ts";
 import { isExact, type PluginMatch } from "../state/ownership.ts";
@@ -33,21 +34,29 @@ function causeOfStrip(
   return mayBeHeld ? undefined : { kind: "new-node" };
 }
 
+/** A minimum of 0 lists a name that the pool may never have, so that it is protected if it does. */
+function isOptional({ policy, entry }: PluginMatch, node: Node): boolean {
+  const minimum = policy && declaredMinimum(policy, entry, node);
+  return minimum?.kind === "value" && minimum.count === 0;
+}
+
 /** Where the node contradicts an exact name, or does not bear it out, the policies that list it say so. */
 function doubtsAbout(context: Context, node: Node, name: string, matches: readonly PluginMatch[]): PolicyProblem[] {
-  const toAll = (reason: Reason, message: string) =>
-    matches.flatMap(({ policy, entry }) =>
+  const report = (to: readonly PluginMatch[], reason: Reason, message: string) =>
+    to.flatMap(({ policy, entry }) =>
       policy && !isPattern(entry.name) ? { policy: policy.name, problem: { resource: name, reason, message } } : [],
     );
   const manager = wrongWriterOf(node, name);
   if (manager !== undefined)
-    return toAll(
+    return report(
+      matches,
       "WrongWriter",
       `${name} was written by ${clip(manager, 64)} and not by the kubelet, so it is not stripped: nothing would bring it back. List it under advertise or waitFor, or run restock probe`,
     );
   const isDras = matches.some(({ entry }) => draDevicesFor(context, name, entry.draDriver) !== undefined);
   if (!isExactly(valueOn(node, name), undefined) || isDras || isConfirmed(context, name, matches)) return [];
-  return toAll(
+  return report(
+    matches.filter((match) => !isOptional(match, node)),
     "NeverReported",
     `no kubelet of this policy's nodes has been seen to report ${name}, so it is left absent`,
   );
