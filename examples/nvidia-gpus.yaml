@@ -1,23 +1,36 @@
-# NVIDIA GPUs. The count is zeroed at each boot until the device plugin reports it again, and pods are kept off a
-# starting node until all of its GPUs are there. GPU Feature Discovery writes the label that says how many that is.
+# NVIDIA GPUs: whole, split by MIG under either strategy, or time-sliced, renamed or not. Their counts are zeroed at each
+# boot until the device plugin reports them again, and pods are kept off a starting node until all of them are healthy.
 #
-# The driver, the plugin and the labellers must tolerate the taint restock.dev/not-ready.
+# The driver, the plugin and the labellers must tolerate the gate, or it opens only by its timeout. Add
+#   {key: restock.dev/not-ready, operator: Exists, effect: NoSchedule}
+# to these Helm values, beside what they already hold:
+#   gpu-operator           daemonsets.tolerations and node-feature-discovery.worker.tolerations
+#   nvidia-device-plugin   tolerations and nfd.worker.tolerations
 apiVersion: restock.dev/v1alpha1
 kind: NodeResourcePolicy
 metadata:
   name: nvidia-gpus
 spec:
   releaseAfterSeconds: 3600
+  # Use a label that the kubelet registers with. A recreated Node gets NVIDIA's own labels too late to be protected.
   nodeSelector:
     matchLabels:
       pool: gpu
   devicePlugins:
-    - name: nvidia.com/gpu
-      minimumFromLabel: nvidia.com/gpu.count
-    # MIG profiles come and go as a node is repartitioned. Those left at 0 for an hour are deleted.
-    - name: nvidia.com/mig-*
-      minimum: 0
+    # The layout decides the names, so their sum is judged: at least one device for each card that GPU Feature Discovery
+    # counts, or one in all where it does not run. A name that an earlier layout left at 0 is deleted after an hour.
+    # If network cards are handed out under nvidia.com/ too, list those under waitFor, which keeps them out of the sum.
+    - name: nvidia.com/*
+      allHealthy: true
+      minimumExpression: >-
+        'nvidia.com/gpu.count' in node.labels && node.labels['nvidia.com/gpu.count'] != '0'
+        ? int(node.labels['nvidia.com/gpu.count']) : 1
       pruneAfterSeconds: 3600
+    # A recreated Node has no names for a pattern to match, so only exact ones protect its pods. One that the pool never
+    # has does no harm. Under the mixed strategy, add each MIG profile that you use.
+    - { name: nvidia.com/gpu, minimum: 0 }
+    - { name: nvidia.com/gpu.shared, minimum: 0 }
+    - { name: nvidia.com/mig-1g.10gb, minimum: 0 }
   gate:
     timeoutSeconds: 900
     onTimeout: Open
