@@ -21,6 +21,8 @@ export const CONTROLLER_RULES = [
   rule("resource.k8s.io", ["resourceslices", "deviceclasses"], ["list", "watch"]),
   rule("events.k8s.io", ["events"], ["create"]),
 ];
+/** What the chart's `recovery.enabled` adds. */
+export const RECOVERY_RULES = [rule("", ["pods"], ["delete"]), rule("", ["pods/eviction"], ["create"])];
 export const LEASE_RULES = [
   rule("coordination.k8s.io", ["leases"], ["create"]),
   { ...rule("coordination.k8s.io", ["leases"], ["get", "update"]), resourceNames: ["restock"] },

@@ -117,3 +117,8 @@ export const isGated = ({ spec }, key = GATE) => spec.taints?.some((taint) => ta
 
 export const recordsIn = ({ metadata }) =>
   Object.keys(metadata.annotations ?? {}).filter((key) => key.startsWith("restock.dev/"));
+
+/** A pod's `metadata` if this controller made it. */
+export const ownedBy = (kind, name, apiVersion = "apps/v1") => ({
+  ownerReferences: [{ apiVersion, kind, name, uid: `uid-${name}`, controller: true }],
+});

@@ -27,9 +27,16 @@ guard:
 # The taintKeys of your gates besides restock.dev/not-ready. restock tolerates them, so that no gate can lock it out.
 gateTaintKeys: []
 
-# false takes pods out of the role, and turns off KubeletRestartSafe, pruneAfterSeconds, Shrinking and the search for pods
-# without a device.
+# false takes pods out of the role, and turns off KubeletRestartSafe, pruneAfterSeconds, Shrinking, recovery and the search
+# for pods without a device.
 watchPods: true
+
+recovery:
+  # Lets restock delete and evict pods, in every namespace. It does so only for a policy that sets recovery too.
+  enabled: false
+
+# Names up to 100 overdue nodes in restock_node_waiting, and so in the alerts and the dashboard.
+metricsNodeNames: false
 # How many nodes are written at once.
 concurrency: 16
 logLevel: info

@@ -25,6 +25,11 @@ export function devicePlugin(resource, count) {
 
   const report = (stream) => stream.write(grpcMessage([...health].map((device) => [1, strings(...device)])));
 
+  function setHealth(id, state) {
+    health.set(id, state);
+    for (const stream of watchers) report(stream);
+  }
+
   function answer(stream, { ":path": path }) {
     const request = [];
     stream.on("error", () => {}).on("data", (chunk) => request.push(chunk));
@@ -56,10 +61,8 @@ export function devicePlugin(resource, count) {
       await eventually(plugin.isRegistered, { timeoutMs: 5000, everyMs: 5 });
     },
 
-    lose(id) {
-      health.set(id, "Unhealthy");
-      for (const stream of watchers) report(stream);
-    },
+    lose: (id) => setHealth(id, "Unhealthy"),
+    regain: (id) => setHealth(id, "Healthy"),
 
     stop() {
       server?.close();

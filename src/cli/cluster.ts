@@ -1,6 +1,7 @@
 // What the commands read from a cluster.
 
-import { POLICIES, type Policy, type RawPolicy, readPolicy, usesDra } from "../api/policy.ts";
+import { driversNamedBy, POLICIES, type Policy, type RawPolicy, readPolicy, usesDra } from "../api/policy.ts";
+import type { PolicyStatus } from "../api/status.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus, tolerate } from "../kube/errors.ts";
 import { parseJson } from "../kube/json.ts";
@@ -88,15 +89,20 @@ export type Policies = Pick<PlanInput, "policies" | "confirmedPlugins">;
 
 export const NO_POLICIES: Policies = { policies: [], confirmedPlugins: new Map() };
 
-export async function listPolicies(client: KubeClient): Promise<Policies> {
+export interface StoredPolicies extends Policies {
+  readonly statuses: ReadonlyMap<string, PolicyStatus | undefined>;
+}
+
+export async function listPolicies(client: KubeClient): Promise<StoredPolicies> {
   const { items } = await list(client, { resource: POLICIES }, (raw: RawPolicy) => raw);
   return {
     policies: items.map(readPolicy),
     confirmedPlugins: new Map(items.map(({ metadata, status }) => [metadata.name, status?.confirmedPlugins ?? []])),
+    statuses: new Map(items.map(({ metadata, status }) => [metadata.name, status])),
   };
 }
 
-export async function requirePolicies(client: KubeClient): Promise<Policies> {
+export async function requirePolicies(client: KubeClient): Promise<StoredPolicies> {
   const policies = await listPolicies(client).catch(tolerate(404));
   if (!policies)
     throw new Error("the cluster has no NodeResourcePolicy CRD; install the chart, or run kubectl apply -f crds/");
@@ -115,7 +121,13 @@ export async function readDevices(
 ): Promise<(node: Node) => PlanInput["devices"]> {
   const served = await readServed(client);
   const isNeeded = policies.some((policy) => usesDra(policy, served));
-  const slices = isNeeded ? await list(client, { resource: SLICES }, slimSlice).catch(tolerate(404)) : undefined;
+  const unlessOptional = (error: unknown) => {
+    if (!hasStatus(error, 403) || policies.some((policy) => driversNamedBy(policy).length > 0))
+      return tolerate(404)(error);
+    note("warning: you may not list ResourceSlices, so a node that DRA serves shows as lacking the resource");
+    return undefined;
+  };
+  const slices = isNeeded ? await list(client, { resource: SLICES }, slimSlice).catch(unlessOptional) : undefined;
   const byNode = slices && groupBy(slices.items, ({ nodeName }) => nodeName);
   return ({ name }) => ({
     served,

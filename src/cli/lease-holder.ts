@@ -4,9 +4,13 @@ import { LEASE_SECONDS, readLease } from "../kube/lease.ts";
 import { progress } from "./terminal.ts";
 
 /** Who holds the lease and is renewing it. Clocks may differ, so this watches for a renewal instead of reading its time. */
-export async function liveLeaseHolder(client: KubeClient, namespace: string): Promise<string | undefined> {
+export async function liveLeaseHolder(
+  client: KubeClient,
+  namespace: string,
+  patienceMs = 60_000,
+): Promise<string | undefined> {
   const first = (await readLease(client, namespace))?.spec;
-  const deadline = performance.now() + Math.min(first?.leaseDurationSeconds ?? LEASE_SECONDS, 60) * 1000;
+  const deadline = performance.now() + Math.min((first?.leaseDurationSeconds ?? LEASE_SECONDS) * 1000, patienceMs);
   for (let spec = first; spec?.holderIdentity; spec = (await readLease(client, namespace))?.spec) {
     if (spec.renewTime !== first?.renewTime) return spec.holderIdentity;
     if (performance.now() > deadline) break;

@@ -6,6 +6,7 @@ import { addCleanup } from "./commands/cleanup.ts";
 import { addPlan } from "./commands/plan.ts";
 import { addPreflight } from "./commands/preflight.ts";
 import { addProbe } from "./commands/probe.ts";
+import { addRecover } from "./commands/recover.ts";
 import { addRun } from "./commands/run.ts";
 import { addStatus } from "./commands/status.ts";
 import { EXIT, note } from "./terminal.ts";
@@ -22,7 +23,7 @@ const program = new Command("restock")
   .addHelpText("after", "\nExit codes: 0 nothing found; 1 changes, stale values or pods at risk; 2 any error.")
   .exitOverride();
 
-for (const add of [addRun, addStatus, addPlan, addPreflight, addProbe, addCheck, addCleanup]) add(program);
+for (const add of [addRun, addStatus, addPlan, addPreflight, addProbe, addRecover, addCheck, addCleanup]) add(program);
 
 // Node's own exit code for a crash is 1, which here would mean a finding.
 process.on("uncaughtException", (error) => {

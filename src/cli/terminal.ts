@@ -91,7 +91,7 @@ export function progress(describe: () => string): void {
 export async function confirm(question: string, yes: boolean | undefined): Promise<void> {
   if (yes) return;
   if (!process.stdin.isTTY)
-    throw new Error("this changes nodes, and there is no terminal to ask on; pass --yes to go ahead");
+    throw new Error("this changes the cluster, and there is no terminal to ask on; pass --yes to go ahead");
   clearProgress();
   const prompt = createInterface({ input: process.stdin, output: process.stderr });
   const closed = new Promise<string>((resolve) => prompt.once("close", () => resolve("")));

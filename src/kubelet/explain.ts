@@ -43,7 +43,7 @@ function explainPlacement(node: string, { unmet, costs }: Extract<Cause, { kind:
   return [facts.join("; "), kubectl("label", "node", node, ...words, ...(overwrite ? ["--overwrite"] : []))];
 }
 
-function explainRace(node: string, { name, container, why }: DeviceRace): Explained {
+function explainRace(node: string, { name, container, why, hasBarePods }: DeviceRace): Explained {
   const race = "is refused if the kubelet admits it before the device plugin is back";
   const itsContainer = (what: string) => `its container ${container} asked for ${name} and ${what}, so the pod ${race}`;
   const fact = {
@@ -55,7 +55,7 @@ function explainRace(node: string, { name, container, why }: DeviceRace): Explai
     "plugin-is-a-pod": `it holds ${name}, whose plugin runs as a pod on this node, and so starts only after the kubelet has refused this one`,
     reimage: `it holds ${name}, which a reimage takes away: it is refused if the value is zeroed in time, and otherwise starts without its device`,
   }[why];
-  return [fact, kubectl("drain", node, "--ignore-daemonsets")];
+  return [fact, kubectl("drain", node, "--ignore-daemonsets", ...(hasBarePods ? ["--force"] : []))];
 }
 
 function explainMissingDevice(pod: Pod, name: string, holder: Pod): Explained {

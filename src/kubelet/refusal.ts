@@ -26,6 +26,8 @@ export interface DeviceRace {
   readonly name: string;
   readonly container: string;
   readonly why: "waiting" | "finished" | "restarted" | "crash-looping" | "reboot" | "plugin-is-a-pod" | "reimage";
+  /** Some pod on the node has no owner, and kubectl drains no such node without `--force`. */
+  readonly hasBarePods: boolean;
 }
 
 export type Cause =

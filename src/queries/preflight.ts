@@ -13,11 +13,11 @@ const NEVER_CHECKED = [
   "disk, memory or PID pressure as the kubelet starts",
 ];
 
+export const unknownKubelets = (nodes: readonly Node[]): string[] =>
+  sortedSet(nodes.flatMap(({ kubeletVersion }) => doubtAbout(kubeletVersion) ?? []));
+
 /** What the API cannot show, and the kubelets whose rules are not known. */
-export const unchecked = (nodes: readonly Node[]): string[] => [
-  ...NEVER_CHECKED,
-  ...sortedSet(nodes.flatMap(({ kubeletVersion }) => doubtAbout(kubeletVersion) ?? [])),
-];
+export const unchecked = (nodes: readonly Node[]): string[] => [...NEVER_CHECKED, ...unknownKubelets(nodes)];
 
 export interface Preflight {
   readonly name: string;

@@ -1,8 +1,10 @@
 // Why a node is, or is not, taking pods. Unlike a policy's result, this judges the values that the node has right now.
+
+import type { Policy } from "../api/policy.ts";
 import { wasRefused } from "../kubelet/refusal.ts";
-import { groupBy, sortedSet } from "../model/collections.ts";
-import { isPattern } from "../model/names.ts";
-import { conditionOf, isDown, isPaused, RESOURCES_READY } from "../model/node.ts";
+import { groupBy, own, sortedSet } from "../model/collections.ts";
+import { covers, isExtendedName, isPattern } from "../model/names.ts";
+import { conditionOf, isDown, isPaused, namesOn, RESOURCES_READY } from "../model/node.ts";
 import { inUse, type Pod } from "../model/pod.ts";
 import { formatAmount } from "../model/quantity.ts";
 import { describeTaint } from "../model/taint.ts";
@@ -16,8 +18,9 @@ import { podsAtRisk, restartSafetyOf } from "../plan/state/at-risk.ts";
 import { carries, orphanedGateKeys } from "../plan/state/gate-taint.ts";
 import { describeMissingDevice, missingDevices, namedPods } from "../plan/state/missing-devices.ts";
 import { type ResourceCheck, resourceChecksOf } from "../plan/state/readiness.ts";
-import { policyRecordOf } from "../plan/state/record.ts";
+import { isClosed, policyRecordOf } from "../plan/state/record.ts";
 import { describeRelease, releasedAt } from "../plan/state/release.ts";
+import { closesAt, isClosedWhileRunning } from "../plan/state/running-gate.ts";
 import { timesOutAt } from "../plan/steps/gate.ts";
 import { findingOf } from "./finding.ts";
 import { keptOff } from "./kept-off.ts";
@@ -47,8 +50,38 @@ function resourceRow(
   };
 }
 
+/** The extended resources that no live policy declares for the node. `writer` is a field manager. */
+function undeclaredOn({ node }: Context, declared: readonly { name: string }[], pods: readonly Pod[]) {
+  const writerOf = (name: string) => (node.kubeletWrote?.includes(name) ? "kubelet" : own(node.othersWrote, name));
+  return sortedSet(namesOn(node))
+    .filter((name) => isExtendedName(name) && !declared.some((each) => covers(each.name, name)))
+    .map((name) => ({
+      name,
+      actual: showValue(name, valueOn(node, name)),
+      inUse: formatAmount(name, inUse(pods, name)),
+      writer: writerOf(name) ?? null,
+    }));
+}
+
+const closingGates = ({ ownership, record, now }: Context): string[] =>
+  ownership.live.flatMap(({ name, spec: { gate } }) => {
+    const stored = policyRecordOf(record, name)?.gate;
+    const at = gate && !isClosed(stored) ? closesAt(stored, gate) : undefined;
+    return at !== undefined && at > now
+      ? `the gate ${gate?.taintKey} closes at ${timestamp(at)}, unless all is back by then`
+      : [];
+  });
+
 /** The problems that the rows of resources do not show. */
-const NOTED: readonly Reason[] = ["Shrinking", "Paused", "WrongWriter", "NeverReported"];
+const NOTED: readonly Reason[] = [
+  "Shrinking",
+  "Paused",
+  "WrongWriter",
+  "NeverReported",
+  "GateBudgetExhausted",
+  "Flapping",
+  "NotRecovered",
+];
 
 const timeOrNull = (at: number | undefined) => (at === undefined ? null : timestamp(at));
 
@@ -80,6 +113,7 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
         since: timeOrNull(stored?.since),
         timesOutAt: timeOrNull(timesOutAt(stored, gate)),
         onTimeout: gate.onTimeout,
+        whileRunning: isClosedWhileRunning(stored),
       };
     }),
     ...orphanedGateKeys(node, policies).map((key) => ({
@@ -88,6 +122,7 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
       since: null,
       timesOutAt: null,
       onTimeout: null,
+      whileRunning: false,
     })),
   ].map((gate) => ({ ...gate, keptOff: keptOff(daemonSets, node, gate.key) }));
 
@@ -103,16 +138,18 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
     policies: ownership.live.map(({ name }) => name),
     dryRunPolicies: plan.results.filter(({ policy }) => policy.spec.dryRun).map(({ policy }) => policy.name),
     resources,
+    undeclared: undeclaredOn(context, resources, pods),
     gates,
     otherTaints: node.taints
       .filter((taint) => taint.effect !== "PreferNoSchedule" && gates.every(({ key }) => key !== taint.key))
       .map(describeTaint),
     unwritten: [...plan.changes.map(describeChange), ...plan.taintChanges.map(describeTaintChange)],
-    notes: sortedSet(
-      plan.results.flatMap(({ problems }) =>
+    notes: sortedSet([
+      ...plan.results.flatMap(({ problems }) =>
         problems.filter(({ reason }) => NOTED.includes(reason)).map(({ message }) => message),
       ),
-    ),
+      ...closingGates(context),
+    ]),
     releases: plan.releases.map((release) => ({
       policy: release.name,
       at: timestamp(releasedAt(release)),
@@ -137,9 +174,36 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
 
 export type NodeStatus = ReturnType<typeof status>;
 
+/** What makes the command exit 1. */
+export const isTroubled = ({ state, restartSafe, unwritten, releases }: NodeStatus): boolean =>
+  (state !== "ready" && state !== "unmanaged") || restartSafe === "False" || unwritten.length + releases.length > 0;
+
+/** The nodes of which there is something to say, the troubled ones first. */
+export function problemNodes(nodes: readonly NodeStatus[]): NodeStatus[] {
+  const hasRemarks = ({ paused, notes, podsAtRisk, refusedPods }: NodeStatus) =>
+    paused || notes.length + podsAtRisk.length + refusedPods.length > 0;
+  return [...nodes.filter(isTroubled), ...nodes.filter((node) => !isTroubled(node) && hasRemarks(node))];
+}
+
+/** A policy's nodes, by their state. */
+export function policyLine(policy: Policy, nodes: readonly NodeStatus[]) {
+  const selected = nodes.filter(({ policies, dryRunPolicies }) =>
+    [...policies, ...dryRunPolicies].includes(policy.name),
+  );
+  const count = (state: NodeState) => selected.filter((node) => node.state === state).length;
+  return {
+    nodes: selected.length,
+    ready: count("ready"),
+    waiting: count("waiting"),
+    degraded: count("degraded"),
+    down: count("down"),
+  };
+}
+
 /** Of the policies that share a gate's key, the one that will keep it closed longest. */
 export function decidingGates({ gates }: NodeStatus): NodeStatus["gates"] {
-  const closedUntil = ({ timesOutAt, onTimeout }: NodeStatus["gates"][number]) => {
+  const closedUntil = ({ timesOutAt, onTimeout, whileRunning }: NodeStatus["gates"][number]) => {
+    if (whileRunning) return Number.MAX_SAFE_INTEGER;
     if (timesOutAt === null) return 0;
     return onTimeout === "Hold" ? Number.MAX_SAFE_INTEGER : Date.parse(timesOutAt);
   };

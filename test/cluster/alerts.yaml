@@ -167,3 +167,54 @@ tests:
             exp_annotations:
               summary: "The policy nic is wrong about who writes a resource."
               runbook: docs/operations.md#restockwrongwriter
+
+  - name: where metrics name nodes so do the alerts, and the rest are still counted
+    interval: 1m
+    input_series:
+      - series: 'restock_overdue_nodes{policy="gpu", job="restock", namespace="restock"}'
+        values: 1x20 2x20
+      - series: 'restock_node_waiting{node="gpu-7", policy="gpu", job="restock", namespace="restock"}'
+        values: 1x40
+      - series: 'restock_problems{policy="gpu", reason="GateTimedOut", job="restock", namespace="restock"}'
+        values: 1x40
+    alert_rule_test:
+      - alertname: RestockNodeWaitingTooLong
+        eval_time: 15m
+        exp_alerts:
+          - &named
+            exp_labels: { severity: warning, policy: gpu, node: gpu-7 }
+            exp_annotations:
+              summary: The node gpu-7 lacks what the policy gpu declares.
+              runbook: docs/operations.md#restocknodewaitingtoolong
+      - alertname: RestockNodeWaitingTooLong
+        eval_time: 35m
+        exp_alerts:
+          - *named
+          - exp_labels: { severity: warning, policy: gpu }
+            exp_annotations:
+              summary: "Nodes that lack what the policy gpu declares: 2."
+              runbook: docs/operations.md#restocknodewaitingtoolong
+      - alertname: RestockGateTimedOut
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: gpu }
+            exp_annotations:
+              summary: "Nodes on which the gate of the policy gpu timed out: 1. Overdue: gpu-7"
+              runbook: docs/operations.md#restockgatetimedout
+
+  - name: a rollout that costs each node its plugin once is quiet, and a plugin that flaps is not
+    interval: 1m
+    input_series:
+      - series: 'restock_resource_losses_total{policy="gpu", resource="a.io/gpu", job="restock", namespace="restock"}'
+        values: 0+20x10 200+1x10
+      - series: 'restock_problems{policy="gpu", reason="Flapping", job="restock", namespace="restock"}'
+        values: 0x14 1x6
+    alert_rule_test:
+      - { alertname: RestockResourceFlapping, eval_time: 10m, exp_alerts: [] }
+      - alertname: RestockResourceFlapping
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: gpu }
+            exp_annotations:
+              summary: "Resources of the policy gpu that a node keeps losing: 1."
+              runbook: docs/operations.md#restockresourceflapping

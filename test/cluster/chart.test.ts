@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { parse } from "yaml";
 import { CRDS, DAEMON_SETS, NODES } from "../../harness/api.ts";
-import { CONTROLLER_RULES, LEASE_RULES, readCrd } from "../../harness/control-plane.ts";
+import { CONTROLLER_RULES, LEASE_RULES, RECOVERY_RULES, readCrd } from "../../harness/control-plane.ts";
 import { setGuard } from "../../harness/guard.ts";
 import { CHART, GUARD_FLAGS, mustHelm, render, set, tryHelm } from "../../harness/helm.ts";
 import { canTest, needs } from "../../harness/lanes.ts";
@@ -26,6 +26,14 @@ test("the chart grants the controller's role and no more, and has the package's 
   const { version } = JSON.parse(readFileSync("package.json", "utf8"));
   const chart = parse(readFileSync(`${CHART}/Chart.yaml`, "utf8"));
   assert.deepEqual([chart.version, chart.appVersion], [version, version]);
+});
+
+test("only recovery.enabled grants a write on pods, and only metricsNodeNames names nodes", async () => {
+  const { the } = await render({ "recovery.enabled": true, metricsNodeNames: true });
+  assert.deepEqual(new Set(the("ClusterRole").rules), new Set([...CONTROLLER_RULES, ...RECOVERY_RULES]));
+  assert.ok(the("Deployment").spec.template.spec.containers[0].args.includes("--metrics-node-names"));
+  assert.ok(!(await podOf()).containers[0].args.includes("--metrics-node-names"));
+  await assert.rejects(render({ "recovery.enabled": true, watchPods: false }), /recovery.enabled needs watchPods/);
 });
 
 test("two replicas are spread, budgeted and probed, and tolerate the gates and nothing else", async () => {

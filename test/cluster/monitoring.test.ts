@@ -49,7 +49,7 @@ test("each alert fires and stays quiet as it should, and has a runbook", async (
 });
 
 test("a real Prometheus scrapes the operator, and every query of the dashboard and the alerts finds data", async (t) => {
-  const operator = await operatorFor(t, cluster);
+  const operator = await operatorFor(t, cluster, { args: ["--metrics-node-names"] });
   const port = await freePort();
   const target = { targets: [`127.0.0.1:${operator.metricsPort}`], labels: { namespace: "restock" } };
   const config = file("prometheus.json", {
@@ -80,6 +80,8 @@ test("a real Prometheus scrapes the operator, and every query of the dashboard a
   await fleet.addNode("watched");
   await becomes(() => fleet.gated("watched"), true);
   await fleet.pluginReports("watched", { [GPU]: 1 });
+  await fleet.addPolicy("overdue", { waitFor: [{ name: GPU }], gate: { timeoutSeconds: 1 } });
+  await fleet.addNode("overdue");
 
   const panels = JSON.parse(the("ConfigMap").data["restock.json"]).panels.flatMap(({ targets }) =>
     targets.map(({ expr }) => expr),

@@ -18,6 +18,7 @@ const entry = oneOf(
   ["advertise", { fromLabel: "count" }],
   ["advertise", { expression: "node.capacity['cpu'] / 4" }],
   ["devicePlugins", {}],
+  ["devicePlugins", { allHealthy: true }],
   ["devicePlugins", { minimumFromLabel: "count", pruneAfterSeconds: 600 }],
   ["waitFor", {}],
 );
@@ -31,10 +32,17 @@ const spec = fc
     dryRun: rarely(fc.constant(true)),
     nodeSelector: oneOf(...["n", "n", "n", "other", "not valid"].map((pool) => ({ matchLabels: { pool } }))),
     draDrivers: rarely(fc.constant([{ name: "d" }])),
-    gate: fc.option(fc.record({ taintKey: oneOf(...KEYS), onTimeout: oneOf("Open", "Hold") }), {
-      nil: undefined,
-      freq: 2,
-    }),
+    gate: fc.option(
+      fc.record({
+        taintKey: oneOf(...KEYS),
+        onTimeout: oneOf("Open", "Hold"),
+        whileRunning: oneOf(undefined, { afterSeconds: 1 }),
+      }),
+      {
+        nil: undefined,
+        freq: 2,
+      },
+    ),
   })
   .map(({ entries, pattern, ...rest }) => {
     const lists = { advertise: [], devicePlugins: pattern ? [pattern] : [], waitFor: [] };

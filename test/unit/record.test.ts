@@ -62,7 +62,13 @@ test("whatever record is read is written back whole, as the same text each time"
   const names = fc.subarray(["a.io/x", "a.io/y", "b.io/z"], { minLength: 1 });
   const some = (fields, ...requiredKeys) => fc.record(fields, { requiredKeys, noNullPrototype: true });
   const gate = some(
-    { key: fc.constant(GATE), phase: fc.constantFrom("closed", "held", "expired", "open"), since: time },
+    {
+      key: fc.constant(GATE),
+      phase: fc.constantFrom("closed", "held", "expired", "open"),
+      since: time,
+      lackingSince: time,
+      running: fc.constantFrom("closed", "over-budget", "reopened"),
+    },
     "key",
     "phase",
   );
@@ -78,6 +84,13 @@ test("whatever record is read is written back whole, as the same text each time"
           some({ name: fc.constant(DONGLE), count: fc.constantFrom(1, 2 ** 53), lowering: yes }, "name", "count"),
         ),
         kubeletWrote: names,
+        supply: fc.tuple(
+          some(
+            { name: fc.constant("a.io/*"), count: fc.nat(), short: yes, zeroSince: time, lostAt: fc.tuple(time) },
+            "name",
+            "count",
+          ),
+        ),
         releaseAfterSeconds: fc.integer({ min: 1 }),
         lostAt: time,
         lostPolicy: yes,

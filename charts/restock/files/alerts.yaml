@@ -19,7 +19,19 @@ groups:
           summary: A restock replica has lost sight of {{ $labels.kind }} objects.
           runbook: docs/operations.md#restockwatchstale
       - alert: RestockNodeWaitingTooLong
-        expr: max by (policy) (restock_overdue_nodes{RELEASE}) > 0
+        expr: max by (policy, node) (restock_node_waiting{RELEASE}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The node {{ $labels.node }} lacks what the policy {{ $labels.policy }} declares.
+          runbook: docs/operations.md#restocknodewaitingtoolong
+      # For the nodes that no series names.
+      - alert: RestockNodeWaitingTooLong
+        expr: >-
+          max by (policy) (restock_overdue_nodes{RELEASE}) > 0
+          unless max by (policy) (restock_overdue_nodes{RELEASE})
+          <= count by (policy) (max by (policy, node) (restock_node_waiting{RELEASE}))
         for: 10m
         labels:
           severity: warning
@@ -41,8 +53,18 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Nodes on which the gate of the policy {{ $labels.policy }} timed out: {{ $value }}."
+          summary: >-
+            Nodes on which the gate of the policy {{ $labels.policy }} timed out: {{ $value }}.
+            {{- with printf `max by (node) (restock_node_waiting{policy=%q, RELEASE})` $labels.policy | query }}
+            Overdue:{{ range sortByLabel "node" . }} {{ .Labels.node }}{{ end }}{{ end }}
           runbook: docs/operations.md#restockgatetimedout
+      - alert: RestockResourceFlapping
+        expr: max by (policy) (restock_problems{reason="Flapping", RELEASE}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Resources of the policy {{ $labels.policy }} that a node keeps losing: {{ $value }}."
+          runbook: docs/operations.md#restockresourceflapping
       - alert: RestockValueContested
         expr: max by (policy) (restock_problems{reason="Contested", RELEASE}) > 0
         for: 5m

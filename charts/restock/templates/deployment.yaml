@@ -65,6 +65,9 @@ spec:
             - --concurrency={{ .Values.concurrency }}
             - --log-level={{ .Values.logLevel }}
             - --watch-pods={{ .Values.watchPods }}
+            {{- if .Values.metricsNodeNames }}
+            - --metrics-node-names
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

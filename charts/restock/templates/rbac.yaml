@@ -31,6 +31,17 @@ rules:
     resources: [pods]
     verbs: [list, watch]
   {{- end }}
+  {{- if (.Values.recovery).enabled }}
+  {{- if not .Values.watchPods }}
+  {{- fail "recovery.enabled needs watchPods, since restock must see a pod to remove it" }}
+  {{- end }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- end }}
   - apiGroups: [restock.dev]
     resources: [noderesourcepolicies]
     verbs: [list, watch]

@@ -6,7 +6,7 @@ import { checkCrd, checkPolicies } from "../checks/crd.ts";
 import { checkDaemonSets, checkOrphans, checkOwnTolerations } from "../checks/gates.ts";
 import { checkGuard } from "../checks/guard.ts";
 import { checkController, findInstall, PART_OF_RESTOCK } from "../checks/install.ts";
-import { checkPermissions } from "../checks/permissions.ts";
+import { checkPermissions, checkRecovery } from "../checks/permissions.ts";
 import { failed, passed, type Result } from "../checks/result.ts";
 import { listDaemonSets, listPolicies, NO_POLICIES, readNodes } from "../cluster.ts";
 import { namespacesWithInstall } from "../find-install.ts";
@@ -60,6 +60,7 @@ async function runCheck(options: CheckOptions): Promise<ExitCode> {
       policies,
     ),
     checkOrphans(nodes, policies),
+    ...(install ? [await checkRecovery(client, install, namespace, policies)] : []),
   ];
   const failures = checks.filter(({ ok }) => !ok).length;
   if (!printStructured(options.output, { ok: failures === 0, checks })) {

@@ -6,7 +6,7 @@ import { NODE_EVENTS, type NodeEvent, reasonOf } from "../../kubelet/refusal.ts"
 import { podId } from "../../model/pod.ts";
 import { plural } from "../../model/text.ts";
 import { findingOf } from "../../queries/finding.ts";
-import { type Preflight, preflight, unchecked } from "../../queries/preflight.ts";
+import { type Preflight, preflight, unchecked, unknownKubelets } from "../../queries/preflight.ts";
 import { listPolicies, NO_POLICIES, readNodesAndPods, readServed } from "../cluster.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../options.ts";
 import { EXIT, type ExitCode, note, paint, print, printStructured, printTable } from "../terminal.ts";
@@ -72,7 +72,9 @@ async function runPreflight(options: PreflightOptions, names: string[]): Promise
     note(
       `${safe} of ${plural(nodes.length, "node")} safe for a ${event}: ${plural(count("certain"), "pod")} would be refused, and ${count("possible")} might be.`,
     );
-    note(`Not checked: ${unchecked(nodes).join("; ")}.`);
+    // A kubelet whose rules are not known is news, unlike what is never checked.
+    const doubts = output === "wide" ? unchecked(nodes) : unknownKubelets(nodes);
+    if (doubts.length > 0) note(`Not checked: ${doubts.join("; ")}.`);
   }
   return results.every(passes) ? EXIT.nothing : EXIT.found;
 }
