@@ -102,6 +102,11 @@ export function kubernetes(program) {
 
 export const helm = () => join(conda(["kubernetes-helm"]), "helm");
 export const node24 = () => join(conda(["nodejs=24"]), "node");
+export const cosign = () => join(conda(["cosign=3"]), "cosign");
+/** A `bin` folder. actionlint checks a workflow's scripts only if it finds shellcheck. */
+export const workflowLinters = () => conda(["actionlint", "shellcheck"]);
+/** A `bin` folder. kubectl's completion for bash needs bash-completion. */
+export const shells = () => conda(["zsh", "fish", "bash-completion"]);
 export const containerRuntime = () =>
   debian(["containerd", "runc", "busybox-static", "containernetworking-plugins", "iproute2"]);
 export const buildah = () => debian(["buildah"]);

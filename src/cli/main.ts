@@ -3,6 +3,7 @@ import { messageOf } from "../model/text.ts";
 import { version } from "../model/version.ts";
 import { addCheck } from "./commands/check.ts";
 import { addCleanup } from "./commands/cleanup.ts";
+import { addCompletion } from "./commands/completion.ts";
 import { addPlan } from "./commands/plan.ts";
 import { addPreflight } from "./commands/preflight.ts";
 import { addProbe } from "./commands/probe.ts";
@@ -23,7 +24,8 @@ const program = new Command("restock")
   .addHelpText("after", "\nExit codes: 0 nothing found; 1 changes, stale values or pods at risk; 2 any error.")
   .exitOverride();
 
-for (const add of [addRun, addStatus, addPlan, addPreflight, addProbe, addRecover, addCheck, addCleanup]) add(program);
+for (const add of [addRun, addStatus, addPlan, addPreflight, addProbe, addRecover, addCheck, addCleanup, addCompletion])
+  add(program);
 
 // Node's own exit code for a crash is 1, which here would mean a finding.
 process.on("uncaughtException", (error) => {
@@ -34,14 +36,18 @@ process.on("uncaughtException", (error) => {
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") throw error;
 });
+// With nowhere to put notes, the exit code must still say what was found.
+process.stderr.on("error", () => {});
 
-try {
-  // kubectl takes `-o=json`, where commander would read "=json".
-  await program.parseAsync(process.argv.map((arg) => arg.replace(/^(-[flno])=(?=.)/, "$1")));
-} catch (error) {
+// kubectl takes `-o=json`, where commander would read "=json".
+const end = process.argv.includes("--") ? process.argv.indexOf("--") : process.argv.length;
+const argv = process.argv.map((arg, index) => (index < end ? arg.replace(/^(-[flno])=(?=.)/, "$1") : arg));
+
+// No top-level await: the single executable is CommonJS.
+program.parseAsync(argv).catch((error) => {
   if (!(error instanceof CommanderError))
     for (const each of error instanceof AggregateError ? error.errors : [error]) note(`error: ${messageOf(each)}`);
   const code = error instanceof CommanderError && error.exitCode === 0 ? EXIT.nothing : EXIT.error;
   // Other requests may still be under way, so the process is ended, but only once its output has gone.
   process.stderr.write("", () => process.stdout.write("", () => process.exit(code)));
-}
+});
