@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 
@@ -12,7 +13,7 @@ const dropUnusedModels = {
     ),
 };
 
-export const bundle = (outfile, plugins = []) =>
+export const bundle = (outfile, plugins = [], overrides = {}) =>
   build({
     entryPoints: ["src/cli/main.ts"],
     outfile,
@@ -33,4 +34,26 @@ export const bundle = (outfile, plugins = []) =>
     banner: {
       js: '#!/usr/bin/env node\nimport { createRequire as bundleRequire } from "node:module"; const require = bundleRequire(import.meta.url);',
     },
+    ...overrides,
   });
+
+/** The npm packages that have code in a bundle, each version once, with the texts of their licences. */
+export function packagesIn({ outputs }) {
+  const folders = Object.values(outputs)
+    .flatMap(({ inputs }) => Object.entries(inputs))
+    .filter(([, { bytesInOutput }]) => bytesInOutput > 0)
+    .flatMap(([path]) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
+  const packages = [...new Set(folders)].sort().map((folder) => {
+    const { name, version, license } = JSON.parse(readFileSync(`${folder}/package.json`, "utf8"));
+    const texts = readdirSync(folder)
+      .filter((file) => /^(licen[cs]e|notice)/i.test(file))
+      .map((file) => readFileSync(`${folder}/${file}`, "utf8"));
+    return { name, version, license, texts };
+  });
+  return [...new Map(packages.map((each) => [`${each.name}@${each.version}`, each])).values()];
+}
+
+export const noticesOf = (packages) =>
+  packages
+    .flatMap(({ name, version, license, texts }) => [`=== ${name} ${version} (${license}) ===`, ...texts])
+    .join("\n\n");
