@@ -11,32 +11,79 @@ jobs:
   test:
     uses: ./.github/workflows/ci.yaml
 
-  publish:
-    needs: test
-    runs-on: ubuntu-24.04
-    permissions:
-      contents: read
-      packages: write
+  binary:
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
+    runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
-      - name: Check that the tag is the package's version
+      # The binary is this Node.js with the bundle inside.
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
+          check-latest: true
+      - run: npm run binary
+      - run: node scripts/with-deps.js scripts/release/archive.ts
+      - uses: actions/upload-artifact@v4
+        with:
+          name: archive-${{ matrix.runner }}
+          path: build/release
+          if-no-files-found: error
+
+  publish:
+    needs: [test, binary]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+      packages: write
+      # For keyless signing.
+      id-token: write
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
+      - name: Check the tag against the package and the changelog
         run: |
-          version=$(jq -r .version package.json)
-          test "$GITHUB_REF_NAME" = "v$version"
-          echo "VERSION=$version" >> "$GITHUB_ENV"
+          node scripts/with-deps.js scripts/release/notes.ts "$GITHUB_REF_NAME" > "$RUNNER_TEMP/notes.md"
+          echo "VERSION=${GITHUB_REF_NAME#v}" >> "$GITHUB_ENV"
           echo "REGISTRY=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" >> "$GITHUB_ENV"
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: archive-*
+          path: build/release
+          merge-multiple: true
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - uses: docker/setup-buildx-action@v3
       - uses: azure/setup-helm@v4
+      - uses: sigstore/cosign-installer@v4.0.0
       - name: Log in
         env:
           TOKEN: ${{ secrets.GITHUB_TOKEN }}
         run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
-      - name: Publish the image
-        run: docker buildx build --platform linux/amd64,linux/arm64 --tag "$REGISTRY/restock:$VERSION" --push .
+      - name: Publish and sign the image
+        run: |
+          docker buildx build --platform linux/amd64,linux/arm64 --tag "$REGISTRY/restock:$VERSION" --push \
+            --metadata-file "$RUNNER_TEMP/image.json" .
+          digest=$(jq -er '."containerimage.digest"' "$RUNNER_TEMP/image.json")
+          cosign sign --yes "$REGISTRY/restock@$digest"
+          echo "DIGEST=$digest" >> "$GITHUB_ENV"
       - name: Publish the chart, naming that image
         run: |
           yq --inplace '.image.repository = strenv(REGISTRY) + "/restock"' charts/restock/values.yaml
-          helm package charts/restock
-          helm push "restock-$VERSION.tgz" "oci://$REGISTRY/charts"
+          helm package charts/restock --destination build/release
+          helm push "build/release/restock-$VERSION.tgz" "oci://$REGISTRY/charts"
+      - name: Write the manifests, and sign every file
+        run: |
+          node scripts/with-deps.js scripts/release/install.ts --image "$REGISTRY/restock" --digest "$DIGEST"
+          node scripts/with-deps.js scripts/release/krew.ts --homepage "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+          node scripts/with-deps.js scripts/release/sign.ts --keyless
+      - name: Publish the release
+        env:
+          GH_TOKEN: ${{ secrets.GITHUB_TOKEN }}
+        run: gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file "$RUNNER_TEMP/notes.md" build/release/*
