@@ -15,7 +15,9 @@ import { join, resolve } from "node:path";
 import { inject } from "postject";
 import { bundle, packagesIn } from "./bundle.js";
 
-const shared = Object.entries(process.config.variables).some(([name, on]) => name.startsWith("node_shared") && on);
+const shared = Object.entries(process.config.variables).some(
+  ([name, on]) => name.startsWith("node_shared") && on === true,
+);
 if (shared) {
   console.error(
     `${process.execPath} loads parts of Node.js from shared libraries, so a copy of it would not run elsewhere. ` +
