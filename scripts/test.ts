@@ -1,18 +1,30 @@
 // npm test [-- unit|cluster|kubelet|FILE ...] [--test-name-pattern=...]
-import { spawnSync } from "node:child_process";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { readdirSync } from "node:fs";
+import { text } from "node:stream/consumers";
 import { lacksRoot } from "../harness/kubelet/isolation.ts";
 import * as tools from "../harness/tools.ts";
 
-// The kubelet tests measure a race, so they get the machine to themselves.
 const SUITES = {
   unit: { concurrency: 2, needs: () => [] },
   cluster: {
-    concurrency: 2,
-    needs: () => [tools.kubernetes("kubectl"), tools.kubernetes("etcd"), tools.helm(), tools.prometheus("promtool")],
+    concurrency: 3,
+    needs: () => [
+      tools.kubernetes("kubectl"),
+      tools.kubernetes("etcd"),
+      tools.helm(),
+      tools.prometheus("promtool"),
+      tools.shells(),
+      tools.cosign(),
+      tools.workflowLinters(),
+      tools.node24(),
+    ],
   },
   kubelet: {
+    // Most of these must win a race with the kubelet. Those that need not run beside them, on the CPU that is left.
     concurrency: 1,
+    background: /\/(helm|preflight|service|trial)\./,
     needs: () =>
       lacksRoot() || [
         tools.kubernetes("kubelet"),
@@ -41,15 +53,23 @@ await import("./build.js");
 // Fetched up front: test files run side by side, and the kubelet's have no network.
 for (const { needs } of runs) needs();
 
-for (const { concurrency, files } of runs) {
-  const args = [
-    "--import=tsx",
-    "--test",
-    "--test-reporter=spec",
-    `--test-concurrency=${concurrency}`,
-    "--test-timeout=900000",
-    ...flags,
-    ...files,
-  ];
-  if (spawnSync(process.execPath, args, { stdio: "inherit" }).status !== 0) process.exitCode = 1;
+async function runFiles(files, concurrency, isBackground) {
+  if (files.length === 0) return "";
+  const options = ["--test", "--test-reporter=spec", `--test-concurrency=${concurrency}`, "--test-timeout=900000"];
+  const node = [process.execPath, "--import=tsx", ...options, ...flags, ...files];
+  const [program, ...args] = isBackground ? ["nice", ...node] : node;
+  const child = spawn(program, args, { stdio: ["inherit", isBackground ? "pipe" : "inherit", "inherit"] });
+  const [[code], output] = await Promise.all([once(child, "exit"), isBackground ? text(child.stdout) : ""]);
+  if (code !== 0) process.exitCode = 1;
+  return output;
+}
+
+for (const { concurrency, files, background } of runs) {
+  const foreground = files.filter((file) => !background?.test(file));
+  const others = files.filter((file) => !foreground.includes(file));
+  const outputs = await Promise.all([
+    runFiles(foreground, concurrency, false),
+    runFiles(others, concurrency, foreground.length > 0),
+  ]);
+  process.stdout.write(outputs.join(""));
 }
