@@ -58,12 +58,27 @@ export function connect({ port, ca, token }) {
 
     /** Calls `onEvent` for every change from now on. Gives a function that ends the watch. */
     async watch(path, onEvent, query = "") {
-      const { resourceVersion } = (await send("GET", `${path}?limit=1`)).metadata;
-      const response = await open("GET", `${path}?watch=true&resourceVersion=${resourceVersion}${query}`);
-      createInterface({ input: response })
-        .on("line", (line) => onEvent(JSON.parse(line)))
-        .on("error", () => {});
-      return () => response.destroy();
+      let { resourceVersion } = (await send("GET", `${path}?limit=1`)).metadata;
+      let [response, isStopped] = [undefined, false];
+      async function resume() {
+        response = await open("GET", `${path}?watch=true&resourceVersion=${resourceVersion}${query}`);
+        if (isStopped) return response.destroy();
+        // A busy API server ends the watch of a client that falls behind.
+        response.on("end", () => isStopped || resume().catch(() => {}));
+        createInterface({ input: response })
+          .on("line", (line) => {
+            const event = JSON.parse(line);
+            if (event.type === "ERROR" || event.kind === "Status") isStopped = true;
+            else resourceVersion = event.object.metadata.resourceVersion;
+            onEvent(event);
+          })
+          .on("error", () => {});
+      }
+      await resume();
+      return () => {
+        isStopped = true;
+        response.destroy();
+      };
     },
     close: () => agent.destroy(),
   };

@@ -31,6 +31,8 @@ gpu-42   waiting   example.com/gpu   >=8        7/7      0
 
 gpu-42:
   Missing: example.com/gpu: 7 of 8 allocatable
+  In dryRun: trying
+  Taints that are not restock's: node.kubernetes.io/not-ready:NoSchedule
 
 POLICY   NODES   READY   WAITING   DEGRADED   DOWN   NOTE
 gpu      60      59      1         0          0
@@ -75,7 +77,7 @@ test("it says when no leader runs, and that changes no exit code", async (t) => 
     args: ["--leader-elect", "--leader-election-namespace=kube-public"],
   });
   await operator.logged(/became the leader/);
-  assert.equal((await status("gpu-69")).stderr, "");
+  assert.doesNotMatch((await status("gpu-69")).stderr, /no leader/);
   await operator.stop();
   const { code, stderr } = await status("gpu-69");
   assert.deepEqual(

@@ -86,7 +86,8 @@ async function runStatus(options: StatusOptions, names: string[]): Promise<ExitC
     requirePolicies(client),
     readDaemonSets(client),
     readQueuedPods(client),
-    doubtAboutLeader(client),
+    // It takes up to 2 s, which a script is spared.
+    output === "json" || output === "yaml" ? undefined : doubtAboutLeader(client),
   ]);
   const devicesOf = await readDevices(client, policies.policies);
   const now = Date.now();
