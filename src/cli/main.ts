@@ -4,6 +4,8 @@ import { version } from "../model/version.ts";
 import { addCheck } from "./commands/check.ts";
 import { addCleanup } from "./commands/cleanup.ts";
 import { addCompletion } from "./commands/completion.ts";
+import { addDiscover } from "./commands/discover.ts";
+import { addExport } from "./commands/export.ts";
 import { addPlan } from "./commands/plan.ts";
 import { addPreflight } from "./commands/preflight.ts";
 import { addProbe } from "./commands/probe.ts";
@@ -24,7 +26,19 @@ const program = new Command("restock")
   .addHelpText("after", "\nExit codes: 0 nothing found; 1 changes, stale values or pods at risk; 2 any error.")
   .exitOverride();
 
-for (const add of [addRun, addStatus, addPlan, addPreflight, addProbe, addRecover, addCheck, addCleanup, addCompletion])
+for (const add of [
+  addRun,
+  addStatus,
+  addPlan,
+  addPreflight,
+  addDiscover,
+  addExport,
+  addProbe,
+  addRecover,
+  addCheck,
+  addCleanup,
+  addCompletion,
+])
   add(program);
 
 // Node's own exit code for a crash is 1, which here would mean a finding.

@@ -1,10 +1,11 @@
-// A cluster read from a file, for `plan --nodes`. The schemas check the fields that restock reads and let all else be.
+// A cluster read from a file, for `--nodes`. The schemas check the fields that restock reads and let all else be.
 import * as z from "zod";
+import { KIND, readPolicy } from "../../api/policy.ts";
 import { byName, groupBy } from "../../model/collections.ts";
-import { type Node, type RawNode, slimNode } from "../../model/node.ts";
-import { type Pod, slimPod } from "../../model/pod.ts";
+import { servedNames, slimDeviceClass, slimSlice } from "../../model/dra.ts";
+import { slimNode } from "../../model/node.ts";
+import { slimPod } from "../../model/pod.ts";
 import { parseNano } from "../../model/quantity.ts";
-import type { RawPod } from "../../model/raw-pod.ts";
 import { messageOf } from "../../model/text.ts";
 import { check, throwIfAny } from "./check.ts";
 import { readManifests } from "./manifests.ts";
@@ -33,23 +34,45 @@ const nodeSchema = z.object({
     .optional(),
 });
 
-const podSchema = z.looseObject({ metadata });
+const objectSchema = z.looseObject({ metadata });
 
-export async function readSnapshot(path: string): Promise<{ nodes: Node[]; pods: Map<string, Pod[]> }> {
+const lastOfEach = <T extends { name: string }>(items: readonly T[]): T[] => [
+  ...new Map(items.map((item) => [item.name, item])).values(),
+];
+
+/** Gives what `slim` makes of each manifest of that kind. */
+type Reader = <Raw, T>(kind: string, slim: (raw: Raw) => T) => T[];
+
+/** The file's nodes, and what `more` reads of the other `kinds`. */
+async function readWithNodes<T>(path: string, kinds: readonly string[], more: (read: Reader) => T) {
   const errors: Error[] = [];
-  const nodes = new Map<string, Node>();
-  const pods: Pod[] = [];
-  for (const manifest of await readManifests([path], ({ kind }) => kind === "Node" || kind === "Pod")) {
-    const raw = check(manifest.kind === "Node" ? nodeSchema : podSchema, manifest, errors);
-    try {
-      if (raw && manifest.kind === "Node") nodes.set(raw.metadata.name, slimNode(raw as RawNode));
-      else if (raw) pods.push(slimPod(raw as RawPod));
-    } catch (error) {
-      errors.push(manifest.fault([], `this is not a well-formed ${manifest.kind}: ${messageOf(error)}`));
-    }
-  }
+  const manifests = await readManifests([path], ({ kind }) => kind === "Node" || kinds.includes(kind));
+  const read: Reader = (kind, slim) =>
+    manifests
+      .filter((manifest) => manifest.kind === kind)
+      .flatMap((manifest) => {
+        const raw = check(kind === "Node" ? nodeSchema : objectSchema, manifest, errors);
+        try {
+          return raw ? [slim(raw as Parameters<typeof slim>[0])] : [];
+        } catch (error) {
+          errors.push(manifest.fault([], `this is not a well-formed ${kind}: ${messageOf(error)}`));
+          return [];
+        }
+      });
+  const nodes = lastOfEach(read("Node", slimNode)).sort(byName);
+  const rest = more(read);
   throwIfAny(errors);
-  if (nodes.size === 0)
+  if (nodes.length === 0)
     throw new Error(`found no Node in ${path}; make the file with: kubectl get nodes -o yaml --show-managed-fields`);
-  return { nodes: [...nodes.values()].sort(byName), pods: groupBy(pods, ({ nodeName }) => nodeName) };
+  return { nodes, ...rest };
 }
+
+export const readSnapshot = (path: string) =>
+  readWithNodes(path, ["Pod"], (read) => ({ pods: groupBy(read("Pod", slimPod), ({ nodeName }) => nodeName) }));
+
+export const readFleet = (path: string) =>
+  readWithNodes(path, ["ResourceSlice", "DeviceClass", KIND], (read) => ({
+    slices: lastOfEach(read("ResourceSlice", slimSlice)),
+    served: servedNames(read("DeviceClass", slimDeviceClass)),
+    policies: read(KIND, readPolicy),
+  }));
