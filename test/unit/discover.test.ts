@@ -121,6 +121,19 @@ for (const [what, nodes, entries, said] of [
     assert.match(found.said, said);
   });
 
+test("a node with several pool labels is selected for the first alone", () => {
+  const nodes = [
+    patched("a", 4, { labels: { "karpenter.sh/nodepool": "k", pool: "n", [TYPE]: "t" } }),
+    patched("b", 2, typed("t")),
+    patched("c", 1, { labels: { [TYPE]: "t" } }),
+  ];
+  const policies = run(nodes).bodies.map(readPolicy);
+  assert.deepEqual(
+    nodes.map((raw) => policies.filter((each) => selects(each, slimNode(raw))).map(({ name }) => name)),
+    ["k", "n", "t"].map((name) => [name, "all-nodes"]),
+  );
+});
+
 test("--by replaces the usual pool labels", () => {
   const nodes = [patched("a", 4, { labels: { pool: "n", size: "L" } }), patched("b", 2)];
   assert.deepEqual(run(nodes, { by: "size" }).entries, [
