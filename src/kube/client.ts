@@ -1,12 +1,13 @@
-import { request as httpRequest, type IncomingMessage } from "node:http";
+import { request as httpRequest, type IncomingMessage, STATUS_CODES } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { messageOf } from "../model/text.ts";
 import { version } from "../model/version.ts";
 import { backoffMs, pause } from "./backoff.ts";
 import { type ConfigOptions, loadConfig } from "./config.ts";
-import { CredentialSource } from "./credentials.ts";
+import { CredentialSource, type Credentials } from "./credentials.ts";
 import { ApiError, hasStatus, type Status } from "./errors.ts";
 import { parseJson } from "./json.ts";
+import { hostOf } from "./proxy.ts";
 import { pathOf, resourceName, type Target } from "./resources.ts";
 
 const METHODS = {
@@ -61,20 +62,18 @@ export class KubeClient {
   readonly server: URL;
   /** The context's namespace, or the pod's own. */
   readonly namespace: string;
+  /** The server and any proxy, as errors name them. */
+  readonly #route: string;
   readonly #credentials: CredentialSource;
   readonly #onResponse: ClientOptions["onResponse"];
 
   constructor(options: ClientOptions) {
     const config = loadConfig(options);
-    const server = config.getCurrentCluster()?.server ?? "";
-    if (!/^https?:\/\//.test(server) || !URL.canParse(server))
-      throw new Error(`the kubeconfig's server "${server}" is not an http or https URL`);
-    this.server = new URL(server);
-    const context = config.getCurrentContext();
-    this.namespace = config.getContextObject(context)?.namespace?.trim() || "default";
-    // The context is pinned, so that a later `kubectl config use-context` cannot send another cluster's token here.
-    const pinned = { ...options, context };
-    this.#credentials = new CredentialSource(config, () => loadConfig(pinned));
+    const { server, proxy } = config;
+    this.server = server;
+    this.namespace = config.namespace;
+    this.#route = proxy ? `${server.origin} through the proxy ${proxy.protocol}//${proxy.host}` : server.origin;
+    this.#credentials = new CredentialSource(config);
     this.#onResponse = options.onResponse;
   }
 
@@ -94,30 +93,31 @@ export class KubeClient {
   /** Gives a successful response's body, as it arrives, to the function that `open` returns. */
   async stream(call: Call, open: () => (chunk: Buffer) => void): Promise<void> {
     for (let attempt = 1; ; attempt++) {
+      const credentials = await this.#credentials.get();
       try {
-        return await this.#send(call, open);
+        return await this.#send(call, credentials, open);
       } catch (error) {
         if (attempt === MAX_ATTEMPTS) throw error;
         if (hasStatus(error, 429) && !call.takes429) await pause(backoffMs(attempt, 250, 2000, error), call.signal);
-        else if (hasStatus(error, 401) && attempt === 1) this.#credentials.reject();
+        else if (hasStatus(error, 401) && attempt === 1) this.#credentials.reject(credentials);
         else if (!(error instanceof StaleConnection)) throw error;
       }
     }
   }
 
-  async #send(call: Call, open: () => (chunk: Buffer) => void): Promise<void> {
+  async #send(call: Call, { agent, headers }: Credentials, open: () => (chunk: Buffer) => void): Promise<void> {
     const { verb, signal, timeoutMs = DEFAULT_TIMEOUT_MS } = call;
-    const { agent, headers } = await this.#credentials.get();
     signal?.throwIfAborted();
     call.fence?.();
-    const { protocol, hostname, host, port, pathname, origin } = this.server;
+    const { protocol, host, port, pathname } = this.server;
     const method = METHODS[verb];
     const request = (protocol === "http:" ? httpRequest : httpsRequest)({
       agent,
       method,
-      hostname: hostname.replace(/^\[|\]$/g, ""),
+      protocol,
+      hostname: hostOf(this.server),
       port,
-      path: pathname.replace(/\/$/, "") + pathOf(call),
+      path: pathname.replace(/\/+$/, "") + pathOf(call),
       headers: {
         ...headers,
         "User-Agent": `restock/${version}`,
@@ -143,7 +143,7 @@ export class KubeClient {
       const fail = (cause: unknown, Kind: typeof StaleConnection = Error) =>
         settle(
           new Kind(
-            `cannot ${verb} ${resourceName(call)} at ${origin}: ${messageOf(cause) || (cause as NodeJS.ErrnoException).code}`,
+            `cannot ${verb} ${resourceName(call)} at ${this.#route}: ${messageOf(cause) || (cause as NodeJS.ErrnoException).code}`,
             { cause },
           ),
         );
@@ -155,6 +155,10 @@ export class KubeClient {
       signal?.addEventListener("abort", abort);
 
       request.on("error", (error) => fail(error, request.reusedSocket && code === undefined ? StaleConnection : Error));
+      // The agent would pass a proxy's 403 or 404 off as the API server's.
+      request.on("proxyConnect", ({ statusCode = 200 }: { statusCode?: number }) => {
+        if (statusCode !== 200) fail(`the proxy answered ${statusCode} ${STATUS_CODES[statusCode] ?? ""}`.trim());
+      });
       request.on("response", (response) => {
         code = response.statusCode ?? 0;
         this.#onResponse?.({ code: String(code), method, host });
@@ -180,9 +184,10 @@ export class KubeClient {
           );
         });
       });
+      // As bytes: with a string, Node would encode the headers a second time.
+      const body = call.body && Buffer.from(JSON.stringify(call.body));
       // Node gives a DELETE's body no length by itself.
-      const body = call.body && JSON.stringify(call.body);
-      if (body && verb === "delete") request.setHeader("Content-Length", Buffer.byteLength(body));
+      if (body && verb === "delete") request.setHeader("Content-Length", body.length);
       request.end(body);
     });
   }

@@ -151,6 +151,38 @@ for (const [fault, content, expected] of [
   });
 }
 
+const nested = (depth, open = "[", close = "]") => `${open.repeat(depth)}1${close.repeat(depth)}`;
+const withJson = (manifest, value) => JSON.stringify({ ...manifest, extra: "?" }).replace('"?"', value);
+const chain = Array.from({ length: 150 }, (_, level) => `  a${level + 1}: &a${level + 1} [*a${level}]`).join("\n");
+
+for (const [form, write] of Object.entries({
+  "a JSON field": (manifest) => withJson(manifest, nested(100_000, '{"a":', "}")),
+  "JSON just over the limit": (manifest) => withJson(manifest, nested(100)),
+  "a YAML field": (manifest) => `${stringify(manifest)}extra: ${nested(100_000)}`,
+  "a chain of aliases": (manifest) => `${stringify(manifest)}extra:\n  a0: &a0 []\n${chain}`,
+})) {
+  test(`deep nesting in ${form} is refused by the file's name, as policies, nodes or a kubeconfig`, async () => {
+    const results = await Promise.all([
+      plan(save("deep-policy", write(object))),
+      plan(save("good.yaml", CLEAN), {}, save("deep-nodes", write(node))),
+      restock(save("deep-config", write({ kind: "Config" })), ["preflight"], { cwd }),
+    ]);
+    assert.deepEqual(
+      results,
+      ["deep-policy", "deep-nodes", "deep-config"].map((name) => ({
+        code: 2,
+        stdout: "",
+        stderr: `error: cannot read ${name}: it is nested too deeply; the limit is 100 levels\n`,
+      })),
+    );
+  });
+}
+
+test("nesting up to the limit is read", async () => {
+  const nodes = save("nested.json", withJson(node, nested(99)));
+  assert.equal((await plan(save("good.yaml", CLEAN), {}, nodes)).stdout, RESULT);
+});
+
 test("a file that is too large, missing, or not a list of nodes is refused", async () => {
   truncateSync(join(cwd, save("huge.yaml", "")), 257 * 2 ** 20);
   assert.match((await plan("huge.yaml")).stderr, /larger than the limit of 256 MiB/);

@@ -1,6 +1,5 @@
 import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from "yaml";
-import { asDocuments } from "./parse.ts";
-import type { Source } from "./sources.ts";
+import { asDocuments, type Source } from "../../kube/yaml.ts";
 
 export type Path = readonly PropertyKey[];
 

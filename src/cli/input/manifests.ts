@@ -1,9 +1,9 @@
 import { fieldPath } from "../../api/policy.ts";
+import { parseDocuments, type Source } from "../../kube/yaml.ts";
 import { plural } from "../../model/text.ts";
 import { note } from "../terminal.ts";
 import { locate, type Path } from "./locate.ts";
-import { parseDocuments } from "./parse.ts";
-import { readSources, type Source } from "./sources.ts";
+import { readSources } from "./sources.ts";
 
 type Fields = Record<string, unknown>;
 

@@ -1,31 +1,15 @@
 // Turns `-f` arguments into text, however the files were saved.
 import { createReadStream, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import Encoding from "encoding-japanese";
+import { decode, type Source } from "../../kube/yaml.ts";
 import { messageOf } from "../../model/text.ts";
 import { note } from "../terminal.ts";
-
-export interface Source {
-  readonly name: string;
-  readonly text: string;
-}
 
 /** 5,000 nodes as indented JSON come to about 100 MiB, and twice that in UTF-16. */
 const MAX_MIB = 256;
 const MAX_BYTES = MAX_MIB * 2 ** 20;
 
 const tooLarge = () => new Error(`it is larger than the limit of ${MAX_MIB} MiB`);
-
-/** PowerShell's `>` writes UTF-16. */
-function decode(bytes: Buffer): string {
-  const encoding = (Encoding.detect(bytes, ["UTF16LE", "UTF16BE"]) || "UTF8").replace("UTF", "UTF-");
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    const line = new TextDecoder(encoding).decode(bytes).split("\ufffd", 1).join().split("\n").length;
-    throw new Error(`line ${line} is neither UTF-8 nor UTF-16; save the file as UTF-8`);
-  }
-}
 
 async function readAll(stream: AsyncIterable<Buffer>): Promise<string> {
   const chunks: Buffer[] = [];
@@ -35,10 +19,7 @@ async function readAll(stream: AsyncIterable<Buffer>): Promise<string> {
     if (size > MAX_BYTES) throw tooLarge();
     chunks.push(chunk);
   }
-  // Files that were joined with `cat` have a BOM at the start of each.
-  return decode(Buffer.concat(chunks))
-    .replace(/^\ufeff+/gm, "")
-    .replace(/\r\n?/g, "\n");
+  return decode(Buffer.concat(chunks));
 }
 
 function filesAt(path: string): string[] {
