@@ -1,25 +1,11 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { build } from "esbuild";
-
-/** Of the Kubernetes client only the kubeconfig is used, but its index would bring in every generated model. */
-const dropUnusedModels = {
-  name: "drop-unused-models",
-  setup: (bundler) =>
-    bundler.onResolve({ filter: /^\.\.?\// }, ({ resolveDir, path }) =>
-      resolveDir.includes(join("client-node", "dist", "gen"))
-        ? { path: join(resolveDir, path), sideEffects: false }
-        : undefined,
-    ),
-};
 
 export const bundle = (outfile, plugins = [], overrides = {}) =>
   build({
     entryPoints: ["src/cli/main.ts"],
     outfile,
-    plugins: [...plugins, dropUnusedModels],
-    // node-fetch loads this, with its Unicode tables, for versions of Node that had no URL.
-    alias: { "whatwg-url": "node:url" },
+    plugins,
     bundle: true,
     platform: "node",
     target: "node20",

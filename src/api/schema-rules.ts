@@ -111,7 +111,7 @@ export const notNegative: Rule<Quantity> = {
  * Older API servers, such as 1.30's, cost a rule on an int-or-string as if it filled the request. One call of quantity() for
  * each of 30 entries is what their budget allows; `type(self) == int` would cost as much again, and `in` does not.
  */
-const MAX_ENTRIES = 30;
+export const MAX_ENTRIES = 30;
 
 /** A list keyed by one field. The API server refuses a repeated key by itself. */
 export const keyedList = <K extends string, S extends z.ZodType<Record<K, string>>>(

@@ -27,6 +27,9 @@ import {
 
 export const DEFAULT_TIMEOUT_SECONDS = 900;
 
+/** Of one requirement of a selector. */
+export const MAX_VALUES = 256;
+
 const labelKey = (description: string) => field(nameText(), description, [qualifiedName("a label key")]);
 
 const driverName = (description: string) =>
@@ -47,7 +50,7 @@ const requirement = field(
   z.strictObject({
     key: labelKey("The label's key."),
     operator: field(z.enum(["In", "NotIn", "Exists", "DoesNotExist"]), "How the label is compared with values."),
-    values: field(z.array(labelValue).max(256), "The values for In and NotIn.").optional(),
+    values: field(z.array(labelValue).max(MAX_VALUES), "The values for In and NotIn.").optional(),
   }),
   "One requirement on a node's labels.",
   [

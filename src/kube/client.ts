@@ -27,6 +27,7 @@ export interface Call extends Target {
   readonly verb: keyof typeof METHODS;
   readonly body?: object;
   readonly contentType?: string;
+  readonly accept?: string;
   /** For the whole exchange; for a watch, for each silence. */
   readonly timeoutMs?: number;
   /** A 429 is an answer, as from a disruption budget, and is not tried again. */
@@ -121,7 +122,7 @@ export class KubeClient {
       headers: {
         ...headers,
         "User-Agent": `restock/${version}`,
-        Accept: "application/json",
+        Accept: call.accept ?? "application/json",
         "Content-Type": call.contentType ?? "application/json",
       },
     });

@@ -1,6 +1,8 @@
 // Policies for a fleet as it is, for `restock discover`. Applying them changes no value and no taint.
 
 import { GROUP, isValid, KIND, type Policy, readPolicy, selects, VERSION } from "../api/policy.ts";
+import { MAX_VALUES } from "../api/schema.ts";
+import { MAX_ENTRIES } from "../api/schema-rules.ts";
 import { byName, groupBy, own, sortedSet } from "../model/collections.ts";
 import type { Slice } from "../model/dra.ts";
 import { covers, isExtendedName, isNativeName } from "../model/names.ts";
@@ -37,9 +39,6 @@ export interface Discovery {
 const RELEASE_AFTER_SECONDS = 3600;
 const HOSTNAME = "kubernetes.io/hostname";
 const OS = "kubernetes.io/os";
-/** The schema's limits on a list, and on a requirement's values. */
-const MAX_ENTRIES = 30;
-const MAX_VALUES = 256;
 
 /** A policy before it has a name of its own. */
 interface Proposal {

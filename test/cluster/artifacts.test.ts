@@ -51,6 +51,9 @@ test("the binary is a kubectl plugin that needs no node on the PATH", async () =
   const { code, stdout } = await kubectl("restock", "preflight");
   assert.match(stdout, /gpu-1 +default\/solver +NodeAffinity +certain/);
   assert.equal(code, 1);
+  const discovered = await kubectl("restock", "discover");
+  assert.match(discovered.stdout, /NodeResourcePolicy.*example\.com\/dongle/s);
+  assert.equal(discovered.code, 0);
   await becomes(async () => (await kubectl("restock", "__complete", "--", "status", "g")).stdout, "gpu-1\n:4\n");
 });
 

@@ -107,8 +107,8 @@ async function serverThat(t, answer) {
 
 test("a name that no real server would accept is not offered", async (t) => {
   const names = ["$(touch x)", "a b", "a\nb", "a\u001b[2J", "`id`", "*", "--yes", ":0", "fine"];
-  const items = names.map((name) => ({ metadata: { name } }));
-  const kubeconfig = await serverThat(t, (_, response) => response.end(JSON.stringify({ metadata: {}, items })));
+  const rows = names.map((name) => ({ cells: [name] }));
+  const kubeconfig = await serverThat(t, (_, response) => response.end(JSON.stringify({ rows })));
   await becomes(() => completeNodes(kubeconfig), { code: 0, stdout: "fine\n:4\n", stderr: "" });
 });
 

@@ -5,7 +5,6 @@ import { isSea } from "node:sea";
 import { text } from "node:stream/consumers";
 import { KubeClient } from "../../kube/client.ts";
 import type { ConfigOptions } from "../../kube/config.ts";
-import { list } from "../../kube/list.ts";
 import { NODES } from "../../kube/resources.ts";
 
 /** The hidden command that prints `listNodeNames`. */
@@ -17,9 +16,14 @@ const PATIENCE_MS = 3000;
 const NODE_NAME = /^[a-z0-9][a-z0-9.-]*$/;
 
 export async function listNodeNames(config: ConfigOptions): Promise<string[]> {
-  const nameOf = ({ metadata }: { metadata: { name: string } }) => metadata.name;
-  const { items } = await list(new KubeClient(config), { resource: NODES, pageSize: 500 }, nameOf);
-  return items.filter((name) => NODE_NAME.test(name));
+  // As a table, since a large fleet's whole Nodes take too long.
+  const { rows } = await new KubeClient(config).json<{ rows: { cells: [string] }[] }>({
+    verb: "list",
+    resource: NODES,
+    query: { includeObject: "None", resourceVersion: "0" },
+    accept: "application/json;as=Table;g=meta.k8s.io;v=v1",
+  });
+  return rows.map(({ cells }) => cells[0]).filter((name) => NODE_NAME.test(name));
 }
 
 /**
