@@ -20,9 +20,17 @@ crds:
   keep: true
 
 guard:
-  # Two MutatingAdmissionPolicies that protect pods inside the kubelet's own write, even while restock is down.
+  # Three MutatingAdmissionPolicies that protect pods inside the kubelet's own write, even while restock is down.
   # auto installs them where the cluster serves that API; true insists on it; false leaves them out.
   enabled: auto
+  # Add the gate's taint to a Node as its kubelet creates it, so that no kubelet flag is needed. The taint stays while
+  # restock is down, and an autoscaler must know its key.
+  gateNewNodes: false
+
+labelGuard:
+  # What happens to a write that removes or changes a node label that running pods require: Warn, Deny or None.
+  # Kubelets and service accounts are only ever warned. It needs watchPods.
+  action: Warn
 
 # The taintKeys of your gates besides restock.dev/not-ready. restock tolerates them, so that no gate can lock it out.
 gateTaintKeys: []

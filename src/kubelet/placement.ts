@@ -23,6 +23,9 @@ const KUBELET_LABELS = [
 export const kubeletMayRestore = ({ requirement, isField }: Unmet): boolean =>
   !isField && KUBELET_LABELS.includes(requirement.key);
 
+const isTerm = ({ matchExpressions = [], matchFields = [] }: AffinityTerm): boolean =>
+  matchExpressions.length + matchFields.length > 0;
+
 function unmetIn({ matchExpressions = [], matchFields = [] }: AffinityTerm, node: Node): Unmet[] {
   const unmet: Unmet[] = [];
   for (const requirement of matchExpressions) {
@@ -33,6 +36,19 @@ function unmetIn({ matchExpressions = [], matchFields = [] }: AffinityTerm, node
     if (!meets(requirement, node.name)) unmet.push({ requirement, isField: true, actual: node.name });
   }
   return unmet;
+}
+
+/** The requirements that the node meets, and that would cost the pod its place there if their label went for good. */
+export function requiredLabels({ nodeSelector, affinity = [] }: Placement, node: Node): Requirement[] {
+  const restsOnLabel = (requirement: Requirement) =>
+    meets(requirement, own(node.labels, requirement.key)) &&
+    !meets(requirement, undefined) &&
+    !KUBELET_LABELS.includes(requirement.key);
+  const ways = affinity
+    .filter((term) => isTerm(term) && unmetIn(term, node).length === 0)
+    .map(({ matchExpressions = [] }) => matchExpressions.filter(restsOnLabel));
+  const isInEveryWay = ({ key }: Requirement) => ways.every((way) => way.some((other) => other.key === key));
+  return [...nodeSelector.filter(restsOnLabel), ...ways.flat().filter(isInEveryWay)];
 }
 
 function effortOf(unmet: Unmet): number {
@@ -50,7 +66,7 @@ export function unmetPlacement({ nodeSelector, affinity }: Placement, node: Node
   const unmet = unmetIn({ matchExpressions: nodeSelector }, node);
   if (affinity) {
     const [closest] = affinity
-      .filter((term) => term.matchExpressions?.length || term.matchFields?.length)
+      .filter(isTerm)
       .map((term) => unmetIn(term, node))
       .sort((a, b) => effort(a) - effort(b));
     if (!closest) return [];

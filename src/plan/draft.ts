@@ -8,6 +8,7 @@ import { type Change, mergeChanges, type TaintChange, withChanges } from "./chan
 import type { Context } from "./context.ts";
 import type { PolicyProblem } from "./problem.ts";
 import { isNewBoot } from "./state/boot.ts";
+import { readLabelsInUse } from "./state/labels-in-use.ts";
 import type { MissingDevice } from "./state/missing-devices.ts";
 import type { Readiness } from "./state/readiness.ts";
 import { emptyPolicyRecord, type PolicyRecord, type State } from "./state/record.ts";
@@ -30,6 +31,7 @@ export interface Draft {
   /** The record to store. */
   readonly state: State;
   readonly remembered: readonly Remembered[];
+  readonly labelsInUse: readonly string[];
   readonly changes: readonly Change[];
   readonly taintChanges: readonly TaintChange[];
   /** The conditions to have. One that is neither here nor dropped stays as it is. */
@@ -76,6 +78,7 @@ export const firstDraft = (context: Context): Draft => ({
   node: context.node,
   state: firstState(context),
   remembered: context.remembered,
+  labelsInUse: readLabelsInUse(context.node),
   changes: [],
   taintChanges: [],
   conditions: [],

@@ -6,11 +6,13 @@ import { type Context, contextOf, type PlanInput } from "./context.ts";
 import { type Draft, firstDraft, type Step } from "./draft.ts";
 import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
 import { nextBoot } from "./state/boot.ts";
+import { LABELS_IN_USE, labelsInUseAnnotation } from "./state/labels-in-use.ts";
 import { policyRecordOf, recordAnnotations } from "./state/record.ts";
 import type { Release } from "./state/release.ts";
 import { rememberedAnnotation } from "./state/remembered.ts";
 import { advertise } from "./steps/advertise.ts";
 import { gate } from "./steps/gate.ts";
+import { labelsInUse } from "./steps/labels-in-use.ts";
 import { lossHistory } from "./steps/loss-history.ts";
 import { podsWithoutDevice } from "./steps/pods-without-device.ts";
 import { policyResult } from "./steps/policy-result.ts";
@@ -34,6 +36,7 @@ const STEPS: readonly Step[] = [
   podsWithoutDevice,
   recovery,
   restartSafety,
+  labelsInUse,
   policyResult,
 ];
 
@@ -50,7 +53,7 @@ export interface Plan
 
 const removesSomething = ({ changes, taintChanges, results }: Draft, annotations: Writes["annotations"]): boolean =>
   changes.some(({ action }) => action === "withdraw" || action === "prune") ||
-  Object.values(annotations).includes(null) ||
+  Object.entries(annotations).some(([key, value]) => value === null && key !== LABELS_IN_USE) ||
   taintChanges.some(({ action, key }) => action === "lift" && !results.some(({ gate }) => gate?.key === key));
 
 /** Runs the steps for the live policies, and keeps what differs from the node. */
@@ -62,6 +65,7 @@ function runSteps(context: Context): Plan {
   const annotations = changedAnnotations(node, {
     ...recordAnnotations(draft.state, boot),
     ...rememberedAnnotation(draft.remembered),
+    ...labelsInUseAnnotation(draft.labelsInUse),
   });
   return {
     changes,

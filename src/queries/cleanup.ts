@@ -3,6 +3,7 @@ import { conditionOf, type Node, type RawNode, RESOURCES_READY, RESTART_SAFE } f
 import { changeOf, isExactly, valueOn } from "../plan/change.ts";
 import { changedAnnotations, noWrites, type Writes } from "../plan/patch.ts";
 import { isGateTaint, OWN_TAINT_VALUE } from "../plan/state/gate-taint.ts";
+import { labelsInUseAnnotation } from "../plan/state/labels-in-use.ts";
 import { NO_RECORD, readRecord } from "../plan/state/record.ts";
 import { rememberedAnnotation } from "../plan/state/remembered.ts";
 
@@ -24,7 +25,7 @@ export function cleanup(node: Node, policies: readonly Policy[], keepValues: boo
     changes: names
       .filter((name) => !isExactly(valueOn(node, name), undefined))
       .map((name) => changeOf(node, "withdraw", name, undefined, { kind: "cleanup" })),
-    annotations: changedAnnotations(node, { ...NO_RECORD, ...rememberedAnnotation([]) }),
+    annotations: changedAnnotations(node, { ...NO_RECORD, ...rememberedAnnotation([]), ...labelsInUseAnnotation([]) }),
     droppedConditions: [RESOURCES_READY, RESTART_SAFE].filter((type) => conditionOf(node, type)),
     taintChanges: lifted.map(({ key }) => ({ action: "lift", key, why: "cleanup" })),
     taints: node.taints.filter((taint) => !lifted.includes(taint)),

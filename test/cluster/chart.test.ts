@@ -81,6 +81,9 @@ test("an image is named by tag, by a tag of digits, or by digest", async () => {
 for (const [bad, cause] of [
   [{ replicaCont: 3 }, /replicaCont/],
   [{ "guard.enabled": "maybe" }, /guard\/enabled|guard\.enabled/],
+  [{ "guard.gateNewNodes": "yes" }, /gateNewNodes/],
+  [{ "labelGuard.action": "deny" }, /labelGuard.action/],
+  [{ "labelGuard.action": "Deny", watchPods: false }, /cannot know which labels are in use/],
   [{ gateTaintKeys: ["node.kubernetes.io/unschedulable"] }, /gateTaintKeys/],
   [{ tolerations: [{ operator: "Exists" }] }, /would tolerate a cordon/],
   [{ "resources.limits.memory": "64Mi" }, /at least 128Mi/],
@@ -100,6 +103,18 @@ test("the guard takes the API version that the cluster serves", async () => {
   assert.equal(await versionOf(false, served("v1")), undefined);
   assert.equal(await versionOf(true, "--kube-version=1.36.0"), "v1");
   await assert.rejects(versionOf(true, "--api-versions=v1/Node"), /the cluster does not serve MutatingAdmissionPolicy/);
+});
+
+test("the label guard warns unless told otherwise, also with the values of a release that had none", async () => {
+  const actionsOf = async (overrides) =>
+    (await render(overrides)).objects.flatMap(({ spec }) => spec?.validationActions ?? []).sort();
+  assert.deepEqual(await actionsOf({}), ["Warn"]);
+  assert.deepEqual(await actionsOf({ "labelGuard.action": "Deny" }), ["Deny", "Warn"]);
+  assert.deepEqual(await actionsOf({ "labelGuard.action": "None" }), []);
+  assert.deepEqual(await actionsOf({ watchPods: false }), []);
+  // With --reuse-values, the older release's values take the place of the chart's own.
+  const older = { labelGuard: null, "guard.gateNewNodes": null, "guard.enabled": true };
+  assert.deepEqual(await render(older).then(JSON.stringify), JSON.stringify(await render({ "guard.enabled": true })));
 });
 
 test("a CRD applied from crds/ is taken over with its policies, upgrades with the chart, and stays at uninstall", async () => {
@@ -190,6 +205,7 @@ test("check finds each fault of an install, and gives its cure", async (t) => {
     await api.delete(
       "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicybindings/restock-strip-on-boot",
     );
+  await api.delete("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/restock-warn-labels-in-use");
   await api.patch(
     CRD,
     [{ op: "remove", path: "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/priority" }],
@@ -202,6 +218,7 @@ test("check finds each fault of an install, and gives its cure", async (t) => {
     permissions: /may not patch nodes\/status .*rbac.create=true/,
     lease: /nobody is renewing.*kubectl -n default logs/,
     guard: hasGuard ? /strip-on-boot is missing or not bound.*helm upgrade/ : /off; the cluster does not serve/,
+    "label-guard": /warn-labels-in-use is missing or not bound.*helm upgrade/,
     tolerations: /could lock it out.*gateTaintKeys/,
     policies: /gated is broken.*kubectl edit nrp gated/,
     daemonsets: /default\/plugin off.*operator: Exists/,

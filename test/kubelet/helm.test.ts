@@ -70,8 +70,9 @@ await withMachine({ crd: false, flags: GUARD_FLAGS }, (machine) => {
     const hasGuard = canTest(t, "MutatingAdmissionPolicy");
     assert.match(
       stdout,
-      hasGuard ? /guard +ok +both admission policies/ : /guard +ok +off; the cluster does not serve/,
+      hasGuard ? /guard +ok +its admission policies are installed/ : /guard +ok +off; the cluster does not serve/,
     );
+    assert.match(stdout, /label-guard +ok +it warns/);
     assert.equal(code, 0, stdout);
   });
 

@@ -78,3 +78,23 @@ labels:
 {{ $group }}/{{ semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version | ternary "v1" "v1beta1" }}
 {{- end -}}
 {{- end -}}
+
+{{- /* CEL: whether `name` is an extended resource's. */ -}}
+{{- define "restock.guard.isExtendedName" -}}
+size(name) <= 317 && !name.contains('kubernetes.io/') && !name.startsWith('requests.') &&
+name.matches('^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$')
+{{- end -}}
+
+{{- /* Whether new nodes are meant to be gated. guard.enabled=false is the off switch for that too. */ -}}
+{{- define "restock.gatesNewNodes" -}}
+{{- and (not (empty .Values.guard.gateNewNodes)) (ne (toString .Values.guard.enabled) "false") -}}
+{{- end -}}
+
+{{- /* With --reuse-values, an older release's values have no labelGuard. */ -}}
+{{- define "restock.labelGuardAction" -}}
+{{- $action := dig "action" "Warn" (default dict .Values.labelGuard) -}}
+{{- if and (eq $action "Deny") (not .Values.watchPods) -}}
+{{- fail "labelGuard.action is Deny, but with watchPods false restock cannot know which labels are in use; change one of them" -}}
+{{- end -}}
+{{- .Values.watchPods | empty | ternary "None" $action -}}
+{{- end -}}

@@ -9,6 +9,8 @@ metadata:
   {{- include "restock.metadata" (list . dict) | nindent 2 }}
   annotations:
     restock.dev/guard: {{ include "restock.guardApiVersion" . | empty | not | quote }}
+    restock.dev/gate-new-nodes: {{ include "restock.gatesNewNodes" . | quote }}
+    restock.dev/label-guard: {{ include "restock.labelGuardAction" . | quote }}
 spec:
   replicas: {{ .Values.replicaCount }}
   strategy:

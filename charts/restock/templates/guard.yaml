@@ -38,8 +38,7 @@ spec:
 - name: names
   expression: >-
     oldObject.metadata.annotations['{{ . }}'].split(',', 513).filter(name,
-      size(name) <= 317 && !name.contains('kubernetes.io/') && !name.startsWith('requests.') &&
-      name.matches('^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$'))
+      {{ include "restock.guard.isExtendedName" . | indent 6 | trim }})
 {{- end -}}
 
 {{- with $apiVersion := include "restock.guardApiVersion" . }}

@@ -8,6 +8,9 @@ import { failed, passed, type Result } from "./result.ts";
 /** On all of the chart's objects, whatever the release is called. */
 export const PART_OF_RESTOCK = "app.kubernetes.io/part-of=restock";
 
+/** On the Deployment, what the chart was asked for; on the admission policy, what it does. */
+export const GATE_NEW_NODES = "restock.dev/gate-new-nodes";
+
 interface RawDeployment {
   metadata: { name: string; annotations?: Strings };
   spec: {
@@ -30,6 +33,8 @@ function describe({ metadata, spec, status }: RawDeployment) {
     watchesPods: flag("--watch-pods") !== "--watch-pods=false",
     elects: flag("--leader-elect") !== undefined && flag("--leader-elect") !== "--leader-elect=false",
     expectsGuard: metadata.annotations?.["restock.dev/guard"] === "true",
+    gatesNewNodes: metadata.annotations?.[GATE_NEW_NODES] === "true",
+    labelGuardAction: metadata.annotations?.["restock.dev/label-guard"] ?? "None",
   };
 }
 

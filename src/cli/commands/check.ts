@@ -4,7 +4,7 @@ import { tolerate } from "../../kube/errors.ts";
 import { plural } from "../../model/text.ts";
 import { checkCrd, checkPolicies } from "../checks/crd.ts";
 import { checkDaemonSets, checkOrphans, checkOwnTolerations } from "../checks/gates.ts";
-import { checkGuard } from "../checks/guard.ts";
+import { checkGuard, checkLabelGuard } from "../checks/guard.ts";
 import { checkController, findInstall, PART_OF_RESTOCK } from "../checks/install.ts";
 import { checkPermissions, checkRecovery } from "../checks/permissions.ts";
 import { failed, passed, type Result } from "../checks/result.ts";
@@ -52,7 +52,13 @@ async function runCheck(options: CheckOptions): Promise<ExitCode> {
     checkController(install, namespace),
     ...(install ? [await checkPermissions(client, install, namespace)] : []),
     install?.elects === false ? passed("lease", "leader election is off") : await checkLease(client, namespace),
-    ...(install ? [await checkGuard(client, install), checkOwnTolerations(install, policies)] : []),
+    ...(install
+      ? [
+          await checkGuard(client, install),
+          await checkLabelGuard(client, install),
+          checkOwnTolerations(install, policies),
+        ]
+      : []),
     ...checkPolicies(policies),
     ...checkDaemonSets(
       daemonSets.filter(({ id }) => !options.ignoreDaemonset?.includes(id)),

@@ -84,6 +84,8 @@ const stateSchema = z.object({
   /** Written by the first release only. It is read as `exposed`. */
   awaited: lenient(z.object({ names, since: time, recreated: lenient(z.literal(true)) })),
   zeroSince: storedList(z.object({ name: storedName, since: time }), inNameOrder),
+  /** When the list of labels in use last changed. */
+  labelsListedAt: lenient(time),
   /** The pods that have had their Event, each as `UID/reason`. */
   warned: storedList(z.string(), sortedSet),
   exposed: storedList(exposureSchema, inNameOrder),
