@@ -36,6 +36,18 @@ async function showRepair(api, name, change, describe, isRepaired) {
   );
 }
 
+/** What the chart installs with labelGuard.action=Warn. The demo has no Helm. */
+async function installLabelGuard(api) {
+  const group = "/apis/admissionregistration.k8s.io/v1";
+  const metadata = { name: "restock-warn-labels-in-use" };
+  const spec = parse(readFileSync("charts/restock/files/label-guard.yaml", "utf8"));
+  await api.create(`${group}/validatingadmissionpolicies`, { metadata, spec });
+  await api.create(`${group}/validatingadmissionpolicybindings`, {
+    metadata,
+    spec: { policyName: metadata.name, validationActions: ["Warn"] },
+  });
+}
+
 async function demo({ keep }) {
   await import("./build.js");
   say("Starting a private etcd and kube-apiserver. They and restock are real; the nodes are simulated:");
@@ -43,6 +55,7 @@ async function demo({ keep }) {
   const cluster = await startControlPlane({ audit: false });
   const { api } = cluster;
   const fleet = fleetOf(cluster);
+  await installLabelGuard(api);
   for (const name of ["gpu-1", "gpu-2"]) await fleet.addNode(name, { labels, resources: { [GPU]: 2 } });
   for (const name of ["gpu-1", "gpu-2"]) await fleet.untaint(name, "node.kubernetes.io/not-ready");
   await fleet.addPod("week-old-job", "gpu-1", { nodeSelector: { hpc: "true" } });
@@ -80,16 +93,17 @@ async function demo({ keep }) {
     (node) => !isGated(node),
   );
 
-  say("\n5. Someone removes the label hpc from gpu-1, which a running job selects. restock warns.");
+  say("\n5. Someone removes the label hpc from gpu-1, which a running job selects. kubectl warns at once.");
+  const removal = ["label", "node", "gpu-1", "hpc-"];
+  await eventually(async () => (await cluster.kubectl([...removal, "--dry-run=server"])).stderr !== "");
+  async function removeLabel() {
+    const { stdout, stderr } = await cluster.kubectl([...removal, "--output=json"]);
+    indented(`$ kubectl ${removal.join(" ")}\n${stderr}`);
+    return JSON.parse(stdout);
+  }
   const safety = (node) => conditionIn(node, "KubeletRestartSafe");
   const warning = (node) => `KubeletRestartSafe ${safety(node).status}: ${safety(node).message}`;
-  await showRepair(
-    api,
-    "gpu-1",
-    () => fleet.label("gpu-1", { hpc: null }),
-    warning,
-    (node) => safety(node).status === "False",
-  );
+  await showRepair(api, "gpu-1", removeLabel, warning, (node) => safety(node).status === "False");
   say();
   indented(`$ restock preflight gpu-1\n${(await restock(cluster.kubeconfig, ["preflight", "gpu-1"])).stdout}`);
 

@@ -10,7 +10,7 @@ import { becomes, eventually } from "../../harness/wait.ts";
 
 // The demo builds the bundle, which other tests are running, so it gets a copy of the tree.
 const cwd = scratchFolder();
-for (const path of ["package.json", "src", "scripts", "harness", "examples", "crds"])
+for (const path of ["package.json", "src", "scripts", "harness", "examples", "crds", "charts"])
   cpSync(path, join(cwd, path), { recursive: true });
 symlinkSync(resolve("node_modules"), join(cwd, "node_modules"));
 const DEMO = ["scripts/with-deps.js", "scripts/demo.ts"];
@@ -41,6 +41,7 @@ test("the demo shows each repair, stays up with --keep, and leaves nothing behin
     /the nodes are simulated/,
     /before +example.com\/solver-licence absent\n +after +example.com\/solver-licence 4\/4 +\(\d+ ms\)/,
     /before +nvidia.com\/gpu 2\/2, no taint\n +after +nvidia.com\/gpu 0\/0, tainted/,
+    /\$ kubectl label node gpu-1 hpc-\n +Warning: .*require the label hpc=true/,
     /KubeletRestartSafe False: .*week-old-job/,
     /kubectl label node gpu-1 hpc=true/,
   ]) {
