@@ -18,11 +18,17 @@ const sinceBoot = (starts) =>
 /** By the check that they excuse. Each is given the pod, and the starts up to the one that is being judged. */
 export const EXCUSES = {
   "certain-but-lived": {
-    "limit-values-go-with-node": ({ finding }, starts) => starts.at(-1).recreated && /^OutOf.+\//.test(finding.reason),
+    "limit-values-go-with-node": ({ finding }, starts) => {
+      const { recreated, newNodeIsGuarded } = starts.at(-1);
+      return recreated && /^OutOf.+\//.test(finding.reason) && !(newNodeIsGuarded && finding.reason === `OutOf${GPU}`);
+    },
   },
   "unnamed-without-device": {
     "limit-not-selected": (_, starts) => sinceBoot(starts).some(({ selected }) => !selected),
-    "limit-record-lost": (_, starts) => sinceBoot(starts).some(({ recreated }, index) => recreated && index > 0),
+    "limit-record-lost": ({ isStatic }, starts) =>
+      sinceBoot(starts).some(
+        ({ recreated, newNodeIsGuarded }, index) => recreated && index > 0 && (isStatic || !newNodeIsGuarded),
+      ),
     "limit-pattern-on-new-node": (_, starts) => {
       const [boot] = sinceBoot(starts);
       return boot.recreated && boot.byPattern;

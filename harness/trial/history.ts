@@ -97,5 +97,6 @@ export function historyOf(seed) {
   };
   const setting = { labels, policy, devices, pluginRunsAs: pick(["process", "pod"]), guard: chance(0.35), pods };
   const starts = some(1, chance(0.7) ? 2 : 1, (index) => randomStart(random, setting, index));
-  return withMistakes({ seed, ...setting, starts });
+  const gateNewNodes = setting.guard && seeded(`${seed}/guard`).chance(0.5);
+  return withMistakes({ seed, ...setting, gateNewNodes, starts });
 }

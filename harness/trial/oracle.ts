@@ -18,6 +18,12 @@ const RULES = [
   rule("died-unnamed", (pod) => wasLost(pod) && !pod.finding),
   rule("certain-but-lived", ({ death, finding }) => !death && finding?.certainty === "certain"),
   unnamedWithoutDevice,
+  // The kubelet admits a static pod before it has read its Node.
+  rule(
+    "past-the-guard",
+    ({ runsWithoutDevice, isStatic }, { event, newNodeIsGuarded }) =>
+      newNodeIsGuarded && event !== "restart" && runsWithoutDevice && !isStatic,
+  ),
   rule("accused-with-device", ({ accusation, lacksDevice }) => accusation?.certainty === "certain" && !lacksDevice),
 ];
 

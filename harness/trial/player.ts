@@ -11,6 +11,7 @@ import { nameInCluster } from "./manifests.ts";
 import { unnamedWithoutDevice } from "./oracle.ts";
 import { startPlugin } from "./plugin.ts";
 import { TAINT_KEY } from "./pods.ts";
+import { HAS_GUARD } from "./stage.ts";
 import { PATIENCE, STATIC_PODS, startWorkload } from "./workload.ts";
 
 /** A kubelet heeds these only when it makes the Node. */
@@ -153,6 +154,11 @@ async function playStart(scene, start, seen) {
 
   const isSelected = node.labels.pool === POOL;
   const wasOnRecord = history.policy.releaseAfterSeconds !== undefined && seen.every(({ selected }) => selected);
+  // While a release is pending the record stands in for the policy, but a new Node has none.
+  const selected = start.recreated
+    ? isSelected && [undefined, "blink"].includes(start.mistake)
+    : isSelected || wasOnRecord;
+  const byPattern = history.policy.devicePlugins[0].name !== GPU;
   const facts = {
     event: start.event,
     recreated: start.recreated,
@@ -160,18 +166,21 @@ async function playStart(scene, start, seen) {
     minor: lane.minor,
     dropsName: start.edits.policy?.advertise === null,
     checkpointWasLost: node.checkpointIsLost,
-    // While a release is pending the record stands in for the policy, but a new Node has none.
-    selected: start.recreated ? isSelected && [undefined, "blink"].includes(start.mistake) : isSelected || wasOnRecord,
-    byPattern: history.policy.devicePlugins[0].name !== GPU,
+    selected,
+    byPattern,
+    newNodeIsGuarded: start.recreated && HAS_GUARD && history.guard && selected && !byPattern && node.isConfirmed,
     nodeWasAsEdited: isAsEdited(await stage.fleet.node(NODE), node),
   };
   if (start.plugin !== "never") node.checkpointIsLost = false;
+  // A policy that loses the name has to see the plugin report it again.
+  if (start.plugin === "never" && ["deleted", "dropped"].includes(start.mistake)) node.isConfirmed = false;
   const allHadDevices = before.every(({ lacksDevice }) => !lacksDevice);
   const observed = await observe(scene, seen, (after, accused) => ({
     ...facts,
     pods: after.map(({ name, death, asksForDevice, lacksDevice, runsWithoutDevice }) => ({
       name,
       asksForDevice,
+      isStatic: history.pods.some((pod) => pod.rank === "static" && nameInCluster(pod) === name),
       wasPlain: allHadDevices && before.find((pod) => pod.name === name)?.isPlain,
       wasOver: before.find((pod) => pod.name === name)?.isOver,
       finding: findings.get(name),
@@ -185,7 +194,12 @@ async function playStart(scene, start, seen) {
 
 export async function play(stage, history, product) {
   await stage.clear(history);
-  const node = { labels: { ...history.labels }, config: { staticPodPath: STATIC_PODS }, checkpointIsLost: false };
+  const node = {
+    labels: { ...history.labels },
+    config: { staticPodPath: STATIC_PODS },
+    checkpointIsLost: false,
+    isConfirmed: true,
+  };
   const scene = { stage, history, product, node, workload: await startWorkload(stage), plugin: undefined };
   try {
     await setUp(scene);

@@ -1,4 +1,5 @@
 // The machine on which histories are played, one after another.
+import { isDeepStrictEqual } from "node:util";
 import { PODS } from "../api.ts";
 import { setGuard } from "../guard.ts";
 import { GUARD_FLAGS } from "../helm.ts";
@@ -6,7 +7,7 @@ import { startMachine } from "../kubelet/machine.ts";
 import { lane } from "../lanes.ts";
 import { EVENTS } from "./workload.ts";
 
-const HAS_GUARD = lane.minor >= 34;
+export const HAS_GUARD = lane.minor >= 34;
 
 export async function startStage() {
   // Every Go program that the machine starts inherits this, and spends less of its time collecting garbage.
@@ -17,12 +18,13 @@ export async function startStage() {
     audit: false,
     flags: HAS_GUARD ? GUARD_FLAGS : [],
   });
-  let isGuarded = false;
+  let installed = { guard: false, gateNewNodes: false };
 
-  async function switchGuard(wanted) {
-    if (!HAS_GUARD || wanted === isGuarded) return;
-    await setGuard(machine.cluster, wanted);
-    isGuarded = wanted;
+  async function switchGuard(history) {
+    const wanted = { guard: history.guard, gateNewNodes: history.guard && history.gateNewNodes };
+    if (!HAS_GUARD || isDeepStrictEqual(wanted, installed)) return;
+    await setGuard(machine.cluster, wanted.guard, wanted);
+    installed = wanted;
   }
 
   async function wipe() {
@@ -33,5 +35,5 @@ export async function startStage() {
     await machine.api.delete(EVENTS);
   }
 
-  return { ...machine, clear: ({ guard }) => Promise.all([switchGuard(guard), wipe()]) };
+  return { ...machine, clear: (history) => Promise.all([switchGuard(history), wipe()]) };
 }

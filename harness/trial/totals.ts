@@ -15,6 +15,9 @@ export function totalsOf({ starts, replays, excused }) {
   return {
     histories: 1,
     "kubelet starts": starts.length,
+    "reimages with a new, guarded Node": starts.filter(
+      ({ event, newNodeIsGuarded }) => newNodeIsGuarded && event === "reimage",
+    ).length,
     replays,
     "pods judged": pods.length,
     died: count(({ death, wasOver }) => death && !wasOver),

@@ -1,13 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { lacksRoot } from "../../harness/kubelet/isolation.ts";
+import { canTest } from "../../harness/lanes.ts";
 import { BUNDLE } from "../../harness/operator.ts";
 import { historyOf } from "../../harness/trial/history.ts";
 import { runTrial } from "../../harness/trial/jobs.ts";
 import { describeResult, describeTotals, hasFailed } from "../../harness/trial/report.ts";
 import { sum } from "../../harness/trial/totals.ts";
 
-const SEEDS = [16, 30, 27, 59, 29, 43];
+const SEEDS = [16, 30, 27, 59, 29, 543];
 
 test("the short trial's seeds cover each event and condition", () => {
   const histories = SEEDS.map(historyOf);
@@ -18,6 +19,7 @@ test("the short trial's seeds cover each event and condition", () => {
   assert.deepEqual(choices(starts, "recreated"), new Set([true, false]));
   assert.deepEqual(choices(starts, "mistake"), new Set([undefined, "typo", "deleted"]));
   assert.deepEqual(choices(histories, "guard"), new Set([true, false]));
+  assert.deepEqual(choices(histories, "gateNewNodes"), new Set([true, false]));
   assert.deepEqual(choices(histories, "pluginRunsAs"), new Set(["process", "pod"]));
   assert.deepEqual(
     new Set(starts.flatMap(({ edits }) => Object.keys(edits))),
@@ -34,6 +36,7 @@ test("a short trial finds nothing, though pods die and run without their device"
   assert.ok(failed.length === 0, failed.join("\n"));
 
   const totals = sum(results.map((result) => result.totals));
+  if (canTest(t, "MutatingAdmissionPolicy")) assert.ok(totals["reimages with a new, guarded Node"] > 0);
   for (const name of ["died", "named certain", "ran without a device", "plain GPU pods at a restart"]) {
     assert.ok(totals[name] > 0, `the seeds no longer give any of: ${name}`);
   }
