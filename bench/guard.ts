@@ -28,6 +28,7 @@ let made = 0;
 /** Prints one row. `isGuarded` is what each stored Node must show, so that no figure is of a guard that did nothing. */
 async function measure(story, isGuarded, { pool = "pool-0", taints = [], goesOn = (done) => done < samples } = {}) {
   const times = [];
+  const startedAt = performance.now();
   while (goesOn(times.length)) {
     const name = `node-${made++}`;
     const node = nodeObject(name, { labels: { ...labels, pool }, taints });
@@ -36,8 +37,19 @@ async function measure(story, isGuarded, { pool = "pool-0", taints = [], goesOn 
     times.push(performance.now() - began);
     assert.deepEqual([valueIn(stored, GPU) === "0/0", isGated(stored)], [isGuarded, isGuarded], story);
   }
-  const figures = [median(times), quantile(times, 0.95), Math.max(...times)].map((ms) => ms.toFixed(1));
-  console.log(`| ${story} | ${times.length} | ${figures.join(" | ")} | ${loadavg()[0].toFixed(1)} |`);
+  const figures = [Math.min(...times), median(times), quantile(times, 0.95), Math.max(...times)].map((ms) =>
+    ms.toFixed(1),
+  );
+  const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
+  console.log(`| ${story} | ${times.length} in ${seconds} s | ${figures.join(" | ")} | ${loadavg()[0].toFixed(1)} |`);
+}
+
+async function measureUntilActive(story, begin) {
+  let isActive = false;
+  const active = begin()
+    .then(() => newNodesGet(api, { zero: true, taint: true }))
+    .finally(() => (isActive = true));
+  await Promise.all([active, measure(story, false, { goesOn: () => !isActive })]);
 }
 
 async function addPolicies(indexes, poolOf) {
@@ -55,20 +67,17 @@ async function addPolicies(indexes, poolOf) {
 }
 
 console.log(`${cpus().length} cores, ${cpus()[0].model}\n`);
-console.log("| Case | Registrations | Median, ms | p95 | Slowest | Load |\n|---|---|---|---|---|---|");
+console.log("| Case | Registrations | Fastest, ms | Median | p95 | Slowest | Load |\n|---|---|---|---|---|---|---|");
 await measure("No guard", false);
 
 await installChart(cluster, GUARDED);
 await statusGuardBecomes(api, true);
 await measure("No CRD", false);
 
-let isActive = false;
-const install = installChart(cluster, { ...GUARDED, "crds.enabled": true })
-  .then(() => eventually(() => api.get(POLICIES)))
-  .then(() => newNodesGet(api, { zero: true, taint: true }))
-  .finally(() => (isActive = true));
-await measure("From `helm install` of the CRD until the guard acts", false, { goesOn: () => !isActive });
-await install;
+await measureUntilActive("From `helm install` of the CRD until the guard acts", async () => {
+  await installChart(cluster, { ...GUARDED, "crds.enabled": true });
+  await eventually(() => api.get(POLICIES));
+});
 await measure("No policy", false);
 
 await addPolicies([0], () => "pool-0");
@@ -82,6 +91,10 @@ await measure(`${policies} policies, of which one does`, true);
 await api.delete(POLICIES);
 await addPolicies(range(policies), () => "pool-0");
 await measure(`${policies} policies that all do, and share a name and a key`, true);
+
+await api.delete(POLICIES);
+await cluster.restartServer();
+await measureUntilActive("From a start of the API server until the guard acts", async () => {});
 
 await api.delete(`${CRDS}/${readCrd().metadata.name}`);
 await eventually(async () => (await api.list(CRDS)).length === 0);

@@ -15,6 +15,8 @@ const sinceBoot = (starts) =>
     ),
   );
 
+const registeredLate = (_, starts) => sinceBoot(starts)[0].registeredLate;
+
 /** By the check that they excuse. Each is given the pod, and the starts up to the one that is being judged. */
 export const EXCUSES = {
   "certain-but-lived": {
@@ -23,7 +25,9 @@ export const EXCUSES = {
       return recreated && /^OutOf.+\//.test(finding.reason) && !(newNodeIsGuarded && finding.reason === `OutOf${GPU}`);
     },
   },
+  "past-the-guard": { "limit-registered-late": registeredLate },
   "unnamed-without-device": {
+    "limit-registered-late": registeredLate,
     "limit-not-selected": (_, starts) => sinceBoot(starts).some(({ selected }) => !selected),
     "limit-record-lost": ({ isStatic }, starts) =>
       sinceBoot(starts).some(
@@ -48,7 +52,7 @@ export const EXCUSES = {
   },
 };
 
-export const EXCUSE_IDS = Object.values(EXCUSES).flatMap(Object.keys);
+export const EXCUSE_IDS = [...new Set(Object.values(EXCUSES).flatMap(Object.keys))];
 
 export const excuseFor = (check, pod, starts) =>
   Object.entries(EXCUSES[check] ?? {}).find(([, applies]) => applies(pod, starts))?.[0];

@@ -1,4 +1,5 @@
 // Plays a history on the real kubelet, and gives what was seen at each of its starts. It judges nothing.
+import { readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
@@ -30,6 +31,12 @@ function isAsEdited({ metadata, spec }, { labels, taint }) {
     Object.entries(labels).every(([key, value]) => (metadata.labels[key] ?? null) === value) &&
     isDeepStrictEqual(evicting(spec.taints ?? []), evicting([taint]))
   );
+}
+
+/** Whether the running kubelet was handed its pods before it had made its Node. */
+function admittedBeforeRegistering({ kubeletLog }) {
+  const [first] = /"Successfully registered node"|"SyncLoop ADD" source="api"/.exec(readFileSync(kubeletLog, "utf8"));
+  return first.includes("SyncLoop");
 }
 
 async function pluginReported({ stage, plugin }) {
@@ -169,6 +176,7 @@ async function playStart(scene, start, seen) {
     selected,
     byPattern,
     newNodeIsGuarded: start.recreated && HAS_GUARD && history.guard && selected && !byPattern && node.isConfirmed,
+    registeredLate: start.recreated && admittedBeforeRegistering(stage),
     nodeWasAsEdited: isAsEdited(await stage.fleet.node(NODE), node),
   };
   if (start.plugin !== "never") node.checkpointIsLost = false;

@@ -56,7 +56,12 @@ const spared = (resource) => ({ finding: { certainty: "certain", reason: `OutOf$
 
 for (const [story, starts, expected] of [
   ["naming a pod without its device is not enough", [start("reimage", NAMED, GUARDED)], ["past-the-guard"]],
-  ["it is enough for a static pod", [start("reimage", { ...NAMED, isStatic: true }, GUARDED)], []],
+  [
+    "a kubelet that registers late is beyond it",
+    [start("reimage", DEVICELESS, { ...GUARDED, registeredLate: true })],
+    ["limit-registered-late", "limit-registered-late"],
+  ],
+  ["a static pod need only be named", [start("reimage", { ...NAMED, isStatic: true }, GUARDED)], []],
   [
     "a lost record is no excuse",
     [start("reimage", NAMED), start("restart", DEVICELESS, GUARDED)],
