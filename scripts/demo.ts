@@ -2,10 +2,10 @@
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { parse } from "yaml";
-import { NODES, POLICIES } from "../harness/api.ts";
+import { NODES } from "../harness/api.ts";
 import { startControlPlane } from "../harness/control-plane.ts";
 import { fleetOf } from "../harness/fleet.ts";
-import { conditionIn, GATE, isGated, valueIn } from "../harness/objects.ts";
+import { conditionIn, GATE, isGated, valueIn, values } from "../harness/objects.ts";
 import { restock, startOperator } from "../harness/operator.ts";
 import { stopAll } from "../harness/processes.ts";
 import { kubernetes } from "../harness/tools.ts";
@@ -13,7 +13,6 @@ import { eventually } from "../harness/wait.ts";
 
 const GPU = "nvidia.com/gpu";
 const LICENCE = "example.com/solver-licence";
-const EXAMPLES = ["examples/licence-slots.yaml", "examples/nvidia-gpus.yaml"];
 const labels = { pool: "gpu", "nvidia.com/gpu.count": "2", hpc: "true" };
 
 const say = (text = "") => console.log(text);
@@ -52,21 +51,39 @@ async function demo({ keep }) {
   await import("./build.js");
   say("Starting a private etcd and kube-apiserver. They and restock are real; the nodes are simulated:");
   say("this script writes to them what a kubelet would. Values are capacity/allocatable.");
-  const cluster = await startControlPlane({ audit: false });
+  const cluster = await startControlPlane({ audit: false, crd: false });
   const { api } = cluster;
   const fleet = fleetOf(cluster);
-  await installLabelGuard(api);
-  for (const name of ["gpu-1", "gpu-2"]) await fleet.addNode(name, { labels, resources: { [GPU]: 2 } });
-  for (const name of ["gpu-1", "gpu-2"]) await fleet.untaint(name, "node.kubernetes.io/not-ready");
+  const names = ["gpu-1", "gpu-2"];
+  const patchIn = { manager: "kubectl-patch" };
+  for (const name of names) {
+    await fleet.addNode(name, { labels, resources: { [GPU]: 2 } });
+    await api.strategicPatch(`${NODES}/${name}/status`, { status: values({ [LICENCE]: 4 }) }, patchIn);
+    await fleet.untaint(name, "node.kubernetes.io/not-ready");
+  }
   await fleet.addPod("week-old-job", "gpu-1", { nodeSelector: { hpc: "true" } });
-  await startOperator(cluster);
+  const show = async (args, typed = args.join(" "), options = {}) => {
+    const { code, stdout, stderr } = await restock(cluster.kubeconfig, args, options);
+    if (code > 1) throw new Error(`restock ${typed} failed: ${stderr}`);
+    indented(`$ restock ${typed}\n${stdout}${stderr}`);
+    return stdout;
+  };
 
-  say(`\n1. Apply ${EXAMPLES.join(" and ")}.`);
-  for (const file of EXAMPLES)
-    await fleet.statusOf((await api.create(POLICIES, parse(readFileSync(file, "utf8")))).metadata.name);
-  indented((await restock(cluster.kubeconfig, ["status"])).stdout);
+  say("\n1. Two GPU nodes have licence slots that someone patched in. Look first; nothing is installed, or changed.");
+  await show(["preflight"]);
+  const discovered = await show(["discover"], "discover | tee policies.yaml");
+  await show(["plan", "-f", "-"], "plan -f policies.yaml", { input: discovered });
 
-  say("\n2. gpu-1 is recreated, and forgets its licence slots. restock restores them.");
+  say("\n2. Install restock, as Helm would. Apply those policies, and give the pool a gate.");
+  await cluster.installCrd();
+  await installLabelGuard(api);
+  await startOperator(cluster, { args: ["--leader-elect"] });
+  await cluster.mustKubectl(["apply", "-f", "-"], { input: discovered });
+  await fleet.editPolicy("gpu", { gate: {} });
+  for (const name of ["gpu", "all-nodes"]) await fleet.statusOf(name, ({ readyNodes }) => readyNodes === names.length);
+  await show(["status"]);
+
+  say("\n3. gpu-1 is recreated, and forgets its licence slots. restock restores them.");
   await fleet.deleteNode("gpu-1");
   const licences = (node) => `${LICENCE} ${valueIn(node, LICENCE)}`;
   await showRepair(
@@ -79,12 +96,12 @@ async function demo({ keep }) {
   await fleet.untaint("gpu-1", "node.kubernetes.io/not-ready");
 
   say(
-    "\n3. gpu-2 reboots, and still shows GPUs whose plugin has not come back. restock strips them and gates the node.",
+    "\n4. gpu-2 reboots, and still shows GPUs whose plugin has not come back. restock strips them and gates the node.",
   );
   const gpus = (node) => `${GPU} ${valueIn(node, GPU)}, ${isGated(node) ? `tainted ${GATE}` : "no taint"}`;
   await showRepair(api, "gpu-2", () => fleet.reboot("gpu-2"), gpus, isGated);
 
-  say("\n4. The plugin reports again. restock opens the gate.");
+  say("\n5. The plugin reports again. restock opens the gate.");
   await showRepair(
     api,
     "gpu-2",
@@ -93,7 +110,7 @@ async function demo({ keep }) {
     (node) => !isGated(node),
   );
 
-  say("\n5. Someone removes the label hpc from gpu-1, which a running job selects. kubectl warns at once.");
+  say("\n6. Someone removes the label hpc from gpu-1, which a running job selects. kubectl warns at once.");
   const removal = ["label", "node", "gpu-1", "hpc-"];
   await eventually(async () => (await cluster.kubectl([...removal, "--dry-run=server"])).stderr !== "");
   async function removeLabel() {
@@ -105,7 +122,7 @@ async function demo({ keep }) {
   const warning = (node) => `KubeletRestartSafe ${safety(node).status}: ${safety(node).message}`;
   await showRepair(api, "gpu-1", removeLabel, warning, (node) => safety(node).status === "False");
   say();
-  indented(`$ restock preflight gpu-1\n${(await restock(cluster.kubeconfig, ["preflight", "gpu-1"])).stdout}`);
+  await show(["preflight", "gpu-1"]);
 
   if (!keep) return stopAll().then(() => process.exit(0));
   say("\nThe cluster and restock stay up until Ctrl-C. In another terminal:\n");

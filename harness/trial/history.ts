@@ -98,5 +98,6 @@ export function historyOf(seed) {
   const setting = { labels, policy, devices, pluginRunsAs: pick(["process", "pod"]), guard: chance(0.35), pods };
   const starts = some(1, chance(0.7) ? 2 : 1, (index) => randomStart(random, setting, index));
   const gateNewNodes = setting.guard && seeded(`${seed}/guard`).chance(0.5);
-  return withMistakes({ seed, ...setting, gateNewNodes, starts });
+  const recovery = seeded(`${seed}/recovery`).chance(0.6);
+  return withMistakes({ seed, ...setting, gateNewNodes, recovery, starts });
 }

@@ -1,4 +1,5 @@
 // Judges what was seen at a play's starts. It has no model of the kubelet, and nothing of restock's but its answers.
+import { DONGLE, GPU } from "../objects.ts";
 import { excuseFor } from "./excuses.ts";
 
 /** Gives the pods that break a rule, each with its excuse if it has one. `at` is the index of the start. */
@@ -14,7 +15,21 @@ export const unnamedWithoutDevice = rule("unnamed-without-device", (pod) => pod.
 /** The kubelet judges a static pod again even after it has succeeded, but nothing is lost if it is refused then. */
 const wasLost = ({ death, wasOver }) => death && !wasOver;
 
+const lacked = (name, { reason, message }) =>
+  reason === `OutOf${name}` || (message.includes("Allocate failed") && message.includes(name));
+
+export const leftBehind = rule(
+  "left-behind",
+  (pod) =>
+    pod.owner === "ReplicaSet" && wasLost(pod) && lacked(GPU, pod.death) && pod.hasDevicesAgain && !pod.wasRemoved,
+);
+
+const mayBeRemoved = ({ owner, death, lacksDevice }) =>
+  owner === "ReplicaSet" && (death ? lacked(GPU, death) || lacked(DONGLE, death) : lacksDevice);
+
 const RULES = [
+  leftBehind,
+  rule("removed-wrongly", (pod) => pod.wasRemoved && !mayBeRemoved(pod)),
   rule("died-unnamed", (pod) => wasLost(pod) && !pod.finding),
   rule("certain-but-lived", ({ death, finding }) => !death && finding?.certainty === "certain"),
   unnamedWithoutDevice,

@@ -12,6 +12,7 @@ import { nameInCluster } from "./manifests.ts";
 import { unnamedWithoutDevice } from "./oracle.ts";
 import { startPlugin } from "./plugin.ts";
 import { TAINT_KEY } from "./pods.ts";
+import { playRecovery } from "./recovery.ts";
 import { HAS_GUARD } from "./stage.ts";
 import { PATIENCE, STATIC_PODS, startWorkload } from "./workload.ts";
 
@@ -213,7 +214,7 @@ export async function play(stage, history, product) {
     await setUp(scene);
     const seen = [];
     for (const start of history.starts) seen.push(await playStart(scene, start, seen));
-    return seen;
+    return history.recovery ? seen.with(-1, await playRecovery(scene, seen.at(-1))) : seen;
   } finally {
     scene.workload.stop();
     await product.stop();

@@ -58,6 +58,7 @@ export async function startPlugin({ api }, { devices, pluginRunsAs }) {
 
   return {
     isRegistered: plugin.isRegistered,
+    healthy: plugin.healthy,
     lose: plugin.lose,
     /** What the node shows once the kubelet has reported it. */
     value: () => `${devices}/${plugin.healthy()}`,

@@ -8,11 +8,14 @@ export const hasFailed = ({ error, failures }) => error !== undefined || failure
 const describeStart = ({ event, recreated, plugin, restock, mistake }) =>
   `${event}${recreated ? " with a new Node" : ""}, plugin ${plugin}, restock ${restock}${mistake ? `, mistake: ${mistake}` : ""}`;
 
-function describePod({ name, finding, death, lacksDevice, accusation }) {
+function describePod({ name, finding, death, lacksDevice, accusation, owner, wasRemoved }) {
   return [
     `${name} ${death ? `died, ${death.reason} (${death.message})` : lacksDevice ? "lacks its device" : "lived"}`,
     `preflight: ${finding ? `${finding.certainty}, ${finding.reason} (${finding.message})` : "not named"}`,
     ...(accusation ? [`status: ${accusation.certainty}, without a device`] : []),
+    ...(wasRemoved === undefined
+      ? []
+      : [`owned by ${owner ?? "nothing"}, ${wasRemoved ? "removed" : "left"} by recovery`]),
   ].join("; ");
 }
 

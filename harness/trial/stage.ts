@@ -1,6 +1,7 @@
 // The machine on which histories are played, one after another.
 import { isDeepStrictEqual } from "node:util";
 import { PODS } from "../api.ts";
+import { CONTROLLER_RULES, RECOVERY_RULES } from "../control-plane.ts";
 import { setGuard } from "../guard.ts";
 import { GUARD_FLAGS } from "../helm.ts";
 import { startMachine } from "../kubelet/machine.ts";
@@ -18,6 +19,7 @@ export async function startStage() {
     audit: false,
     flags: HAS_GUARD ? GUARD_FLAGS : [],
   });
+  await machine.cluster.grant("restock", [...CONTROLLER_RULES, ...RECOVERY_RULES]);
   let installed = { guard: false, gateNewNodes: false };
 
   async function switchGuard(history) {

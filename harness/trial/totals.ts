@@ -28,6 +28,7 @@ export function totalsOf({ starts, replays, excused }) {
     "named possible": count(({ finding }) => finding?.certainty === "possible"),
     "ran without a device": count(({ runsWithoutDevice }) => runsWithoutDevice),
     "ran without a device, and named": count(({ runsWithoutDevice, accusation }) => runsWithoutDevice && accusation),
+    "removed by recovery": count(({ wasRemoved }) => wasRemoved),
     "plain GPU pods at a restart": count(isPlainAtRestart),
     ...Object.fromEntries(
       EXCUSE_IDS.map((id) => [`excused: ${id}`, excused.filter(({ excuse }) => excuse === id).length]),

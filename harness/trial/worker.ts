@@ -19,7 +19,7 @@ async function judge(history) {
   let replays = 0;
   const replay = (length, product, guard) => {
     replays++;
-    return play(stage, { ...history, guard, starts: history.starts.slice(0, length) }, product);
+    return play(stage, { ...history, guard, recovery: false, starts: history.starts.slice(0, length) }, product);
   };
   const better = await betterWithoutRestock(starts, {
     playWithout: (length) => replay(length, withoutRestock(stage), false),

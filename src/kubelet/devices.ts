@@ -69,7 +69,9 @@ export function deviceFindings(pod: Pod, start: Start, before: Before): Finding[
     container.resources.flatMap((name): Finding[] => {
       const why = whyAsks(pod, container, name, start);
       if (!why) return [];
-      const hasBarePods = start.pods.some((each) => !each.hasOwner && !each.static && each.stage !== "finished");
+      const hasBarePods = start.pods.some(
+        (each) => each.ownerKind === undefined && !each.static && each.stage !== "finished",
+      );
       const certainty = why === "plugin-is-a-pod" ? "certain" : "possible";
       return [{ certainty, cause: { kind: "device", name, container: container.name, why, hasBarePods } }];
     }),

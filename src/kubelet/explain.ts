@@ -118,6 +118,6 @@ function explainCause(node: string, { pod, cause }: Refusal): Explained {
 export function explain(node: string, refusal: Refusal): { fact: string; fix: Fix; message: string } {
   const [why, fix] = explainCause(node, refusal);
   const { pod } = refusal;
-  const fact = pod.hasOwner || pod.static ? why : `${why}; it has no owner, so nothing will recreate it`;
+  const fact = pod.ownerKind !== undefined || pod.static ? why : `${why}; it has no owner, so nothing will recreate it`;
   return { fact, fix, message: `${fact}. Cure: ${fix.text}` };
 }

@@ -43,7 +43,8 @@ export interface Pod extends Placement, Requests {
   /** The kubelet evicts other pods to make room for a critical one. */
   readonly critical: boolean;
   readonly priority: number;
-  readonly hasOwner: boolean;
+  /** The kind of its controller. */
+  readonly ownerKind: string | undefined;
   /** The controller that is sure to replace it, as `Kind/name`. Kept only if it requests an extended resource. */
   readonly replacedBy: string | undefined;
   /** It mounts the folder in which device plugins register. */
@@ -120,7 +121,7 @@ export function slimPod(raw: RawPod): Pod {
     terminating: metadata.deletionTimestamp !== undefined,
     static: isStatic,
     critical: isStatic || (spec.priority ?? 0) >= SYSTEM_CRITICAL_PRIORITY,
-    hasOwner: owner !== undefined,
+    ownerKind: owner && sharedText(owner.kind ?? ""),
     replacedBy: containers.length > 0 && isReplaced ? sharedText(`${owner?.kind}/${owner?.name}`) : undefined,
     priority: spec.priority ?? 0,
     isDevicePlugin: spec.volumes?.some(({ hostPath }) => PLUGIN_FOLDER.test(hostPath?.path ?? "")) ?? false,

@@ -193,6 +193,7 @@ test("check finds each fault of an install, and gives its cure", async (t) => {
   await fleet.addPolicy("gated", {
     gate: { taintKey: AUTOSCALER_KEY },
     advertise: [{ name: DONGLE, expression: "1 +" }],
+    recovery: { deleteRefusedPods: true },
   });
   await api.create(DAEMON_SETS, daemonSetObject("plugin"));
   await api.create(DAEMON_SETS, daemonSetObject("logs"));
@@ -223,6 +224,7 @@ test("check finds each fault of an install, and gives its cure", async (t) => {
     policies: /gated is broken.*kubectl edit nrp gated/,
     daemonsets: /default\/plugin off.*operator: Exists/,
     nodes: /open the gate on orphan.*kubectl taint node orphan/,
+    recovery: /it is on in gated, but the controller may not delete pods.*recovery.enabled=true/,
   };
   await eventually(async () => {
     const { code, stdout } = await restock(cluster.kubeconfig, [

@@ -1,20 +1,26 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { restock } from "../../harness/operator.ts";
-import { run, scratchFolder, start } from "../../harness/processes.ts";
+import { must, run, scratchFolder, start } from "../../harness/processes.ts";
 import { kubernetes } from "../../harness/tools.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
 
-// The demo builds the bundle, which other tests are running, so it gets a copy of the tree.
+// The demo builds the bundle, which other tests are running, so it gets a copy of the tree. Under root it runs as nobody,
+// who may be able to read neither the checkout nor the cache.
 const cwd = scratchFolder();
-for (const path of ["package.json", "src", "scripts", "harness", "examples", "crds", "charts"])
-  cpSync(path, join(cwd, path), { recursive: true });
-symlinkSync(resolve("node_modules"), join(cwd, "node_modules"));
+const assets = join(cwd, "assets");
+await must("cp", ["-a", "package.json", "src", "scripts", "harness", "crds", "charts", "node_modules", cwd]);
+for (const program of ["etcd", "kube-apiserver", "kubectl"])
+  cpSync(kubernetes(program), join(assets, program), { dereference: true });
+const node = join(assets, "node");
+cpSync(process.execPath, node);
+const user = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
+if (user.uid) await must("chown", ["-hR", `${user.uid}:${user.gid}`, cwd]);
 const DEMO = ["scripts/with-deps.js", "scripts/demo.ts"];
-const bare = { HOME: scratchFolder(), PATH: "/nonexistent" };
+const bare = { HOME: join(cwd, "home"), PATH: "/nonexistent" };
 
 function processesNaming(text) {
   return readdirSync("/proc").filter((pid) => {
@@ -26,10 +32,11 @@ function processesNaming(text) {
   });
 }
 
-test("the demo shows each repair, stays up with --keep, and leaves nothing behind after Ctrl-C", async () => {
-  const demo = start(process.execPath, [...DEMO, "--keep"], {
+test("as a user other than root, the demo shows the way in and each repair, stays up with --keep, and leaves nothing behind after Ctrl-C", async () => {
+  const demo = start(node, [...DEMO, "--keep"], {
+    ...user,
     cwd,
-    env: { ...bare, KUBEBUILDER_ASSETS: dirname(kubernetes("etcd")) },
+    env: { ...bare, KUBEBUILDER_ASSETS: assets },
   });
   const output = [];
   for (const stream of [demo.stdout, demo.stderr]) stream.on("data", (chunk) => output.push(chunk));
@@ -39,6 +46,7 @@ test("the demo shows each repair, stays up with --keep, and leaves nothing behin
   );
   for (const expected of [
     /the nodes are simulated/,
+    /\$ restock preflight\n +2 of 2 nodes safe.*\$ restock discover.*solver-licence.*\$ restock plan.*\$ restock status\n +POLICY/s,
     /before +example.com\/solver-licence absent\n +after +example.com\/solver-licence 4\/4 +\(\d+ ms\)/,
     /before +nvidia.com\/gpu 2\/2, no taint\n +after +nvidia.com\/gpu 0\/0, tainted/,
     /\$ kubectl label node gpu-1 hpc-\n +Warning: .*require the label hpc=true/,

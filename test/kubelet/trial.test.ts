@@ -37,7 +37,13 @@ test("a short trial finds nothing, though pods die and run without their device"
 
   const totals = sum(results.map((result) => result.totals));
   if (canTest(t, "MutatingAdmissionPolicy")) assert.ok(totals["reimages with a new, guarded Node"] > 0);
-  for (const name of ["died", "named certain", "ran without a device", "plain GPU pods at a restart"]) {
+  for (const name of [
+    "died",
+    "named certain",
+    "ran without a device",
+    "removed by recovery",
+    "plain GPU pods at a restart",
+  ]) {
     assert.ok(totals[name] > 0, `the seeds no longer give any of: ${name}`);
   }
   assert.equal(totals["false alarms: plain GPU pod named for its device at a restart"], 0);

@@ -33,7 +33,16 @@ const NEW_NODE = { recreated: true };
 const outcomes = (found) => found.map(({ check, excuse }) => excuse ?? check);
 
 const UNNAMED = "unnamed-without-device";
+const REPLICA = { owner: "ReplicaSet", ...named("possible"), hasDevicesAgain: true };
+const REMOVED = { ...REPLICA, wasRemoved: true };
 const BREACHES = [
+  ["a refused replica is removed", [start({ ...REMOVED, ...REFUSED })], []],
+  ["a refused replica is left", [start({ ...REPLICA, ...REFUSED })], ["left-behind"]],
+  ["a refused replica waits for its devices", [start({ ...REPLICA, ...REFUSED, hasDevicesAgain: false })], []],
+  ["a replica without its device is removed", [start({ ...REMOVED, ...DEVICELESS, ...accused("certain") })], []],
+  ["a healthy replica is removed", [start(REMOVED)], ["removed-wrongly"]],
+  ["a replica that died of a label is removed", [start({ ...REMOVED, ...died("NodeAffinity") })], ["removed-wrongly"]],
+  ["a Job's refused pod is removed", [start({ ...REMOVED, ...REFUSED, owner: "Job" })], ["removed-wrongly"]],
   ["a pod lives and is not named", [start(WELL)], []],
   ["a pod dies and is not named", [start(died("NodeAffinity"))], ["died-unnamed"]],
   ["a pod dies of a strip and is not named", [reimage(REFUSED, NEW_NODE)], ["died-unnamed"]],

@@ -11,17 +11,11 @@ const MINUTE_MS = 60_000;
 /** For this long after a change, the list only grows. So pods that come and go cost two writes in that time. */
 const KEEP_MS = 10 * MINUTE_MS;
 
-/** The DaemonSet controller pins each of its pods to one node by name, and has it tolerate a cordon. */
-const isOfDaemonSet = ({ hasOwner, affinity, tolerations }: Pod): boolean =>
-  hasOwner &&
-  (affinity?.every(({ matchFields }) => matchFields?.length) ?? false) &&
-  tolerations.some(({ key }) => key === "node.kubernetes.io/unschedulable");
-
 /** Flipping a label is how people take a DaemonSet's pod off a node, so those do not count. */
 const neededBy = (pods: readonly Pod[], node: Node): string[] =>
   sortedSet(
     pods
-      .filter((pod) => hasStarted(pod) && !pod.terminating && !isOfDaemonSet(pod))
+      .filter((pod) => hasStarted(pod) && !pod.terminating && pod.ownerKind !== "DaemonSet")
       .flatMap((pod) => requiredLabels(pod, node))
       .map(({ key, operator }) => (operator === "Exists" ? key : `${key}=${own(node.labels, key)}`)),
   );
