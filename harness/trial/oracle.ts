@@ -16,12 +16,19 @@ export const unnamedWithoutDevice = rule("unnamed-without-device", (pod) => pod.
 const wasLost = ({ death, wasOver }) => death && !wasOver;
 
 const lacked = (name, { reason, message }) =>
-  reason === `OutOf${name}` || (message.includes("Allocate failed") && message.includes(name));
+  reason === `OutOf${name}` || (/Allocate failed|preemption/.test(message) && message.includes(name));
+
+/** A critical pod's refusal lists all that it lacked. */
+const lackedOnlyDevices = (death) => lacked(GPU, death) && death.message.split("res: ").length <= 2;
 
 export const leftBehind = rule(
   "left-behind",
   (pod) =>
-    pod.owner === "ReplicaSet" && wasLost(pod) && lacked(GPU, pod.death) && pod.hasDevicesAgain && !pod.wasRemoved,
+    pod.owner === "ReplicaSet" &&
+    wasLost(pod) &&
+    lackedOnlyDevices(pod.death) &&
+    pod.hasDevicesAgain &&
+    !pod.wasRemoved,
 );
 
 const mayBeRemoved = ({ owner, death, lacksDevice }) =>

@@ -85,12 +85,16 @@ export const wasRefused = (pod: Pod): boolean => pod.stage === "finished" && REF
 const DEVICES_AWAY =
   /Allocate failed due to (?:.*cannot allocate (?:unhealthy devices|unregistered device)|requested number of devices unavailable for|unknown Device Plugin) (\S+?)[.,]?(?: |$)/;
 
-/** The extended resource for lack of which the kubelet refused the pod. An error of the plugin's own is no lack. */
-export function refusedFor(pod: Pod): string | undefined {
-  if (!wasRefused(pod)) return undefined;
-  const [, name] =
-    (pod.reason === "UnexpectedAdmissionError"
-      ? DEVICES_AWAY.exec(pod.message ?? "")
-      : /^OutOf(.+)/.exec(pod.reason ?? "")) ?? [];
-  return name !== undefined && isExtendedName(name) && pod.requests.has(name) ? name : undefined;
+/** What it says of a critical pod, for each resource of which no eviction could free enough. */
+const NO_ROOM = /\(res: (\S+), q: /g;
+
+function namesInRefusal({ reason = "", message = "" }: Pod): (string | undefined)[] {
+  if (reason !== "UnexpectedAdmissionError") return [/^OutOf(.+)/.exec(reason)?.[1]];
+  return [DEVICES_AWAY.exec(message), ...message.matchAll(NO_ROOM)].map((match) => match?.[1]);
 }
+
+/** The extended resource for lack of which the kubelet refused the pod. An error of the plugin's own is no lack. */
+export const refusedFor = (pod: Pod): string | undefined =>
+  wasRefused(pod)
+    ? namesInRefusal(pod).find((name) => name && isExtendedName(name) && pod.requests.has(name))
+    : undefined;

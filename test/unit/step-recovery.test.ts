@@ -27,6 +27,8 @@ const failed = (reason, message = undefined, metadata = REPLICA) =>
   pod("x", { requests: { [GPU]: 1, [DONGLE]: 1 }, metadata, status: { phase: "Failed", reason, message } });
 const allocate = (why) =>
   failed("UnexpectedAdmissionError", `Pod was rejected: Allocate failed due to ${why}, which is unexpected`);
+const noRoom = (list) =>
+  failed("UnexpectedAdmissionError", `preemption: no set of running pods found to reclaim resources: [${list}]`);
 const picked = ({ plan }) => plan.recoveries.map(({ action, pod }) => `${action} ${pod.name}`);
 const OUT = failed(`OutOf${GPU}`);
 
@@ -35,6 +37,8 @@ for (const [name, refused, isDeleted] of [
   ["no healthy device", allocate(`no healthy devices present; cannot allocate unhealthy devices ${GPU}`), true],
   ["an unregistered plugin", allocate(`cannot allocate unregistered device ${GPU}`), true],
   ["too few devices", allocate(`requested number of devices unavailable for ${GPU}. Requested: 1, Available: 0`), true],
+  ["no room for it as a critical pod", noRoom(`(res: cpu, q: 100), (res: ${GPU}, q: 1), `), true],
+  ["no CPU for it as a critical pod", noRoom("(res: cpu, q: 100), "), false],
   ["the plugin's own error", allocate(`rpc error: code = Unknown desc = cannot open ${GPU}`), false],
   ["a longer name", allocate(`cannot allocate unregistered device ${GPU}.shared`), false],
   ["an undeclared resource", failed(`OutOf${DONGLE}`), false],
