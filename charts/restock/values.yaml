@@ -35,8 +35,8 @@ labelGuard:
 # The taintKeys of your gates besides restock.dev/not-ready. restock tolerates them, so that no gate can lock it out.
 gateTaintKeys: []
 
-# false takes pods out of the role, and turns off KubeletRestartSafe, pruneAfterSeconds, Shrinking, recovery and the search
-# for pods without a device.
+# false takes pods out of the role, and turns off KubeletRestartSafe, pruneAfterSeconds, Shrinking, recovery, the label
+# guard and the search for pods without a device.
 watchPods: true
 
 recovery:

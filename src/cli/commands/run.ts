@@ -118,7 +118,7 @@ export function addRun(program: Command): void {
     .addOption(new Option("--log-level <level>", "the least level to log").choices(LOG_LEVELS).default("info"))
     .option(
       "--watch-pods [true|false]",
-      "false needs no access to pods, and turns off KubeletRestartSafe, pruneAfterSeconds, Shrinking, recovery and the search for pods without a device",
+      "false needs no access to pods, and turns off KubeletRestartSafe, pruneAfterSeconds, Shrinking, recovery, the label guard and the search for pods without a device",
       trueOrFalse,
       true,
     );
