@@ -61,6 +61,13 @@ function finalLimits({ ownership }: Context, { changes }: Plan): Map<string, num
   return new Map([...withdrawn, ...declared]);
 }
 
+/** The gates that `whileRunning` will close on the node, unless it gets what it lacks or `maxNodes` are closed. */
+const closingIn = ({ results }: Plan) =>
+  results.flatMap(({ policy, state, gate }) => {
+    const whileRunning = policy.spec.gate?.whileRunning;
+    return whileRunning && gate && !gate.closed && state === "waiting" ? { key: gate.key, ...whileRunning } : [];
+  });
+
 function planOf(before: Input, after: Input, { applied, daemonSets }: Application) {
   const { node } = before;
   const [planned, unchanged] = [planNode(after), planNode(before)];
@@ -114,6 +121,7 @@ function planOf(before: Input, after: Input, { applied, daemonSets }: Applicatio
       ),
     })),
     lostProtection: lostProtection(was, willBe, applied),
+    closing: closingIn(planned).filter(({ key }) => closingIn(unchanged).every((old) => old.key !== key)),
     newWrongWriters: sortedSet(wrongWriters(planned)).filter((name) => !wrongWriters(unchanged).includes(name)),
     supply: {
       node,
@@ -152,8 +160,8 @@ export function plan(inputs: readonly Input[], application: Application) {
 
 export type NodePlan = ReturnType<typeof plan>[number];
 
-export const isChange = ({ changes, taints, deferred, lostProtection }: NodePlan): boolean =>
-  changes.length + taints.length + deferred.length + lostProtection.length > 0;
+export const isChange = ({ changes, taints, deferred, lostProtection, closing }: NodePlan): boolean =>
+  changes.length + taints.length + deferred.length + lostProtection.length + closing.length > 0;
 
-export const isRisk = ({ podsAtRisk, lostProtection, stranded, newWrongWriters }: NodePlan): boolean =>
-  podsAtRisk.length + lostProtection.length + stranded.length + newWrongWriters.length > 0;
+export const isRisk = ({ podsAtRisk, lostProtection, stranded, newWrongWriters, closing }: NodePlan): boolean =>
+  podsAtRisk.length + lostProtection.length + stranded.length + newWrongWriters.length + closing.length > 0;

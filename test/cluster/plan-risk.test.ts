@@ -107,3 +107,15 @@ test("plan shows a wrong writer of either kind before it happens, and a name tha
     assert.deepEqual(await codes(policyObject("wrong", spec)), exits);
   }
 });
+
+test("a mistyped minimum is a risk where whileRunning would close running nodes over it", async (t) => {
+  const operator = await operatorFor(t, cluster);
+  await fleet.statusOf("gpus", ({ readyNodes }) => readyNodes === 1);
+  await operator.stop();
+  const asking = (minimum, gate) => policyObject("gpus", { devicePlugins: [{ name: GPU, minimum }], gate });
+  const typo = asking(80, { whileRunning: {} });
+  assert.match((await plan(typo)).stdout, /! The gate \S+ would close on the running node after 120 s, .*\(10%\)/);
+  assert.deepEqual(await codes(typo), [1, 1]);
+  for (const harmless of [asking(8, { whileRunning: {} }), asking(80, {})])
+    assert.equal((await plan(harmless)).code, 0);
+});

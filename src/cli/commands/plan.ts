@@ -99,6 +99,7 @@ function linesOf({
   deferred,
   taints,
   lostProtection,
+  closing,
   problems,
   podsAtRisk,
   stranded,
@@ -111,6 +112,12 @@ function linesOf({
       paint("yellow", `${action === "add" ? "+" : "-"} taint ${key}:NoSchedule (${why})`),
     ),
     ...lostProtection.map((lost) => paint("red", `! Lost protection: ${describeLoss(lost)}`)),
+    ...closing.map(({ key, afterSeconds, maxNodes }) =>
+      paint(
+        "red",
+        `! The gate ${key} would close on the running node after ${afterSeconds} s, as far as maxNodes (${maxNodes}) allows`,
+      ),
+    ),
     ...new Set(problems.map(({ reason, message }) => `! ${reason}: ${message}`)),
     ...keptOff.map(
       ({ daemonSet, key }) =>
