@@ -3,34 +3,27 @@
 import { refusals } from "../../kubelet/admission.ts";
 import { steadyAt } from "../../kubelet/devices.ts";
 import { costsAPod, type NodeEvent, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
-import type { Node } from "../../model/node.ts";
 import { hasStarted, type Pod } from "../../model/pod.ts";
 import type { Context } from "../context.ts";
 import { missingDevices } from "./missing-devices.ts";
-import type { ListedNames } from "./record.ts";
-import { resourceWriters } from "./writers.ts";
+import { type Planned, resourceWriters } from "./writers.ts";
 
 /** For this long, a pod that still waits for its device is ordinary churn. */
 const STARTING_MS = 60_000;
 
 export const atRiskKeyOf = ({ pod, cause }: Refusal): string => `${pod.uid}/${reasonOf(cause)}`;
 
-/** The node and its record as a plan leaves them; by default, as they are. */
-interface Planned {
-  readonly node: Node;
-  readonly listed: ListedNames;
-}
-
+/** With nothing `planned`, it judges the node as it is. */
 function judge(context: Context, event: NodeEvent, pods: readonly Pod[], planned?: Planned): Refusal[] {
-  const { node, listed } = planned ?? { node: context.node, listed: context.record };
+  const judged = planned ?? { node: context.node, listed: context.record, remembered: context.remembered };
   if (pods.length === 0) return [];
   const { missing } = missingDevices(context, planned?.listed);
   return refusals({
-    node,
+    node: judged.node,
     pods,
     event,
     now: context.now,
-    writerOf: resourceWriters(context, node, listed),
+    writerOf: resourceWriters(context, judged),
     lacks: (pod, name) => missing.some((found) => found.pod === pod && found.resource === name),
     wasAtRisk: ({ uid }) => context.record.warned.some((key) => key.startsWith(`${uid}/`)),
   });

@@ -4,9 +4,20 @@ import type { Context } from "../context.ts";
 import { wrongWriterOf } from "./evidence.ts";
 import { isExact } from "./ownership.ts";
 import type { ListedNames } from "./record.ts";
+import type { Remembered } from "./remembered.ts";
+
+/** The node and its records as a plan leaves them. */
+export interface Planned {
+  readonly node: Node;
+  readonly listed: ListedNames;
+  readonly remembered: readonly Remembered[];
+}
 
 /** Who writes each extended name on a node, by its policies, else by its records, else by `managedFields`. */
-export function resourceWriters(context: Context, node: Node, record: ListedNames): (name: string) => ResourceWriter {
+export function resourceWriters(
+  context: Context,
+  { node, listed: record, remembered }: Planned,
+): (name: string) => ResourceWriter {
   const {
     ownership,
     devices: { served },
@@ -17,7 +28,7 @@ export function resourceWriters(context: Context, node: Node, record: ListedName
     if (served.has(name)) return "plugin";
     if (ownership.advertised.has(name) || record.advertised.includes(name) || namesOwnedByNfd(node).includes(name))
       return "advertised";
-    if ([record, ...context.remembered].some(({ plugins }) => plugins.includes(name))) return "plugin";
+    if ([record, ...remembered].some(({ plugins }) => plugins.includes(name))) return "plugin";
     // A zero says nothing of its writer: the kubelet zeroes both kinds, and restock zeroes plugins' names.
     if (node.kubeletWrote && (node.capacity.get(name) ?? 0) > 0)
       return node.kubeletWrote.includes(name) ? "plugin" : "advertised";

@@ -42,10 +42,10 @@ const warningFor = (node: Node, refusal: Refusal): PlannedEvent => ({
 });
 
 /** A node that is let go loses its condition, often over the very label that its pods need. They are told all the same. */
-function lastWarnings(context: Context, { node, state }: Draft): PlannedEvent[] {
+function lastWarnings(context: Context, { node, state, remembered }: Draft): PlannedEvent[] {
   const { record } = context;
   if (record.policies.length === 0) return [];
-  return podsAtRisk(context, { node, listed: listedNames(state) })
+  return podsAtRisk(context, { node, listed: listedNames(state), remembered })
     .filter((refusal) => costsAPod(refusal) && !record.warned.includes(atRiskKeyOf(refusal)))
     .map((refusal) => warningFor(node, refusal));
 }
@@ -70,7 +70,7 @@ export const restartSafety: Step = (context, draft) => {
   if (pods === "pending" || staleKinds.length > 0) return draft;
 
   // By the record that this plan leaves, or the next plan would judge otherwise.
-  const atRisk = podsAtRisk(context, { node, listed: listedNames(state) });
+  const atRisk = podsAtRisk(context, { node, listed: listedNames(state), remembered: draft.remembered });
   const isGated = live.some(({ name }) => isClosed(policyRecordOf(state, name)?.gate));
   if ((isDown(node) || isGated) && withoutDevice.length === 0) {
     // Its pods' status may be out of date, so no warning is given. Nor does an all-clear stand against one.
