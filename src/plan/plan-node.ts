@@ -7,7 +7,7 @@ import { type Draft, firstDraft, type Step } from "./draft.ts";
 import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
 import { nextBoot } from "./state/boot.ts";
 import { LABELS_IN_USE, labelsInUseAnnotation } from "./state/labels-in-use.ts";
-import { policyRecordOf, recordAnnotations } from "./state/record.ts";
+import { policyRecordOf, recordAnnotations, STATE } from "./state/record.ts";
 import type { Release } from "./state/release.ts";
 import { rememberedAnnotation } from "./state/remembered.ts";
 import { advertise } from "./steps/advertise.ts";
@@ -102,6 +102,14 @@ const paused = (context: Context, plan: Plan): Plan => ({
   results: plan.results.map((result) => whilePaused(context, result, plan)),
 });
 
+/** What pods add to the record is about to be known. A write of `state` alone waits for that, so that an upgrade takes one. */
+function waitsForPods({ isListingPods }: Context, plan: Plan): boolean {
+  const { annotations, changes, conditions, droppedConditions, taintChanges, events } = plan;
+  const isOnlyState = Object.keys(annotations).every((key) => key === STATE);
+  const others = [changes, conditions, droppedConditions, taintChanges, events];
+  return isListingPods === true && isOnlyState && others.every(({ length }) => length === 0);
+}
+
 /** Everything restock decides about one node. The same input gives the same plan, whatever events were missed. */
 export function planNode(input: PlanInput): Plan {
   const context = contextOf(input);
@@ -119,6 +127,7 @@ export function planNode(input: PlanInput): Plan {
   const plan = isPaused(node) ? paused(context, real) : real;
   return {
     ...plan,
+    annotations: waitsForPods(context, plan) ? {} : plan.annotations,
     results: [...plan.results, ...previews.map(({ result }) => result)],
     wakeAt: earliest([plan.wakeAt, ...previews.map(({ wakeAt }) => wakeAt)], now),
   };

@@ -43,6 +43,7 @@ test("a node with the records of the first release is read whole, and only its s
       ],
     },
   );
+  assert.deepEqual(reconcile(stored, policies, { pods: "pending", isListingPods: true }).patches, NOTHING);
   const { patches, plan, node } = reconcile(stored, policies);
   assert.deepEqual(
     [patches[0].status, patches[1], Object.keys(plan.annotations)],

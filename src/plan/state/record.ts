@@ -20,7 +20,7 @@ import {
 const ADVERTISED = "restock.dev/advertised";
 const PLUGINS = "restock.dev/plugins";
 export const BOOT = "restock.dev/boot";
-const STATE = "restock.dev/state";
+export const STATE = "restock.dev/state";
 const RECORD_KEYS = [ADVERTISED, PLUGINS, BOOT, STATE] as const;
 
 /** How much of a declared name the running node was last seen to have. */
