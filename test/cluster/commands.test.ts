@@ -112,12 +112,12 @@ test("a 0 is possible, certain or harmless, by what is known of its writer", asy
 
 test("preflight's drain empties a node that has a bare pod, and what is never checked is said only with -o wide", async () => {
   await fleet.addNode("drained", { resources: { [GPU]: 1 } });
-  await fleet.addPod("bare", "drained", { requests: { [GPU]: 1 } });
+  await fleet.addPod("ownerless", "drained", { requests: { [GPU]: 1 } });
   const { stdout, stderr } = await admin("preflight", "drained", "--event=reboot");
   assert.doesNotMatch(stderr, /NUMA/);
   assert.match((await admin("preflight", "drained", "-o", "wide")).stderr, /Not checked: NUMA/);
   await cluster.mustKubectl(/^ +kubectl (drain .*)/m.exec(stdout)[1].split(" "));
-  await assert.rejects(fleet.pod("bare"), { status: 404 });
+  await assert.rejects(fleet.pod("ownerless"), { status: 404 });
 });
 
 test("status lists a pod that the kubelet refused, and preflight does not count its request", async () => {

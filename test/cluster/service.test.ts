@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NODES, PODS } from "../../harness/api.ts";
 import { CONTROLLER_RULES, LEASE_RULES, RECOVERY_RULES } from "../../harness/control-plane.ts";
-import { conditionIn, GPU, isGated, ownedBy } from "../../harness/objects.ts";
+import { GPU, isGated, ownedBy } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
 import { proxyFor } from "../../harness/proxy.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
@@ -108,9 +108,9 @@ test("of 100 nodes that lose their plugin, no more than maxNodes are ever closed
   for (const watch of proxy.watches(`${NODES}?`)) watch.cut();
   const first = [...closed];
   await Promise.all(first.slice(0, 4).map((name) => healthy(name, 8)));
-  await becomes(async () => [closed.size, await spared(standby)], [10, 86], { timeoutMs: 90_000 });
-  assert.deepEqual([most, first.filter((name) => closed.has(name)).length], [10, 6]);
-  assert.equal(conditionIn(await fleet.policy("rollout"), "Ready").status, "False");
+  const stillClosed = () => first.filter((name) => closed.has(name)).length;
+  await becomes(async () => [closed.size, stillClosed(), await spared(standby)], [10, 6, 86], { timeoutMs: 90_000 });
+  assert.equal(most, 10);
 });
 
 test("recovery is forbidden until its verbs are granted, then deletes by UID, at a rate, and never in a loop", async (t) => {

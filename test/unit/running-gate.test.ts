@@ -99,7 +99,7 @@ test("a reboot makes it a starting node, and if that times out it is a running o
   assert.deepEqual([isGated(starting), counts(starting)], [true, false]);
   const expired = reconcile(starting, policies, later(250)).node;
   assert.ok(!isGated(expired));
-  assert.ok(isGated(reconcile(reconcile(expired, policies, later(250)).node, policies, later(370)).node));
+  assert.ok(isGated(reconcile(expired, policies, later(370)).node));
 });
 
 test("a share of the matched nodes is rounded up", () => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { conditionIn, GPU, isGated, sliceObject, valueIn, values } from "../../harness/objects.ts";
 import { checkPolicies } from "../../src/cli/checks/crd.ts";
-import { summarize } from "../../src/controller/policy-status/summary.ts";
+import { ownProblems } from "../../src/controller/policy-status/summary.ts";
 import { slimSlice } from "../../src/model/dra.ts";
 import { isSameNode, slimNode } from "../../src/model/node.ts";
 import { status } from "../../src/queries/status.ts";
@@ -97,7 +97,10 @@ test("a broken minimumExpression stalls its policy and fails check, and its name
   const [broken] = plugins({ name: GPU, minimumExpression: "1 +" });
   const booted = reconcile(rebooted(settled({ resources: { [GPU]: 2 } }, broken)), [broken]);
   assert.deepEqual([valueIn(booted.node, GPU), reasonsIn(booted)], ["0/0", ["InvalidExpression"]]);
-  assert.equal(summarize([broken], new Map(), true).get(broken).blocker.reason, "InvalidExpression");
+  assert.deepEqual(
+    ownProblems(broken, true).map(({ reason }) => reason),
+    ["InvalidExpression"],
+  );
   assert.match(JSON.stringify(checkPolicies([broken])), /the policy p is broken/);
 });
 

@@ -67,7 +67,8 @@ function explanation(node: NodeStatus, now: number, limit: number): string[] {
     ),
     ...decidingGates(node).flatMap((gate) => describeGate(node.name, gate, now)),
     ...node.releases.map(({ message }) => `ReleasePending: ${message}`),
-    ...node.notes,
+    ...node.notes.slice(0, limit),
+    ...(node.notes.length > limit ? [`and ${node.notes.length - limit} more; -o wide shows all`] : []),
     ...listed("Not written yet (if this lasts, run restock check)", node.unwritten),
     ...listed(
       "Refused by the kubelet",

@@ -8,6 +8,7 @@ import { earliest } from "../../model/time.ts";
 import { isBackedOff, type PlanInput, type Subject } from "../../plan/context.ts";
 import { statusPatch, taintPatch } from "../../plan/patch.ts";
 import { type Plan, planNode } from "../../plan/plan-node.ts";
+import { takesBudget } from "../../plan/state/running-gate.ts";
 import { afterFailedWrites } from "../../plan/withheld.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 import type { Caches } from "../cache/caches.ts";
@@ -120,7 +121,8 @@ export class Reconciler {
     let input = given;
     let plan = planNode(input);
     if (plan.dueToClose.length > 0) {
-      await this.#awaitWatch(input.node);
+      // Its record is written, so the taint is next.
+      if (takesBudget(input.node)) await this.#awaitWatch(input.node);
       input = { ...input, overBudget: this.parts.gateBudget.ask(input.node, plan.dueToClose) };
       plan = planNode(input);
     }

@@ -72,7 +72,7 @@ const bySeverity = (a: NodeProblem, b: NodeProblem): number =>
   compareText(a.resource, b.resource);
 
 /** The problems that a policy has even where it selects no node. */
-function ownProblems(policy: Policy, hasDra: boolean): Problem[] {
+export function ownProblems(policy: Policy, hasDra: boolean): Problem[] {
   if (!isValid(policy)) return [{ resource: "", reason: "InvalidPolicy", message: policy.error }];
   const drivers = hasDra ? [] : driversNamedBy(policy);
   return [

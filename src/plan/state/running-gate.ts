@@ -33,6 +33,9 @@ export const budgetOf = ({ maxNodes }: WhileRunning, matchedNodes: number): numb
 export const closesAt = (gate: GateRecord | undefined, { whileRunning }: GateSpec): number | undefined =>
   whileRunning && gate?.lackingSince !== undefined ? gate.lackingSince + whileRunning.afterSeconds * 1000 : undefined;
 
+export const lackingSinceOf = (stored: GateRecord | undefined, now: number): number =>
+  stored?.lackingSince !== undefined && isPlausible(stored.lackingSince, now) ? stored.lackingSince : now;
+
 export interface RunningGate {
   readonly next: GateRecord | undefined;
   /** Its taint is to be added, if the budget has room. */
@@ -59,8 +62,7 @@ export function nextOnRunningNode(
   };
   if (!spec.whileRunning || isDown(node) || unmet.length === 0) return { next: open };
 
-  const lackingSince =
-    stored?.lackingSince !== undefined && isPlausible(stored.lackingSince, now) ? stored.lackingSince : now;
+  const lackingSince = lackingSinceOf(stored, now);
   const closed: GateRecord = { key, phase: "closed", lackingSince, running: "closed" };
   if (isTainted) return { next: closed };
   if (!wasClosed && now < lackingSince + spec.whileRunning.afterSeconds * 1000)

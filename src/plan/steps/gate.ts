@@ -18,6 +18,7 @@ import {
   closesAt,
   isClosedWhileRunning,
   isTaintedWhileRunning,
+  lackingSinceOf,
   nextOnRunningNode,
   overBudgetMessage,
   type RunningGate,
@@ -90,10 +91,15 @@ function move(context: Context, planned: Node, each: Gate, isNodeStarting: boole
   const { readiness, spec, stored, rebooted } = each;
   const staysRunning = isClosedWhileRunning(stored) && !rebooted && !isOutOfService(context.node);
   const gate = { ...each, readiness: withDroppedPlugins(context, planned, readiness) };
-  if (isNodeStarting && !staysRunning) return { ...gate, next: nextOnStartingNode(gate, context) };
   // A plugin that the policy has dropped keeps a running node closed, but closes none.
-  const judged = isClosedWhileRunning(stored) || !spec.whileRunning ? gate.readiness : readiness;
-  return { ...gate, ...nextOnRunningNode(context, judged, spec, stored) };
+  const mayClose = readiness.unmet.length > 0 || isClosedWhileRunning(stored);
+  const runningSpec = mayClose ? spec : { ...spec, whileRunning: undefined };
+  if (!isNodeStarting || staysRunning)
+    return { ...gate, ...nextOnRunningNode(context, gate.readiness, runningSpec, stored) };
+  const next = nextOnStartingNode(gate, context);
+  // A node whose gate has timed out and opened is a running one that lacks something.
+  const startsClock = next.phase === "expired" && runningSpec.whileRunning !== undefined;
+  return { ...gate, next: startsClock ? { ...next, lackingSince: lackingSinceOf(stored, context.now) } : next };
 }
 
 const lacking = ({ unmet }: Readiness): string =>
