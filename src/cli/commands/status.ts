@@ -33,12 +33,10 @@ const RENEWAL_MS = 5000;
 async function doubtAboutLeader(client: KubeClient): Promise<string | undefined> {
   const everywhere = await namespacesWithLease(client).catch(tolerate(403));
   const holders = await Promise.all(
-    (everywhere ?? [client.namespace]).map((namespace) =>
-      liveLeaseHolder(client, namespace, RENEWAL_MS).catch(tolerate(403)),
-    ),
-  );
-  if (holders.some(Boolean)) return undefined;
-  if (!everywhere) return "You may not list Leases, so it is not known whether restock has a leader.";
+    (everywhere ?? [client.namespace]).map((namespace) => liveLeaseHolder(client, namespace, RENEWAL_MS)),
+  ).catch(tolerate(403));
+  if (holders?.some(Boolean)) return undefined;
+  if (!everywhere || !holders) return "You may not read Leases, so it is not known whether restock has a leader.";
   const unless = everywhere.length === 0 ? ", unless restock runs without --leader-elect" : "";
   return `warning: no leader is running, so no node is being repaired${unless}. Run restock check.`;
 }
