@@ -5,7 +5,7 @@ import { ignore, PODS } from "../../harness/api.ts";
 import { CONTROLLER_RULES, RECOVERY_RULES } from "../../harness/control-plane.ts";
 import { devicePlugin } from "../../harness/kubelet/device-plugin.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
-import { canTest, kubeletFlagsFor } from "../../harness/lanes.ts";
+import { canTest, kubeletFlagsFor, lane } from "../../harness/lanes.ts";
 import { conditionIn, container, GPU, podObject } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
@@ -136,7 +136,10 @@ await withMachine({ gates: ["ResourceHealthStatus"] }, (machine) => {
       await eventually(async () => (await fates(app)).includes("refused"), PATIENTLY);
     await eventually(plugin.register);
     await become({ deployment: ["device"], statefulset: ["device"], bare: ["refused"] });
-    await becomes(async () => [...new Set(await reported())], ["bare", "job"]);
+    // A 1.30 kubelet admits even a Failed pod again, and overwrites its reason.
+    const rewritten = lane.atLeast("1.31") ? [] : ["crashed"];
+    for (const name of rewritten) await machine.fateBecomes(name, "UnexpectedAdmissionError");
+    await becomes(async () => [...new Set(await reported())], ["bare", ...rewritten, "job"]);
     const touched = cluster
       .requests()
       .filter(({ user, resource, verb }) => user === "restock" && resource === "pods" && /create|delete/.test(verb));

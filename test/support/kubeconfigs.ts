@@ -8,7 +8,9 @@
 //   args, types     more arguments; what is typed on a terminal
 //   saves           what `kube/config` must hold afterwards
 //   tls, proxyTls   the server's and the https proxy's certificate; `refuseWith` is a proxy's answer to CONNECT
+
 import { stringify } from "yaml";
+import { lane } from "../../harness/lanes.ts";
 import { certificate } from "../../harness/routes.ts";
 
 export const ca = await certificate("ca", { isAuthority: true });
@@ -419,10 +421,13 @@ const PROXIES = {
     ({ proxies }) => ({ HTTPS_PROXY: "", https_proxy: proxies.http }),
     TUNNEL,
   ),
-  "a socks5h HTTPS_PROXY": byEnvironment(
-    ({ proxies }) => ({ HTTPS_PROXY: `socks5h://${proxies.socks5}` }),
-    "socks5 to 0.0.0.0",
-  ),
+  // An older kubectl takes "socks5h" for the name of a host, and looks it up.
+  ...(lane.atLeast("1.34") && {
+    "a socks5h HTTPS_PROXY": byEnvironment(
+      ({ proxies }) => ({ HTTPS_PROXY: `socks5h://${proxies.socks5}` }),
+      "socks5 to 0.0.0.0",
+    ),
+  }),
   "HTTP_PROXY and ALL_PROXY are not for https": byEnvironment(({ proxies }) => ({
     HTTPS_PROXY: "",
     HTTP_PROXY: proxies.http,
