@@ -18,7 +18,7 @@ const HELM_LABELS = /^ +(app\.kubernetes\.io\/managed-by|helm\.sh\/chart): .*\n/
 
 writeFileSync(
   join(out, "install.yaml"),
-  `# restock ${manifest.version}, with the chart's defaults and without the guard.
+  `# restock ${manifest.version}, with the chart's defaults and without the guard's mutating policies.
 # Deleting these objects deletes the CRD, and every policy with it.
 apiVersion: v1
 kind: Namespace

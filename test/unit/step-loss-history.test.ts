@@ -179,3 +179,16 @@ test("three losses in half an hour are Flapping, for as long as that holds", () 
   assert.deepEqual(reasonsIn(play(gpus, flaps(10, 20, 30)).last), ["Flapping"]);
   assert.deepEqual(reasonsIn(play(gpus, flaps(10, 20, 1810)).last), []);
 });
+
+test("a kubelet's restart is no loss though the plugins under a pattern come back one by one", () => {
+  const spec = { devicePlugins: [{ name: "example.com/*", minimum: 10 }] };
+  const having = (gpus, dongles) => (node) => withStatus(node, values({ [GPU]: gpus, [DONGLE]: dongles }));
+  const restart = [
+    [0, having(8, 2)],
+    [10, having(8, 0)],
+  ];
+  assert.deepEqual(play(spec, [...restart, [20, having(8, 2)]]).told, []);
+  assert.deepEqual(play(spec, [...restart, [70, having(8, 0)]]).told, [
+    "70 ResourceLost: example.com/* fell from 10 to 8",
+  ]);
+});

@@ -28,6 +28,8 @@ interface Reading {
   readonly capacity: number;
   /** Too little is there, or some devices are unhealthy. Any other fall is a change of configuration. */
   readonly isShort: boolean;
+  /** Some of it is 0/0 and none is unhealthy, as until all plugins have found a restarted kubelet. */
+  readonly mayBeRestarting: boolean;
 }
 
 /** Advertised names are left out, since restock writes them back itself. */
@@ -38,19 +40,22 @@ function readingsOf(context: Context, node: Node, policy: ValidPolicy): Reading[
   );
   return checks.map(({ list, name, present, restsOnSlices }) => {
     const isUnmet = checks.some((check) => check.unmet && (check.name === name || covers(check.name, name)));
-    if (restsOnSlices || list === "draDrivers") return { name, count: present, capacity: 0, isShort: isUnmet };
+    if (restsOnSlices || list === "draDrivers")
+      return { name, count: present, capacity: 0, isShort: isUnmet, mayBeRestarting: present === 0 };
     // A name that is listed beside its pattern has a history of its own.
     const members = isPattern(name)
       ? ownership.namesMatching(name).filter((member) => checks.every((check) => check.name !== member))
       : [name];
     const sum = (amounts: Amounts) => members.reduce((total, member) => total + (amounts.get(member) ?? 0), 0);
     const [count, capacity] = [sum(node.allocatable), sum(node.capacity)];
-    return { name, count, capacity, isShort: isUnmet || (list === "devicePlugins" && count < capacity) };
+    const isShort = isUnmet || (list === "devicePlugins" && count < capacity);
+    const mayBeRestarting = count >= capacity && (count === 0 || members.some((member) => !node.capacity.get(member)));
+    return { name, count, capacity, isShort, mayBeRestarting };
   });
 }
 
 function nextSupply({ node, now, rebooted }: Context, reading: Reading, stored: Supply): Supply {
-  const { count, capacity, isShort } = reading;
+  const { count, isShort, mayBeRestarting } = reading;
   const before = { ...stored, zeroSince: undefined };
   // A boot starts from nothing. What was lost before it is still told of when it is back.
   if (rebooted) return { ...before, count: stored.short ? 0 : (count ?? 0) };
@@ -58,7 +63,7 @@ function nextSupply({ node, now, rebooted }: Context, reading: Reading, stored: 
   if (count === undefined) return stored;
   if (count >= stored.count || !isShort) return { ...before, count, short: (stored.short && isShort) || undefined };
   const zeroSince = stored.zeroSince !== undefined && isPlausible(stored.zeroSince, now) ? stored.zeroSince : now;
-  if (count === 0 && capacity === 0 && now < zeroSince + RESTART_MS) return { ...stored, zeroSince };
+  if (mayBeRestarting && now < zeroSince + RESTART_MS) return { ...stored, zeroSince };
   return { ...before, count, short: true, lostAt: [...stored.lostAt, now].slice(-FLAPS) };
 }
 
