@@ -114,3 +114,10 @@ test("a share of the matched nodes is rounded up", () => {
   ];
   for (const [maxNodes, matched, budget] of cases) assert.equal(budgetOf({ maxNodes }, matched), budget);
 });
+
+test("when the policy that closed a node goes, one that shares its key does not take the node for a starting one", () => {
+  const other = policy("q", { ...spec, gate: {} });
+  const node = closed([...policies, other]);
+  const halfOpen = patched(node, reconcile(node, [other], later(130)).patches[0]);
+  assert.deepEqual([isGated(halfOpen), isGated(reconcile(halfOpen, [other], later(130)).node)], [true, false]);
+});

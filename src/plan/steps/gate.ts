@@ -87,6 +87,17 @@ function nextOnStartingNode({ readiness, spec, stored, rebooted }: Gate, { node,
   return { key, phase: spec.onTimeout === "Hold" ? "held" : "expired", since };
 }
 
+/** A running node's taint may outlast the record that explains it. A gate with the same key then takes that over. */
+function withTaintLeftBehind({ node, record, ownership }: Context, { spec, stored }: Gate): GateRecord | undefined {
+  const key = spec.taintKey;
+  const hasLeftIt = ({ name, gate }: PolicyRecord) =>
+    gate?.key === key &&
+    isTaintedWhileRunning(node, gate) &&
+    !ownership.live.some((policy) => policy.name === name && policy.spec.gate?.taintKey === key);
+  if (isClosedWhileRunning(stored) || !record.policies.some(hasLeftIt)) return stored;
+  return { phase: "open", ...stored, key, running: "reopened" };
+}
+
 function move(context: Context, planned: Node, each: Gate, isNodeStarting: boolean): MovedGate {
   const { readiness, spec, stored, rebooted } = each;
   const staysRunning = isClosedWhileRunning(stored) && !rebooted && !isOutOfService(context.node);
@@ -95,7 +106,7 @@ function move(context: Context, planned: Node, each: Gate, isNodeStarting: boole
   const mayClose = readiness.unmet.length > 0 || isClosedWhileRunning(stored);
   const runningSpec = mayClose ? spec : { ...spec, whileRunning: undefined };
   if (!isNodeStarting || staysRunning)
-    return { ...gate, ...nextOnRunningNode(context, gate.readiness, runningSpec, stored) };
+    return { ...gate, ...nextOnRunningNode(context, gate.readiness, runningSpec, withTaintLeftBehind(context, each)) };
   const next = nextOnStartingNode(gate, context);
   // A node whose gate has timed out and opened is a running one that lacks something.
   const startsClock = next.phase === "expired" && runningSpec.whileRunning !== undefined;
