@@ -1,4 +1,4 @@
-import { sortedSet } from "../model/collections.ts";
+import { byName, sortedSet } from "../model/collections.ts";
 import type { Served } from "../model/dra.ts";
 import type { Node } from "../model/node.ts";
 import { matchesAll, type Requirement, requirementsOf } from "../model/selector.ts";
@@ -75,6 +75,10 @@ export const selects = (policy: Policy, node: Node): boolean =>
 
 export const livePoliciesOf = (policies: readonly Policy[], node: Node): ValidPolicy[] =>
   policies.filter((policy): policy is ValidPolicy => isLive(policy) && selects(policy, node));
+
+/** The order in which policies win a name. */
+export const strongestFirst = (a: ValidPolicy, b: ValidPolicy): number =>
+  b.spec.priority - a.spec.priority || byName(a, b);
 
 export const withoutDryRun = (policy: ValidPolicy): ValidPolicy => ({
   ...policy,

@@ -1,7 +1,7 @@
 // What policies promise of a node that does not exist yet, for `restock export`. It never guesses: an autoscaler that
 // expects a resource which its nodes do not get goes on buying nodes that the pod cannot use.
 
-import { isValid, type Policy, type ValidPolicy } from "../api/policy.ts";
+import { isValid, type Policy, strongestFirst, type ValidPolicy } from "../api/policy.ts";
 import type { AdvertiseEntry } from "../api/schema.ts";
 import { byName, groupBy } from "../model/collections.ts";
 import type { Served } from "../model/dra.ts";
@@ -64,7 +64,7 @@ export function exportFor(autoscaler: Autoscaler, policies: readonly Policy[], s
   const live = policies
     .filter(isValid)
     .filter(({ spec }) => !spec.dryRun)
-    .sort((a, b) => b.spec.priority - a.spec.priority || byName(a, b));
+    .sort(strongestFirst);
 
   /** By name, the stronger policies whose value the autoscaler is not told. */
   const untold = new Map<string, ValidPolicy[]>();

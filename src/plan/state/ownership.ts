@@ -1,8 +1,7 @@
 // One name, one writer: which policy has the say over each name on a node.
 
-import { isLive, livePoliciesOf, type ValidPolicy } from "../../api/policy.ts";
+import { isLive, livePoliciesOf, strongestFirst, type ValidPolicy } from "../../api/policy.ts";
 import type { PluginEntry } from "../../api/schema.ts";
-import { byName } from "../../model/collections.ts";
 import { covers, isPattern, matchesPattern } from "../../model/names.ts";
 import { namesOn, namesOwnedByNfd } from "../../model/node.ts";
 import type { PlanInput } from "../context.ts";
@@ -62,7 +61,7 @@ export interface Ownership {
 
 export function ownershipOf(input: PlanInput, record: NodeRecord): Ownership {
   const { node, policies, devices, hasUnseenPolicies = false } = input;
-  const live = livePoliciesOf(policies, node).sort((a, b) => b.spec.priority - a.spec.priority || byName(a, b));
+  const live = livePoliciesOf(policies, node).sort(strongestFirst);
   const frozen = record.policies.filter((owner) => {
     const policy = policies.find(({ name }) => name === owner.name);
     return policy ? !isLive(policy) : hasUnseenPolicies;
