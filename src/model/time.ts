@@ -10,3 +10,7 @@ export const parseTime = (text: string | null | undefined): number | undefined =
 
 /** Replicas' clocks differ a little. A stored time further ahead than that is forged, and would never run out. */
 export const isPlausible = (at: number, now: number): boolean => at <= now + 60_000;
+
+/** When a stored clock started. One that has not, or is forged, starts now. */
+export const startedOrNow = (at: number | undefined, now: number): number =>
+  at !== undefined && isPlausible(at, now) ? at : now;

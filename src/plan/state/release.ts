@@ -2,7 +2,7 @@
 
 import { isValid, type ValidPolicy } from "../../api/policy.ts";
 import { someOf } from "../../model/text.ts";
-import { isPlausible, timestamp } from "../../model/time.ts";
+import { startedOrNow, timestamp } from "../../model/time.ts";
 import type { PlanInput } from "../context.ts";
 import { type GateRecord, isClosed, type PolicyRecord } from "./record.ts";
 
@@ -43,7 +43,7 @@ export function releasesOf(
     // While the policy exists it has the say, so that lowering the field ends a wait.
     const policy = policies.filter(isValid).find(({ name }) => name === owner.name);
     const releaseAfterSeconds = (policy?.spec ?? owner).releaseAfterSeconds ?? 0;
-    const lostAt = owner.lostAt !== undefined && isPlausible(owner.lostAt, now) ? owner.lostAt : now;
+    const lostAt = startedOrNow(owner.lostAt, now);
     return [{ ...loss, lostAt, releaseAfterSeconds }];
   });
   const isOver = (loss: Release) => skipsReleaseWait || loss.releaseAfterSeconds === 0 || now >= releasedAt(loss);

@@ -3,7 +3,7 @@
 import type { GateSpec, WhileRunning } from "../../api/schema.ts";
 import { isDown, isPaused, type Node } from "../../model/node.ts";
 import type { Taint } from "../../model/taint.ts";
-import { isPlausible } from "../../model/time.ts";
+import { startedOrNow } from "../../model/time.ts";
 import type { Context } from "../context.ts";
 import { isGateTaint, OWN_TAINT_VALUE } from "./gate-taint.ts";
 import type { Readiness } from "./readiness.ts";
@@ -33,9 +33,6 @@ export const budgetOf = ({ maxNodes }: WhileRunning, matchedNodes: number): numb
 export const closesAt = (gate: GateRecord | undefined, { whileRunning }: GateSpec): number | undefined =>
   whileRunning && gate?.lackingSince !== undefined ? gate.lackingSince + whileRunning.afterSeconds * 1000 : undefined;
 
-export const lackingSinceOf = (stored: GateRecord | undefined, now: number): number =>
-  stored?.lackingSince !== undefined && isPlausible(stored.lackingSince, now) ? stored.lackingSince : now;
-
 export interface RunningGate {
   readonly next: GateRecord | undefined;
   /** Its taint is to be added, if the budget has room. */
@@ -62,7 +59,7 @@ export function nextOnRunningNode(
   };
   if (!spec.whileRunning || isDown(node) || unmet.length === 0) return { next: open };
 
-  const lackingSince = lackingSinceOf(stored, now);
+  const lackingSince = startedOrNow(stored?.lackingSince, now);
   const closed: GateRecord = { key, phase: "closed", lackingSince, running: "closed" };
   if (isTainted) return { next: closed };
   if (!wasClosed && now < lackingSince + spec.whileRunning.afterSeconds * 1000)

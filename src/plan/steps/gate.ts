@@ -4,7 +4,7 @@ import { sortedSet } from "../../model/collections.ts";
 import { isDown, isOutOfService, isYoung, type Node } from "../../model/node.ts";
 import type { Taint } from "../../model/taint.ts";
 import { someOf } from "../../model/text.ts";
-import { isPlausible } from "../../model/time.ts";
+import { isPlausible, startedOrNow } from "../../model/time.ts";
 import type { TaintChange } from "../change.ts";
 import type { Context } from "../context.ts";
 import { adding, type Draft, type PlannedEvent, recordingPerPolicy, type Step } from "../draft.ts";
@@ -18,7 +18,6 @@ import {
   closesAt,
   isClosedWhileRunning,
   isTaintedWhileRunning,
-  lackingSinceOf,
   nextOnRunningNode,
   overBudgetMessage,
   type RunningGate,
@@ -110,7 +109,10 @@ function move(context: Context, planned: Node, each: Gate, isNodeStarting: boole
   const next = nextOnStartingNode(gate, context);
   // A node whose gate has timed out and opened is a running one that lacks something.
   const startsClock = next.phase === "expired" && runningSpec.whileRunning !== undefined;
-  return { ...gate, next: startsClock ? { ...next, lackingSince: lackingSinceOf(stored, context.now) } : next };
+  return {
+    ...gate,
+    next: startsClock ? { ...next, lackingSince: startedOrNow(stored?.lackingSince, context.now) } : next,
+  };
 }
 
 const lacking = ({ unmet }: Readiness): string =>

@@ -2,7 +2,7 @@ import type { ValidPolicy } from "../../api/policy.ts";
 import { covers, isPattern } from "../../model/names.ts";
 import { isDown, type Node } from "../../model/node.ts";
 import { type Amounts, formatAmount } from "../../model/quantity.ts";
-import { isPlausible } from "../../model/time.ts";
+import { isPlausible, startedOrNow } from "../../model/time.ts";
 import type { Context } from "../context.ts";
 import { adding, type PlannedEvent, recordingPerPolicy, type Step } from "../draft.ts";
 import type { PolicyProblem } from "../problem.ts";
@@ -62,7 +62,7 @@ function nextSupply({ node, now, rebooted }: Context, reading: Reading, stored: 
   if (isDown(node)) return before;
   if (count === undefined) return stored;
   if (count >= stored.count || !isShort) return { ...before, count, short: (stored.short && isShort) || undefined };
-  const zeroSince = stored.zeroSince !== undefined && isPlausible(stored.zeroSince, now) ? stored.zeroSince : now;
+  const zeroSince = startedOrNow(stored.zeroSince, now);
   if (mayBeRestarting && now < zeroSince + RESTART_MS) return { ...stored, zeroSince };
   return { ...before, count, short: true, lostAt: [...stored.lostAt, now].slice(-FLAPS) };
 }
