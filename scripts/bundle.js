@@ -1,11 +1,23 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { build } from "esbuild";
 
+/** An `import` of one of Node's modules reads all of its exports, and so loads such things as a WebSocket client. */
+const requireBuiltins = {
+  name: "require-builtins",
+  setup(bundler) {
+    const namespace = "builtin";
+    bundler.onResolve({ filter: /^node:/ }, ({ path, kind }) =>
+      kind === "import-statement" ? { path, namespace } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace }, ({ path }) => ({ contents: `module.exports = require("${path}");` }));
+  },
+};
+
 export const bundle = (outfile, plugins = [], overrides = {}) =>
   build({
     entryPoints: ["src/cli/main.ts"],
     outfile,
-    plugins,
+    plugins: [requireBuiltins, ...plugins],
     bundle: true,
     platform: "node",
     target: "node20",

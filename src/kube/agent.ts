@@ -3,13 +3,10 @@ import { existsSync, readFileSync } from "node:fs";
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { isIP } from "node:net";
-import type { ConnectionOptions, SecureContext } from "node:tls";
+import tls, { type ConnectionOptions, type SecureContext } from "node:tls";
 import { messageOf } from "../model/text.ts";
 import type { Config } from "./config.ts";
 import { hostOf } from "./proxy.ts";
-
-// An import would read every export, and so load all of Node's root certificates.
-const tls = process.getBuiltinModule("node:tls");
 
 /** Each is in PEM. */
 export interface Certificates {
