@@ -153,6 +153,16 @@ test("a restore and a strip do not wait for the pods, and a lower value does", a
   await fleet.valueBecomes("podless", "example.com/high", "1/1");
 });
 
+test("at a start the nodes are listed before the pods, which would hold up a strip", async (t) => {
+  const proxy = await proxyFor(t, cluster);
+  const asked = (pattern) => proxy.seen.some(({ path }) => pattern.test(path));
+  const policiesWatched = eventually(() => asked(/noderesourcepolicies\?watch/)).then(() => asked(/\/pods/));
+  proxy.decide = ({ path }) => (path.startsWith("/api/v1/nodes?") ? policiesWatched.then(() => {}) : undefined);
+  await operatorFor(t, cluster, { kubeconfig: proxy.kubeconfig });
+  assert.equal(await policiesWatched, false);
+  await eventually(() => asked(/\/pods\?.*watch/));
+});
+
 test("a token that is rotated is read again", async (t) => {
   const tokenFile = join(cluster.folder, "rotating-token");
   writeFileSync(tokenFile, "expired\n");

@@ -77,7 +77,11 @@ export class Caches {
       onChange(before, after) {
         if (!before || !after || !isSameNode(before, after)) listener.onNode(before, after);
       },
-      onState,
+      onState: () => {
+        onState();
+        // Not sooner: the API server would take twice as long over the nodes, and a strip waits for those.
+        if (this.#pods) this.#start(this.#pods);
+      },
     });
     this.#pods = watchPods
       ? new Informer<RawPod, Pod>(client, log, {
@@ -134,8 +138,7 @@ export class Caches {
   }
 
   start(): void {
-    for (const informer of [this.policies.informer, this.nodes, this.#classes, this.#pods])
-      if (informer) this.#start(informer);
+    for (const informer of [this.policies.informer, this.nodes, this.#classes]) this.#start(informer);
   }
 
   /** The kinds that no node can be planned without. Pods and slices are not among them: no strip waits for those. */
