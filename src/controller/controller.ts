@@ -202,7 +202,7 @@ export class Controller {
 
   async #work(job: Job): Promise<void> {
     if (!this.#isActive) return;
-    const reconciled = await this.#reconciler.reconcile(job);
+    const reconciled = await this.#reconciler.reconcile(job, this.#nodeResults.get(job.key));
     const { nodeResult, wakeAt, plannedAt = 0 } = reconciled;
     this.#announcer.planned(job, reconciled);
     this.#queue.dropAddedBefore(job.key, plannedAt);

@@ -3,6 +3,7 @@ import type { Served, Slice } from "../model/dra.ts";
 import type { Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
 import { bootSeenBy, isReboot } from "./state/boot.ts";
+import type { UnusedLabels } from "./state/labels-in-use.ts";
 import { type Ownership, ownershipOf } from "./state/ownership.ts";
 import { type NodeRecord, readRecord } from "./state/record.ts";
 import { type Remembered, readRemembered } from "./state/remembered.ts";
@@ -45,6 +46,8 @@ export interface PlanInput {
   readonly overBudget?: readonly string[];
   /** The node's pods that the kubelet has refused, where they are not among `pods`. */
   readonly refused?: readonly Pod[];
+  /** As the node's last plan found them. */
+  readonly unusedLabels?: UnusedLabels | undefined;
   readonly now: number;
 }
 

@@ -8,7 +8,7 @@ import { type Change, mergeChanges, type TaintChange, withChanges } from "./chan
 import type { Context } from "./context.ts";
 import type { PolicyProblem } from "./problem.ts";
 import { isNewBoot } from "./state/boot.ts";
-import { readLabelsInUse } from "./state/labels-in-use.ts";
+import { readLabelsInUse, type UnusedLabels } from "./state/labels-in-use.ts";
 import type { MissingDevice } from "./state/missing-devices.ts";
 import type { Readiness } from "./state/readiness.ts";
 import { emptyPolicyRecord, type PolicyRecord, type State } from "./state/record.ts";
@@ -32,6 +32,8 @@ export interface Draft {
   readonly state: State;
   readonly remembered: readonly Remembered[];
   readonly labelsInUse: readonly string[];
+  /** For the node's next plan. Undefined until its pods have been seen. */
+  readonly unusedLabels: UnusedLabels | undefined;
   readonly changes: readonly Change[];
   readonly taintChanges: readonly TaintChange[];
   /** The conditions to have. One that is neither here nor dropped stays as it is. */
@@ -79,6 +81,7 @@ export const firstDraft = (context: Context): Draft => ({
   state: firstState(context),
   remembered: context.remembered,
   labelsInUse: readLabelsInUse(context.node),
+  unusedLabels: context.unusedLabels,
   changes: [],
   taintChanges: [],
   conditions: [],

@@ -43,7 +43,7 @@ const STEPS: readonly Step[] = [
 export interface Plan
   extends Writes,
     Pick<Draft, "events" | "gateWaits" | "results" | "atRisk" | "withoutDevice" | "needsFreshSlices">,
-    Pick<Draft, "dueToClose" | "losses" | "recoveries"> {
+    Pick<Draft, "dueToClose" | "losses" | "recoveries" | "unusedLabels"> {
   readonly releases: readonly Release[];
   /** It takes something off the node, so the policies must not come from a cache that is behind. */
   readonly needsFreshPolicies: boolean;
@@ -82,6 +82,7 @@ function runSteps(context: Context): Plan {
     dueToClose: draft.dueToClose,
     losses: draft.losses,
     recoveries: draft.recoveries,
+    unusedLabels: draft.unusedLabels,
     releases: ownership.releases,
     needsFreshSlices,
     needsFreshPolicies: removesSomething(draft, annotations),

@@ -44,7 +44,7 @@ for (const [story, spec, expected] of [
   });
 }
 
-test("the list grows at once, and shrinks ten minutes after its last change", () => {
+test("the list grows at once, and a controller that saw no pod go shrinks it ten minutes after its last change", () => {
   const grown = reconcile(busy, POLICIES, later(60, { pods: [zoned] }));
   assert.equal(listIn(grown), "hpc=true,zone=a");
   assert.equal(grown.plan.wakeAt, NOW + 660 * SECOND);
@@ -61,15 +61,33 @@ test("a label that stays in use is never written again", () => {
   assert.deepEqual([patches, plan.wakeAt], [NOTHING, undefined]);
 });
 
-test("pods that come and go each second for an hour cost two writes in ten minutes", () => {
-  let [node, writes] = [idle, 0];
-  for (let second = 0; second < 3600; second++) {
-    const result = reconcile(node, POLICIES, later(second, { pods: second % 2 ? [job] : [] }));
-    if (second % 2) assert.equal(listIn(result), "hpc=true");
-    writes += Number(result.patches[0] !== undefined);
-    node = result.node;
-  }
-  assert.equal(writes, 11);
+/** Plans each minute as one controller does, which remembers what its last plan found. Gives the minutes with a write. */
+function writesOver(minutes, podsAt) {
+  let [node, unusedLabels] = [idle, undefined];
+  return Array.from({ length: minutes }, (_, minute) => minute).filter((minute) => {
+    const pods = podsAt(minute);
+    const result = reconcile(node, POLICIES, later(minute * 60, { pods, unusedLabels }));
+    if (pods.includes(job)) assert.match(listIn(result), /hpc=true/);
+    [node, unusedLabels] = [result.node, result.plan.unusedLabels];
+    return result.patches[0] !== undefined;
+  });
+}
+
+for (const [story, podsAt, expected] of [
+  ["a pod in every other minute", (minute) => (minute % 2 ? [job] : []), [1]],
+  ["a pod in every tenth minute", (minute) => (minute % 10 ? [] : [job]), [0]],
+  ["a pod that ends after half an hour", (minute) => (minute < 30 ? [job] : []), [0, 40]],
+  ["one pod, and then others' churn", (minute) => [[job, zoned], [], [zoned]][minute && 1 + (minute % 2)], [0, 11]],
+  ["a gap in the watch of pods", (minute) => (minute === 0 ? [job] : minute === 5 ? "pending" : []), [0, 11]],
+]) {
+  test(`with ${story}, the list is written in the minutes ${expected}`, () =>
+    assert.deepEqual(writesOver(120, podsAt), expected));
+}
+
+test("each unused label wakes the node at its own time", () => {
+  const both = reconcile(busy, POLICIES, { pods: [job, zoned] }).node;
+  const { plan } = reconcile(both, POLICIES, later(900, { unusedLabels: new Map([["zone=a", NOW + 800 * SECOND]]) }));
+  assert.equal(plan.wakeAt, NOW + 1400 * SECOND);
 });
 
 test("what the node does not carry leaves the list at once, be it a lost label or a forged entry", () => {

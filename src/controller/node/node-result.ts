@@ -17,15 +17,17 @@ export interface NodeResult {
   readonly unrecovered: readonly PolicyProblem[];
   /** It has a gate's taint that no policy will lift. */
   readonly orphaned: boolean;
+  readonly unusedLabels: Plan["unusedLabels"];
 }
 
 export const nodeResultOf = (
   { node, policies }: PlanInput,
-  { results, atRisk, releases }: Plan,
+  { results, atRisk, releases, unusedLabels }: Plan,
   unrecovered: readonly PolicyProblem[] = [],
 ): NodeResult => ({
   results,
   unrecovered,
+  unusedLabels,
   risks: atRisk.map(({ cause }) => reasonOf(cause)),
   releases: releases.map((release) => ({
     policy: release.name,

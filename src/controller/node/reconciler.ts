@@ -48,7 +48,7 @@ const WATCH_LAG_MS = 500;
 export class Reconciler {
   constructor(private readonly parts: ReconcilerParts) {}
 
-  async reconcile({ key: name, firstAddedAt, lastAddedAt }: Job): Promise<Reconciled> {
+  async reconcile({ key: name, firstAddedAt, lastAddedAt }: Job, last: NodeResult | undefined): Promise<Reconciled> {
     const { client, caches, contests, gateBudget, recoverer } = this.parts;
     let conflict: unknown;
     let writes = 0;
@@ -57,7 +57,7 @@ export class Reconciler {
       if (!node) return { nodeResult: undefined };
       const [now, plannedAt] = [Date.now(), performance.now()];
       const contested = contests.on(name, now);
-      const input = { ...caches.inputFor(node, now), contests: contested.contests };
+      const input = { ...caches.inputFor(node, now), contests: contested.contests, unusedLabels: last?.unusedLabels };
       const plan = await this.#plan(input);
       try {
         if (plan.needsFreshPolicies) await caches.policies.confirm(step === 0 ? lastAddedAt : plannedAt);

@@ -4,12 +4,15 @@ import type { Node } from "../../model/node.ts";
 import { hasStarted, type Pod } from "../../model/pod.ts";
 import { isPlausible } from "../../model/time.ts";
 import { adding, recording, type Step } from "../draft.ts";
+import type { UnusedLabels } from "../state/labels-in-use.ts";
 import { withinBudget } from "../state/record.ts";
 
 const MINUTE_MS = 60_000;
 
-/** For this long after a change, the list only grows. So pods that come and go cost two writes in that time. */
+/** A label stays listed for this long after its last use, so that pods which come and go cost no writes. */
 const KEEP_MS = 10 * MINUTE_MS;
+
+const ALL_IN_USE: UnusedLabels = new Map();
 
 /** Flipping a label is how people take a DaemonSet's pod off a node, so those do not count. */
 const neededBy = (pods: readonly Pod[], node: Node): string[] =>
@@ -28,7 +31,7 @@ function isOn({ labels }: Node, entry: string): boolean {
 
 /** Lists the node's labels that its running pods require, for the label guard. */
 export const labelsInUse: Step = (context, draft) => {
-  const { node, pods, now, record, ownership, staleKinds = [] } = context;
+  const { node, pods, now, record, ownership, unusedLabels, staleKinds = [] } = context;
   const stored = draft.labelsInUse;
   const listing = (entries: readonly string[], at?: number) =>
     recording({ ...draft, labelsInUse: entries }, { labelsListedAt: entries.length > 0 ? at : undefined });
@@ -37,13 +40,22 @@ export const labelsInUse: Step = (context, draft) => {
   if (pods === "pending" || staleKinds.length > 0) return draft;
 
   const needed = neededBy(pods, node);
-  const { labelsListedAt = -Infinity } = record;
-  const isRecent = isPlausible(labelsListedAt, now) && now < labelsListedAt + KEEP_MS;
-  const kept = isRecent ? stored.filter((entry) => isOn(node, entry)) : [];
+  // A controller that has just started cannot know when a pod went, and goes by the list's last change.
+  const unusedSince = (entry: string, listedAt = -Infinity) =>
+    unusedLabels ? (unusedLabels.get(entry) ?? now) : listedAt;
+  const isRecent = (since: number) => isPlausible(since, now) && now < since + KEEP_MS;
+  const kept = stored.filter(
+    (entry) => isOn(node, entry) && (needed.includes(entry) || isRecent(unusedSince(entry, record.labelsListedAt))),
+  );
   // What is listed goes first, or pods that need more than fits would push each other's labels out.
   const entries = withinBudget([...new Set([...kept, ...needed])], ({ length }) => length).sort();
   // To the minute, so that the nodes of a pool can still share one state.
   const at = entries.join() === stored.join() ? record.labelsListedAt : now - (now % MINUTE_MS);
-  const hasUnused = entries.some((entry) => !needed.includes(entry));
-  return adding(listing(entries, at), { wakes: hasUnused && at !== undefined ? [at + KEEP_MS] : [] });
+  const unused = entries
+    .filter((entry) => !needed.includes(entry))
+    .map((entry) => [entry, unusedSince(entry, at)] as const);
+  return adding(
+    { ...listing(entries, at), unusedLabels: unused.length > 0 ? new Map(unused) : ALL_IN_USE },
+    { wakes: unused.map(([, since]) => since + KEEP_MS) },
+  );
 };
