@@ -4,7 +4,10 @@ import { NODES, PODS, POLICIES } from "../harness/api.ts";
 import { DONGLE, GPU, policyObject, values } from "../harness/objects.ts";
 
 export const POLICY = "bench";
+export const WHOLE_FLEET = { matchLabels: { fleet: "bench" } };
 export const SHARDS = 100;
+/** No policy has the last, so that `discover` has work to do. */
+const DEVICES = { [GPU]: 8, [DONGLE]: 1, "example.com/nic": 2 };
 
 export const range = (count, from = 0) => Array.from({ length: count - from }, (_, index) => from + index);
 export const nodeName = (index) => `bench-${String(index).padStart(5, "0")}`;
@@ -38,7 +41,7 @@ async function addNode(api, index) {
     shard: String(index % SHARDS),
   };
   const status = {
-    ...values({ cpu: 64, memory: "263846912Ki", pods: 110, "ephemeral-storage": "500Gi", [GPU]: 8, [DONGLE]: 1 }),
+    ...values({ cpu: 64, memory: "263846912Ki", pods: 110, "ephemeral-storage": "500Gi", ...DEVICES }),
     conditions: [
       condition("MemoryPressure", "False"),
       condition("DiskPressure", "False"),
@@ -69,10 +72,10 @@ async function addNode(api, index) {
 export const addNodes = (api, from, to) => inParallel(range(to, from), 16, (index) => addNode(api, index));
 
 /** One of 1,000 workloads. Every tenth is like a DaemonSet's, whose pods each have an affinity of their own. */
-async function addPod(api, index, nodes) {
+export async function addPod(api, index, nodes, { nodeSelector = {}, devices = {} } = {}) {
   const [workload, node] = [(index * 7 + Math.floor(index / nodes)) % 1000, nodeName(index % nodes)];
   const name = `workload-${workload}-${hash(`${index}`, 15)}`;
-  const requests = { cpu: `${100 + workload}m`, memory: `${64 + workload}Mi` };
+  const requests = { cpu: `${100 + workload}m`, memory: `${64 + workload}Mi`, ...devices };
   const matchFields = [{ key: "metadata.name", operator: "In", values: [node] }];
   await api.create(PODS, {
     metadata: {
@@ -91,7 +94,7 @@ async function addPod(api, index, nodes) {
     },
     spec: {
       nodeName: node,
-      nodeSelector: { fleet: "bench" },
+      nodeSelector: { fleet: "bench", ...nodeSelector },
       affinity:
         workload % 10 === 0
           ? {
@@ -118,6 +121,7 @@ async function addPod(api, index, nodes) {
     { status: { phase: "Running", startTime: "2026-01-01T00:00:00Z" } },
     { manager: "kubelet" },
   );
+  return name;
 }
 
 export const addPods = (api, count, nodes) => inParallel(range(count), 16, (index) => addPod(api, index, nodes));

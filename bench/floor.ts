@@ -1,31 +1,51 @@
 // What the API server can do with no operator in the way.
+import { once } from "node:events";
 import { finished } from "node:stream/promises";
 import { NODES } from "../harness/api.ts";
 import { DONGLE, values } from "../harness/objects.ts";
-import { inParallel } from "./fleet.ts";
+import { start, stop } from "../harness/processes.ts";
+import { node24 } from "../harness/tools.ts";
+import { timed } from "./measure.ts";
+import { quantile } from "./statistics.ts";
 
-/** Sends restock's patch to each node, and throws the replies away. Gives the total time and each patch's. */
-export async function patchAll({ api, tokens }, nodes, quantity, concurrency) {
-  const patchMs = [];
-  const startedAt = performance.now();
-  await inParallel(nodes, concurrency, async ({ name, resourceVersion }) => {
-    const sentAt = performance.now();
-    const body = { metadata: { resourceVersion }, status: values({ [DONGLE]: quantity }) };
-    const response = await api.open("PATCH", `${NODES}/${name}/status`, body, {
-      type: "application/strategic-merge-patch+json",
-      manager: "restock",
-      // An administrator would be spared authorization and flow control.
-      as: tokens.restock,
-    });
-    if (response.statusCode !== 200) throw new Error(`the floor's patch of ${name} got ${response.statusCode}`);
-    await finished(response.resume());
-    patchMs.push(performance.now() - sentAt);
+const STATE = "restock.dev/state";
+
+/** What restock would send. If it were not, restock's next start would write, and the benchmark counts that. */
+function patchFor({ name, resourceVersion, annotations }, quantity) {
+  const state = JSON.parse(annotations[STATE]);
+  state.policies[0].values[0].count = quantity;
+  const metadata = { resourceVersion, annotations: { [STATE]: JSON.stringify(state) } };
+  return { name, body: { metadata, status: values({ [DONGLE]: quantity }) } };
+}
+
+/** Repairs the fleet with the bare loop. */
+export async function bareRepair(testbed, concurrency, { watches = false } = {}) {
+  const { api, cluster } = testbed;
+  const nodes = await testbed.verify();
+  await testbed.raise();
+  const loop = start(node24(), ["bench/bare-loop.js"], { stdio: ["ignore", "inherit", "inherit", "ipc"] });
+  loop.on("exit", (code) => code && loop.emit("error", new Error(`the bare loop exited with ${code}`)));
+  const ask = async (message) => {
+    loop.send(message);
+    return (await once(loop, "message"))[0];
+  };
+  await ask({
+    port: cluster.port,
+    caFile: cluster.caFile,
+    // An administrator would be spared authorization and flow control.
+    token: cluster.tokens.restock,
+    patches: nodes.map((node) => patchFor(node, testbed.quantity)),
+    concurrency,
+    watchFrom: watches && (await api.get(`${NODES}?limit=1`)).metadata.resourceVersion,
   });
-  return { ms: performance.now() - startedAt, patchMs };
+  let patchMs = [];
+  const took = await timed(loop.pid, async () => (patchMs = await ask("go")));
+  await stop(loop);
+  return { ...took, p99: quantile(patchMs, 0.99), slowest: Math.max(...patchMs) };
 }
 
 /** Fetches a paged list, reading no more of each page than the token for the next. */
-export async function discardList(api, path) {
+async function discardList(api, path) {
   for (let token = ""; token !== undefined; ) {
     const response = await api.open("GET", `${path}${token && `&continue=${token}`}`);
     if (response.statusCode !== 200) throw new Error(`${path} got ${response.statusCode}`);
@@ -37,4 +57,14 @@ export async function discardList(api, path) {
     );
     token = /"continue":"([^"]+)"/.exec(head)?.[1];
   }
+}
+
+export const NODE_LIST = `${NODES}?limit=500`;
+export const POD_LIST = `/api/v1/pods?limit=500&fieldSelector=${encodeURIComponent("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")}`;
+
+/** How long it takes to fetch these lists side by side. */
+export async function timeLists({ api }, ...paths) {
+  const startedAt = performance.now();
+  await Promise.all(paths.map((path) => discardList(api, path)));
+  return performance.now() - startedAt;
 }

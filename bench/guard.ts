@@ -2,7 +2,6 @@
 // How long a kubelet's registration takes, without the guard and with it.
 import assert from "node:assert/strict";
 import { cpus, loadavg } from "node:os";
-import { parseArgs } from "node:util";
 import { CRDS, NODES, POLICIES } from "../harness/api.ts";
 import { readCrd, startControlPlane } from "../harness/control-plane.ts";
 import { addConfirmedPolicy, asKubeletOf, installChart, newNodesGet, statusGuardBecomes } from "../harness/guard.ts";
@@ -10,14 +9,11 @@ import { GUARD_FLAGS } from "../harness/helm.ts";
 import { GATE, GPU, isGated, nodeObject, valueIn } from "../harness/objects.ts";
 import { eventually } from "../harness/wait.ts";
 import { inParallel, range } from "./fleet.ts";
-import { median, quantile } from "./measure.ts";
+import { readOptions } from "./options.ts";
+import { median, quantile } from "./statistics.ts";
 
-const { values } = parseArgs({
-  options: { policies: { type: "string", default: "200" }, samples: { type: "string", default: "100" } },
-});
-const [policies, samples] = [values.policies, values.samples].map(Number);
-if (![policies, samples].every((count) => Number.isInteger(count) && count > 0))
-  throw new Error("--policies and --samples must be whole numbers from 1");
+const { policies, samples } = readOptions({ policies: 200, samples: 100 });
+if (policies * samples === 0) throw new Error("--policies and --samples must be at least 1");
 
 const cluster = await startControlPlane({ crd: false, audit: false, flags: GUARD_FLAGS });
 const { api } = cluster;

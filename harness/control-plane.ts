@@ -3,7 +3,7 @@ import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
-import { CRDS, connect, POLICIES } from "./api.ts";
+import { CRDS, connect, ignore, POLICIES } from "./api.ts";
 import { lane } from "./lanes.ts";
 import { freePort, hasExited, must, run, scratchFolder, start, stop } from "./processes.ts";
 import { kubernetes } from "./tools.ts";
@@ -153,6 +153,8 @@ export async function startControlPlane({
     tokens,
     kubeconfig,
     kubeconfigFor,
+    /** Of the API server and etcd. */
+    pids: () => [server.process.pid, etcd.pid],
     kubectl: (args, options = {}) => run(kubernetes("kubectl"), kubectlArgs(args), options),
     mustKubectl: (args, options = {}) => must(kubernetes("kubectl"), kubectlArgs(args), options),
 
@@ -231,7 +233,9 @@ export async function startControlPlane({
 
   await cluster.grant("restock", [...CONTROLLER_RULES, ...LEASE_RULES]);
   // The namespace appears a moment after the server is ready, and no controller manager is there to make its account.
-  await eventually(() => api.create("/api/v1/namespaces/default/serviceaccounts", { metadata: { name: "default" } }));
+  await eventually(() =>
+    api.create("/api/v1/namespaces/default/serviceaccounts", { metadata: { name: "default" } }).catch(ignore(409)),
+  );
   if (crd) await cluster.installCrd();
   return cluster;
 }

@@ -9,8 +9,8 @@ export const BUNDLE = resolve("dist/restock.js");
 export const NO_CONFIG = { PATH: process.env.PATH, HOME: "/nonexistent" };
 
 /** Runs one of the commands. */
-export const restock = (kubeconfig, args, { program = BUNDLE, ...options } = {}) =>
-  run(process.execPath, [program, ...(kubeconfig ? ["--kubeconfig", kubeconfig] : []), ...args], {
+export const restock = (kubeconfig, args, { node = process.execPath, program = BUNDLE, ...options } = {}) =>
+  run(node, [program, ...(kubeconfig ? ["--kubeconfig", kubeconfig] : []), ...args], {
     env: NO_CONFIG,
     ...options,
   });
@@ -23,6 +23,7 @@ export async function startOperator(
     kubeconfig = cluster.kubeconfigFor("restock"),
     ready = true,
     clockShiftSeconds = 0,
+    node = process.execPath,
     program = BUNDLE,
     nodeFlags = [],
     keepLogs = true,
@@ -31,7 +32,7 @@ export async function startOperator(
   const shift = clockShiftSeconds ? ["--import", resolve("harness/shift-clock.js")] : [];
   const addresses = ["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0"];
   const child = start(
-    process.execPath,
+    node,
     [...nodeFlags, ...shift, program, "run", "--kubeconfig", kubeconfig, ...addresses, ...args],
     {
       env: { ...NO_CONFIG, CLOCK_SHIFT_SECONDS: String(clockShiftSeconds) },

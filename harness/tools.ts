@@ -6,7 +6,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { lane } from "./lanes.ts";
 
-const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "restock");
+export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "restock");
 const CONTROL_PLANE = [`kubernetes-server=${lane.version}`, `kubernetes-client=${lane.version}`, "etcd"];
 
 const quietly = { stdio: ["ignore", "ignore", "inherit"] };
