@@ -5,7 +5,7 @@ import { NODES } from "../harness/api.ts";
 import { DONGLE, values } from "../harness/objects.ts";
 import { start, stop } from "../harness/processes.ts";
 import { node24 } from "../harness/tools.ts";
-import { timed } from "./measure.ts";
+import { range } from "./fleet.ts";
 import { quantile } from "./statistics.ts";
 
 const STATE = "restock.dev/state";
@@ -18,8 +18,8 @@ function patchFor({ name, resourceVersion, annotations }, quantity) {
   return { name, body: { metadata, status: values({ [DONGLE]: quantity }) } };
 }
 
-/** Repairs the fleet with the bare loop. */
-export async function bareRepair(testbed, concurrency, { watches = false } = {}) {
+/** Edits the policy, and gives a bare loop that is ready to repair the fleet. */
+export async function startBareLoop(testbed, { watches = false } = {}) {
   const { api, cluster } = testbed;
   const nodes = await testbed.verify();
   await testbed.raise();
@@ -35,13 +35,38 @@ export async function bareRepair(testbed, concurrency, { watches = false } = {})
     // An administrator would be spared authorization and flow control.
     token: cluster.tokens.restock,
     patches: nodes.map((node) => patchFor(node, testbed.quantity)),
-    concurrency,
     watchFrom: watches && (await api.get(`${NODES}?limit=1`)).metadata.resourceVersion,
   });
-  let patchMs = [];
-  const took = await timed(loop.pid, async () => (patchMs = await ask("go")));
-  await stop(loop);
-  return { ...took, p99: quantile(patchMs, 0.99), slowest: Math.max(...patchMs) };
+  return {
+    pid: loop.pid,
+    /** Gives each patch's time. */
+    repair: (count, concurrency) => ask({ count, concurrency }),
+    async stop() {
+      await stop(loop);
+      await testbed.verify();
+    },
+  };
+}
+
+const SLICE = 250;
+
+/** One repair of the fleet, in slices that take these concurrencies in turn. Gives the figures of each. */
+export async function sweep(testbed, concurrencies) {
+  const loop = await startBareLoop(testbed);
+  const sums = concurrencies.map((concurrency) => ({ concurrency, ms: 0, patchMs: [] }));
+  for (const slice of range(testbed.nodes / SLICE)) {
+    const sum = sums[slice % sums.length];
+    const startedAt = performance.now();
+    sum.patchMs.push(...(await loop.repair(SLICE, sum.concurrency)));
+    sum.ms += performance.now() - startedAt;
+  }
+  await loop.stop();
+  return Object.fromEntries(
+    sums.map(({ concurrency, ms, patchMs }) => [
+      concurrency,
+      { msPerNode: ms / patchMs.length, p99: quantile(patchMs, 0.99), slowest: Math.max(...patchMs) },
+    ]),
+  );
 }
 
 /** Fetches a paged list, reading no more of each page than the token for the next. */

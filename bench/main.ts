@@ -1,4 +1,4 @@
-// npm run bench -- [--parts=repair,...] [--nodes=5000] [--pods=50000] [--rounds=3] [--program=BUNDLE]
+// npm run bench -- [--parts=repair,...] [--nodes=5000] [--pods=50000] [--rounds=2] [--program=BUNDLE]
 //                  [--save=FILE] [--against=FILE] [--chart=FILE]
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -11,7 +11,7 @@ import { chart, table } from "./report.ts";
 
 const all = Object.keys(PARTS);
 const files = { program: undefined, save: undefined, against: undefined, chart: undefined };
-const options = readOptions({ parts: all.join(), nodes: 5000, pods: 50_000, rounds: 3, ...files });
+const options = readOptions({ parts: all.join(), nodes: 5000, pods: 50_000, rounds: 2, ...files });
 const parts = options.parts.split(",");
 const unknown = parts.find((part) => !all.includes(part));
 if (unknown !== undefined) throw new Error(`there is no part "${unknown}"; there are ${all.join(", ")}`);

@@ -1,9 +1,17 @@
 // What the benchmark runs, and the rows that each part gives. A ratio is always of two figures from one round.
 import { timeCommand } from "./contenders.ts";
-import { bareRepair, NODE_LIST, POD_LIST, timeLists } from "./floor.ts";
+import { range } from "./fleet.ts";
+import { NODE_LIST, POD_LIST, sweep, timeLists } from "./floor.ts";
 import { alternate, step } from "./measure.ts";
 import { mebibytes, milliseconds, row, seconds, spread } from "./report.ts";
-import { bareSingleRepair, baselineRepair, manyPoliciesRepair, massRepair, singleRepair } from "./scenarios/repair.ts";
+import {
+  bareSingleRepair,
+  baselineRepair,
+  manyPoliciesRepair,
+  massRepair,
+  repairInTurns,
+  singleRepair,
+} from "./scenarios/repair.ts";
 import { BATCH_NODES, heartbeats, heartbeatUnder, PODS_A_SECOND, podChurn } from "./scenarios/rest.ts";
 import { STRIPS, stripAtStart, stripsInMassRepair } from "./scenarios/strip.ts";
 import { median } from "./statistics.ts";
@@ -11,30 +19,32 @@ import { withTestbed } from "./testbed.ts";
 
 /** restock's default. */
 const CONCURRENCY = 16;
-const OTHER_CONCURRENCIES = [8, 32, 64];
+const CONCURRENCIES = [8, CONCURRENCY, 32, 64];
 /** What takes a second or two is the noisiest, and cheap to repeat. */
-const SHORT_REPEATS = 3;
-/** For what takes minutes and varies little. */
-const fewer = (rounds) => Math.max(1, rounds - 1);
+const SHORT_REPEATS = 4;
+/** For what takes minutes. */
+const fewer = (rounds) => Math.ceil(rounds / 2);
 
-async function repair(testbed, { rounds }) {
-  const { nodes } = testbed;
-  const floorAt = (count) => () => bareRepair(testbed, count);
-  const [trial] = await alternate(1, Object.fromEntries(OTHER_CONCURRENCIES.map((count) => [count, floorAt(count)])));
-  const [other] = OTHER_CONCURRENCIES.toSorted((a, b) => trial[a].ms - trial[b].ms);
-  const all = await alternate(rounds, {
-    strips: () => stripsInMassRepair(testbed),
-    other: floorAt(other),
-    floor: floorAt(CONCURRENCY),
-    restock: () => massRepair(testbed),
-    watching: () => bareRepair(testbed, CONCURRENCY, { watches: true }),
-  });
+async function repair(testbeds, { rounds }) {
+  const [{ nodes }] = testbeds;
+  const all = [];
+  for (const round of range(rounds)) {
+    // Each contender moves on to the next cluster, in case one is slower.
+    const moved = testbeds.map((_, index) => testbeds[(index + round) % testbeds.length]);
+    all.push({
+      ...(await step("repair", () => repairInTurns(moved, CONCURRENCY))),
+      sweep: await step("sweep", () => sweep(moved[0], CONCURRENCIES)),
+      strips: await step("strips", () => stripsInMassRepair(moved[0])),
+    });
+  }
   const of = (contender, field = "ms") => all.map((round) => round[contender][field]);
-  const ratios = (contender, field = "ms") => all.map((round) => round.restock[field] / round[contender][field]);
-  const best = median(ratios("other")) > median(ratios("floor")) ? "other" : "floor";
-  const bestAt = best === "other" ? other : CONCURRENCY;
+  const over = (tops, bottoms) => tops.map((top, round) => top / bottoms[round]);
+  const swept = (concurrency, field) => all.map((round) => round.sweep[concurrency][field]);
+  const shares = (concurrency) => over(swept(concurrency, "msPerNode"), swept(CONCURRENCY, "msPerNode"));
+  const [bestAt] = CONCURRENCIES.toSorted((a, b) => median(shares(a)) - median(shares(b)));
+  const best = of("floor").map((ms, round) => ms * shares(bestAt)[round]);
   const bars = {
-    [`floor, ${other} at once`]: of("other"),
+    [`floor, ${bestAt} at once`]: best,
     [`floor, ${CONCURRENCY} at once`]: of("floor"),
     "watching loop": of("watching"),
     restock: of("restock"),
@@ -42,44 +52,29 @@ async function repair(testbed, { rounds }) {
   return [
     {
       ...row(
-        `Repair ${nodes} nodes`,
+        `Repair ${nodes} nodes, against the floor at ${CONCURRENCY} at once`,
         `restock ${seconds(of("restock"))}; floor ${seconds(of("floor"))}`,
-        ratios("floor"),
+        over(of("restock"), of("floor")),
         "times",
         1.05,
       ),
       chart: { title: `Time to repair ${nodes} nodes`, bars },
     },
-    row("The same, against the floor's best", `${bestAt} at once, ${seconds(of(best))}`, ratios(best), "times", 1.15),
-    row("The same, against the watching loop", seconds(of("watching")), ratios("watching"), "times"),
+    row("Against the floor's best", `${bestAt} at once, ${seconds(best)}`, over(of("restock"), best), "times", 1.15),
+    row("Against the watching loop", seconds(of("watching")), over(of("restock"), of("watching")), "times"),
     row(
-      "CPU for that",
+      "CPU for that, against the watching loop",
       `restock ${seconds(of("restock", "cpuMs"))}; watching loop ${seconds(of("watching", "cpuMs"))}; floor ${seconds(of("floor", "cpuMs"))}`,
-      ratios("watching", "cpuMs"),
+      over(of("restock", "cpuMs"), of("watching", "cpuMs")),
       "times",
       1.5,
     ),
     row(
-      `Slowest of ${STRIPS} strips in a mass repair`,
-      `slowest ${milliseconds(of("strips", "slowest"))}, median ${milliseconds(of("strips", "median"))}; floor's 99th percentile ${milliseconds(of("floor", "p99"))}, slowest ${milliseconds(of("floor", "slowest"))}`,
-      all.map((round) => round.strips.slowest / round.floor.p99),
+      `Slowest of ${STRIPS} strips in a mass repair, against the floor's 99th percentile`,
+      `slowest ${milliseconds(of("strips", "slowest"))}, median ${milliseconds(of("strips", "median"))}; floor's 99th percentile ${milliseconds(swept(CONCURRENCY, "p99"))}`,
+      over(of("strips", "slowest"), swept(CONCURRENCY, "p99")),
       "times",
       3,
-    ),
-    row(
-      "Node writes for each repair",
-      "",
-      of("restock", "writes").map((writes) => writes.nodes / nodes),
-      "",
-      1,
-    ),
-    row("Node writes at a restart", "", of("restock", "restartWrites"), "", 0),
-    row(
-      "Events and status writes in a mass repair",
-      "",
-      of("restock", "writes").map((writes) => ((writes.events + writes.noderesourcepolicies) / nodes) * 100),
-      "%",
-      5,
     ),
   ];
 }
@@ -115,19 +110,35 @@ async function againstLists(testbed, rounds, work, paths, measure) {
   );
 }
 
-const peaks = async (testbed, { rounds }) =>
+const repairsWithRelist = async (testbed, { rounds }) =>
   (await alternate(fewer(rounds), { memory: () => massRepair(testbed, { relists: true }) })).map(
-    ({ memory }) => memory.peakMiB,
+    ({ memory }) => memory,
   );
 
-async function memory(options) {
-  const { nodes, pods } = options;
-  const without = await withTestbed({ ...options, pods: 0 }, (testbed) => peaks(testbed, options));
-  const withPods = await withTestbed(options, (testbed) => peaks(testbed, options));
-  const perPod = withPods.map((peak, round) => ((peak - without[round]) * 1024) / pods);
+/** Memory and requests, of mass repairs without pods and with them. */
+function footprint(without, withPods, { nodes, pods }) {
+  const [peaks, peaksWithPods] = [without, withPods].map((repairs) => repairs.map(({ peakMiB }) => peakMiB));
+  const perPod = peaksWithPods.map((peak, round) => ((peak - peaks[round]) * 1024) / pods);
+  const each = (figureOf) => [...without, ...withPods].map(figureOf);
+  const otherWrites = ({ writes }) => ((writes.events + writes.noderesourcepolicies) / nodes) * 100;
   return [
-    row(`Peak memory at ${nodes} nodes`, "", without, "MiB", 128),
-    row("Peak memory for each pod", `with ${pods} pods ${mebibytes(withPods)}`, perPod, "KiB", 1),
+    row(`Peak memory at ${nodes} nodes`, "", peaks, "MiB", 128),
+    row("Peak memory for each pod", `with ${pods} pods ${mebibytes(peaksWithPods)}`, perPod, "KiB", 1),
+    row(
+      "Node writes for each repair",
+      "",
+      each(({ writes }) => writes.nodes / nodes),
+      "",
+      1,
+    ),
+    row(
+      "Node writes at a restart",
+      "",
+      each(({ restartWrites }) => restartWrites),
+      "",
+      0,
+    ),
+    row("Events and status writes in a mass repair", "", each(otherWrites), "%", 5),
   ];
 }
 
@@ -233,14 +244,24 @@ const withNodes = (options, share, work) => withTestbed({ ...options, nodes: opt
 const SMALL = 2 / 5;
 const LARGE = 4;
 
+const withThree = (options, work) =>
+  withNodes(options, 1, (a) => withNodes(options, 1, (b) => withNodes(options, 1, (c) => work([a, b, c]))));
+
+async function pods(options) {
+  const without = await withNodes(options, 1, (testbed) => repairsWithRelist(testbed, options));
+  return withTestbed(options, async (testbed) => [
+    ...(await reads(testbed, options)),
+    ...footprint(without, await repairsWithRelist(testbed, options), options),
+    ...(await churn(testbed, options)),
+  ]);
+}
+
 /** Each part has clusters of its own, so it can run alone. */
 export const PARTS = {
-  repair: (options) => withNodes(options, 1, (testbed) => repair(testbed, options)),
-  memory,
+  repair: (options) => withThree(options, (testbeds) => repair(testbeds, options)),
+  pods,
   scale: (options) =>
     withNodes(options, SMALL, (small) => withNodes(options, LARGE, (large) => scale(small, large, options))),
-  reads: (options) => withTestbed(options, (testbed) => reads(testbed, options)),
-  churn: (options) => withTestbed(options, (testbed) => churn(testbed, options)),
   admission: (options) => withNodes(options, SMALL, (testbed) => admission(testbed, options)),
   others: (options) => withNodes(options, SMALL, (testbed) => others(testbed, options)),
 };

@@ -16,23 +16,17 @@ export const mebibytes = (samples) => spread(samples, "MiB");
 /** `samples` has one figure for each round, and `most` is the target. */
 export const row = (work, measured, samples, unit, most = undefined) => ({ work, measured, samples, unit, most });
 
-/** A Markdown table. Given the rows of another run, it also says how far the two are apart. */
+const apart = (a, b) => `${digits(a)} and ${digits(b)}: ${(disagreement(a, b) * 100).toFixed(0)}% apart`;
+
+/** A Markdown table. Given the rows of another run, it judges by the rounds of both, and says how far they are apart. */
 export function table(rows, otherRun = undefined) {
-  const compared = ({ work, samples }) => {
-    const other = otherRun.find((each) => each.work === work);
-    if (!other) return "";
-    const [mine, theirs] = [median(samples), median(other.samples)];
-    return `${digits(theirs)}, ${(disagreement(mine, theirs) * 100).toFixed(0)}% apart`;
-  };
-  const heads = ["Work", "Result", "Target, at most", "Verdict", ...(otherRun ? ["Another run"] : []), "Measured"];
-  const lines = rows.map((each) => [
-    each.work,
-    spread(each.samples, each.unit),
-    each.most ?? "",
-    verdictOf(each.samples, each.most),
-    ...(otherRun ? [compared(each)] : []),
-    each.measured,
-  ]);
+  const heads = ["Work", "Result", "Target, at most", "Verdict", ...(otherRun ? ["The two runs"] : []), "Measured"];
+  const lines = rows.map(({ work, measured, samples, unit, most }) => {
+    const theirs = otherRun?.find((each) => each.work === work)?.samples;
+    const all = [...samples, ...(theirs ?? [])];
+    const compared = otherRun ? [theirs ? apart(median(theirs), median(samples)) : ""] : [];
+    return [work, spread(all, unit), most ?? "", verdictOf(all, most), ...compared, measured];
+  });
   return [heads, heads.map(() => "---"), ...lines].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 }
 

@@ -4,11 +4,31 @@ import { NODES, POLICIES } from "../../harness/api.ts";
 import { DONGLE, valueIn, values } from "../../harness/objects.ts";
 import { REPAIRED, startBaseline } from "../contenders.ts";
 import { addPolicy, advertising, inParallel, nodeName, POLICY, range, SHARDS, WHOLE_FLEET } from "../fleet.ts";
+import { startBareLoop } from "../floor.ts";
 import { countWrites, writesSince } from "../measure.ts";
 import { median } from "../statistics.ts";
+import { inTurns } from "../turns.ts";
 
 const SINGLES = range(100).map(nodeName);
 const DAMAGE = values({ [DONGLE]: 0 });
+
+/** restock, the floor and the watching loop each repair one of three equal fleets. */
+export const repairInTurns = ([ours, ...theirs], concurrency) =>
+  ours.withRestock(async (operator) => {
+    const { cluster, nodes } = ours;
+    const loops = [await startBareLoop(theirs[0]), await startBareLoop(theirs[1], { watches: true })];
+    await ours.published();
+    const [restock, floor, watching] = await inTurns([
+      { cluster, pid: operator.child.pid, run: () => operator.timeRepairs(nodes, ours.raise) },
+      ...loops.map(({ pid, repair }, index) => ({
+        cluster: theirs[index].cluster,
+        pid,
+        run: () => repair(nodes, concurrency),
+      })),
+    ]);
+    for (const loop of loops) await loop.stop();
+    return { restock, floor, watching };
+  });
 
 /** With `relists`, the peak of memory also covers a relist of everything. */
 export async function massRepair(testbed, { relists = false } = {}) {

@@ -27,11 +27,16 @@ for (const [samples, most, result, verdict] of [
     ]));
 }
 
-test("two runs are compared by their medians, as a share of the smaller", () => {
-  const run = (...samples) => [row("work", "x", samples, "times")];
-  assert.equal(cells(run(1.1, 5, 1), run(1))[4], "1, 10% apart");
-  assert.equal(cells(run(1), run(1.1))[4], "1.10, 10% apart");
-  assert.equal(cells(run(0), run(0))[4], "0, 0% apart");
+test("two runs are judged together, and compared by their medians as a share of the smaller", () => {
+  const run = (...samples) => [row("work", "x", samples, "times", 1.05)];
+  assert.equal(cells(run(1.1, 5, 1), run(1))[4], "1 and 1.10: 10% apart");
+  assert.equal(cells(run(0), run(0))[4], "0 and 0: 0% apart");
+  assert.deepEqual(cells(run(1), run(1.1)).slice(1, 5), [
+    "1.05 times (1 to 1.10)",
+    "1.05",
+    "spread covers it",
+    "1.10 and 1: 10% apart",
+  ]);
 });
 
 test("flags take the type of their default, and a bad number is named", () => {
