@@ -4,7 +4,6 @@ import { driversNamedBy, POLICIES, type Policy, type RawPolicy, readPolicy, uses
 import type { PolicyStatus } from "../api/status.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus, tolerate } from "../kube/errors.ts";
-import { parseJson } from "../kube/json.ts";
 import { list } from "../kube/list.ts";
 import { getNode } from "../kube/nodes.ts";
 import {
@@ -38,7 +37,7 @@ function counting<Raw, T>(what: string, slim: (raw: Raw) => T): (raw: Raw) => T 
 export async function readNode(client: KubeClient, name: string): Promise<Node> {
   const reply = await getNode(client, name).catch(tolerate(404));
   if (!reply) throw new Error(`there is no node named "${name}"`);
-  return slimNode(parseJson(reply));
+  return slimNode(reply);
 }
 
 /** The named nodes, else those that match the selector, else all. */

@@ -1,6 +1,5 @@
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus } from "../kube/errors.ts";
-import { parseJson } from "../kube/json.ts";
 import { getNode } from "../kube/nodes.ts";
 import { type Node, slimNode } from "../model/node.ts";
 
@@ -13,7 +12,7 @@ export async function editNode<T>(client: KubeClient, first: Node, edit: (node: 
       return await edit(node);
     } catch (error) {
       if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
-      node = slimNode(parseJson(await getNode(client, node.name)));
+      node = slimNode(await getNode(client, node.name));
     }
   }
 }

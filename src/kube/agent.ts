@@ -71,7 +71,5 @@ export async function createAgent({ server, proxy, cluster }: Config, certificat
     protocol: server.protocol,
     options: { ...options, ...(isTls && tlsFor(server)) },
     keepAlive: true,
-    // One server and one identity need one name. Node's own is made anew for each request.
-    getName: () => "api-server",
   });
 }

@@ -3,7 +3,6 @@ import type { Log } from "../telemetry/log.ts";
 import { backoffMs, pause } from "./backoff.ts";
 import type { KubeClient } from "./client.ts";
 import { ApiError, errorFields, hasStatus } from "./errors.ts";
-import { parseJson, peekVersion } from "./json.ts";
 import { isInTheFuture, list } from "./list.ts";
 import { isAtMost } from "./resource-version.ts";
 import { type Query, type Resource, resourceName } from "./resources.ts";
@@ -31,8 +30,7 @@ export interface InformerOptions<Raw, T> {
   onState?(): void;
 }
 
-const isNotAfter = (a: Pick<Cached, "resourceVersion">, b: Cached): boolean =>
-  isAtMost(a.resourceVersion, b.resourceVersion);
+const isNotAfter = (a: Cached, b: Cached): boolean => isAtMost(a.resourceVersion, b.resourceVersion);
 
 const STALE_AFTER_MS = 60_000;
 /** The first watch after a failure is short: its orderly end shows that the cache has caught up. */
@@ -89,20 +87,12 @@ export class Informer<Raw extends RawObject, T extends Cached> {
   }
 
   /** Takes an object from the reply to a request, which is usually ahead of the watch. It tells no listener. */
-  remember(reply: Buffer): void {
-    if (this.#cachedVersionOf(reply)) return;
-    const item = this.#options.slim(parseJson(reply));
+  remember(reply: Raw): void {
+    const item = this.#options.slim(reply);
     const key = this.#options.keyOf(item);
     const cached = this.#items.get(key);
     // An object that is not cached may have been deleted since, and only the watch can tell.
     if (cached && !isNotAfter(item, cached)) this.#items.set(key, item);
-  }
-
-  /** Each of restock's writes comes back twice, as a reply and on the watch. Only the first needs parsing. */
-  #cachedVersionOf(bytes: Buffer): string | undefined {
-    const head = peekVersion(bytes);
-    const cached = head && this.#items.get(head.name);
-    return cached && isNotAfter(head, cached) ? head.resourceVersion : undefined;
   }
 
   /** For a caller that has found the cache to be wrong. */
@@ -222,19 +212,11 @@ export class Informer<Raw extends RawObject, T extends Cached> {
     const seconds = this.isCurrent ? Math.round(watchSeconds * (1 + Math.random() / 4)) : CATCH_UP_SECONDS;
     const from = performance.now();
     let isSilent = true;
-    const advance = (resourceVersion = position.resourceVersion) => {
-      position.resourceVersion = resourceVersion;
+    await watch<Raw>(this.#client, { resource, query, ...position, seconds, signal }, (event) => {
+      this.#apply(event);
+      position.resourceVersion = event.object.metadata.resourceVersion ?? position.resourceVersion;
       isSilent = false;
       this.#synced();
-    };
-    const skip = (line: Buffer) => {
-      const known = this.#cachedVersionOf(line);
-      if (known) advance(known);
-      return known !== undefined;
-    };
-    await watch<Raw>(this.#client, { resource, query, ...position, seconds, signal, skip }, (event) => {
-      this.#apply(event);
-      advance(event.object.metadata.resourceVersion);
     });
     if (performance.now() - from < seconds * 500) return;
     // A watch from a version that a restored etcd has not reached yet is accepted, and says nothing.

@@ -10,17 +10,7 @@ export function parseJson<T>(bytes: Buffer): T {
   }
 }
 
-const TYPE = '\\{"kind":"\\w+","apiVersion":"[\\w./]+","metadata":';
-const OBJECT_HEAD = new RegExp(
-  `^(?:\\{"type":"MODIFIED","object":)?${TYPE}\\{"name":"([\\w.-]+)","uid":"[\\w-]+","resourceVersion":"(\\d+)"`,
-);
-const LIST_HEAD = new RegExp(`^${TYPE}\\{"resourceVersion":"\\d+","continue":"([\\w=-]+)"`);
-
-/** The name and version of a cluster-scoped object, or of the one in a MODIFIED event. */
-export function peekVersion(bytes: Buffer): { name: string; resourceVersion: string } | undefined {
-  const [, name, resourceVersion] = OBJECT_HEAD.exec(bytes.toString("latin1", 0, 512)) ?? [];
-  return name && resourceVersion ? { name, resourceVersion } : undefined;
-}
+const LIST_HEAD = /^\{"kind":"\w+","apiVersion":"[\w./]+","metadata":\{"resourceVersion":"\d+","continue":"([\w=-]+)"/;
 
 /** The token for the next page of a list. */
 export const peekContinue = (bytes: Buffer): string | undefined =>

@@ -1,16 +1,16 @@
 // The requests about one node that the controller and the commands have in common.
 
 import { type Slice, slimSlice } from "../model/dra.ts";
+import type { RawNode } from "../model/node.ts";
 import { type KubeClient, MERGE, STRATEGIC_MERGE } from "./client.ts";
 import { list } from "./list.ts";
 import { NODES, onNode, SLICES } from "./resources.ts";
 
-// These three give the Node as it came, since the controller often has no need to parse it.
-export const getNode = (client: KubeClient, name: string): Promise<Buffer> =>
-  client.bytes({ verb: "get", resource: NODES, name });
+export const getNode = (client: KubeClient, name: string): Promise<RawNode> =>
+  client.json({ verb: "get", resource: NODES, name });
 
-export const patchNodeStatus = (client: KubeClient, name: string, body: object, fence?: () => void): Promise<Buffer> =>
-  client.bytes({
+export const patchNodeStatus = (client: KubeClient, name: string, body: object, fence?: () => void): Promise<RawNode> =>
+  client.json({
     verb: "patch",
     resource: NODES,
     name,
@@ -20,8 +20,8 @@ export const patchNodeStatus = (client: KubeClient, name: string, body: object, 
     fence,
   });
 
-export const patchNode = (client: KubeClient, name: string, body: object, fence?: () => void): Promise<Buffer> =>
-  client.bytes({ verb: "patch", resource: NODES, name, contentType: MERGE, body, fence });
+export const patchNode = (client: KubeClient, name: string, body: object, fence?: () => void): Promise<RawNode> =>
+  client.json({ verb: "patch", resource: NODES, name, contentType: MERGE, body, fence });
 
 export const listSlicesOn = async (client: KubeClient, name: string): Promise<Slice[]> =>
   (await list(client, { resource: SLICES, query: { fieldSelector: onNode(name) } }, slimSlice)).items;

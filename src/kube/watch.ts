@@ -13,8 +13,6 @@ export interface WatchOptions extends Target {
   /** The server ends the watch after this long, so any longer silence means that the connection is dead. */
   readonly seconds: number;
   readonly signal: AbortSignal;
-  /** Sees each line first. A line that it accepts is not parsed. */
-  skip(line: Buffer): boolean;
 }
 
 const NEWLINE = 10;
@@ -35,7 +33,7 @@ export async function watch<Raw>(
   };
   let partial: Buffer[] = [];
   const onLine = (line: Buffer) => {
-    if (line.length === 0 || options.skip(line)) return;
+    if (line.length === 0) return;
     const event = parseJson<WatchEvent<Raw> | { type: "ERROR"; object: Status }>(line);
     if (event.type === "ERROR") throw new ApiError("watch", resourceName(options), event.object);
     onEvent(event);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { parseJson, peekContinue, peekVersion, withoutManagedFields } from "../../src/kube/json.ts";
+import { parseJson, peekContinue, withoutManagedFields } from "../../src/kube/json.ts";
 
 const bytes = (value) => Buffer.from(JSON.stringify(value));
 const cut = (value) => parseJson(withoutManagedFields(bytes(value)));
@@ -43,19 +43,6 @@ test("no text in a pod makes the cut take anything else", () => {
     { seed: 1, numRuns: 2000 },
   );
 });
-
-const node = { kind: "Node", apiVersion: "v1", metadata: { name: "gpu-1.example", uid: "a-1", resourceVersion: "42" } };
-const head = { name: "gpu-1.example", resourceVersion: "42" };
-for (const [what, value, expected] of [
-  ["a reply", node, head],
-  ["a modification", { type: "MODIFIED", object: node }, head],
-  ["a deletion", { type: "DELETED", object: node }, undefined],
-  ["an object in a namespace", { ...node, metadata: { name: "a", namespace: "b", ...node.metadata } }, undefined],
-  ["fields in another order", { apiVersion: "v1", ...node }, undefined],
-]) {
-  test(`the version of ${what} is ${expected ? "read off its start" : "left to the parser"}`, () =>
-    assert.deepEqual(peekVersion(bytes(value)), expected));
-}
 
 test("a page's token is read off its start, and never from an item", () => {
   const page = (metadata) => ({ kind: "PodList", apiVersion: "v1", metadata, items: [{ continue: "item" }] });

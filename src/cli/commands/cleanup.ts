@@ -4,7 +4,6 @@ import { pause } from "../../kube/backoff.ts";
 import { KubeClient } from "../../kube/client.ts";
 import type { ConfigOptions } from "../../kube/config.ts";
 import { tolerate } from "../../kube/errors.ts";
-import { parseJson } from "../../kube/json.ts";
 import { list } from "../../kube/list.ts";
 import { getNode, patchNode, patchNodeStatus } from "../../kube/nodes.ts";
 import { NODES } from "../../kube/resources.ts";
@@ -43,14 +42,12 @@ async function clean(client: KubeClient, node: Node, writesFor: (node: Node) => 
   if (isPaused(node)) return;
   const writes = writesFor(node);
   const status = statusPatch(node, writes);
-  let raw = parseJson<RawNode>(
-    await (status ? patchNodeStatus(client, node.name, status) : getNode(client, node.name)),
-  );
+  let raw = await (status ? patchNodeStatus(client, node.name, status) : getNode(client, node.name));
   for (const { resource, from } of writes.changes)
     print(`${node.name}: removed ${resource}, which was ${showValue(resource, from)}`);
   const patched = slimNode(raw);
   const taints = taintPatch(patched, writesFor(patched));
-  if (taints) raw = parseJson(await patchNode(client, node.name, taints));
+  if (taints) raw = await patchNode(client, node.name, taints);
   const managers = managerPatch(raw);
   if (managers) await patchNode(client, node.name, managers);
 }
