@@ -24,11 +24,12 @@ import { restartSafety } from "./steps/restart-safety.ts";
 import { strip } from "./steps/strip.ts";
 import { inDryRun, whilePaused } from "./withheld.ts";
 
+/** The only steps that change a value. */
+const VALUE_STEPS: readonly Step[] = [advertise, strip, prune];
+
 /** Each step sees the node and its record as the steps before it leave them. */
 const STEPS: readonly Step[] = [
-  advertise,
-  strip,
-  prune,
+  ...VALUE_STEPS,
   release,
   readyCondition,
   gate,
@@ -56,10 +57,16 @@ const removesSomething = ({ changes, taintChanges, results }: Draft, annotations
   Object.entries(annotations).some(([key, value]) => value === null && key !== LABELS_IN_USE) ||
   taintChanges.some(({ action, key }) => action === "lift" && !results.some(({ gate }) => gate?.key === key));
 
+const draftOf = (context: Context, steps: readonly Step[]): Draft =>
+  steps.reduce((soFar, step) => step(context, soFar), firstDraft(context));
+
+/** The values that a node's plan would change, were the node not paused. */
+export const planValues = (input: PlanInput): Plan["changes"] => draftOf(contextOf(input), VALUE_STEPS).changes;
+
 /** Runs the steps for the live policies, and keeps what differs from the node. */
 function runSteps(context: Context): Plan {
   const { node, record, ownership, now } = context;
-  const draft = STEPS.reduce((soFar, step) => step(context, soFar), firstDraft(context));
+  const draft = draftOf(context, STEPS);
   const { changes, taintChanges, events, gateWaits, results, atRisk, withoutDevice, needsFreshSlices } = draft;
   const boot = ownership.isServed ? nextBoot(record.boot, node.boot) : record.boot;
   const annotations = changedAnnotations(node, {

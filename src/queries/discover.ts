@@ -6,12 +6,12 @@ import { MAX_ENTRIES } from "../api/schema-rules.ts";
 import { byName, groupBy, own, sortedSet } from "../model/collections.ts";
 import type { Slice } from "../model/dra.ts";
 import { covers, isExtendedName, isNativeName } from "../model/names.ts";
-import { isDown, type Node, PAUSED } from "../model/node.ts";
+import { isDown, type Node } from "../model/node.ts";
 import { formatAmount } from "../model/quantity.ts";
 import { describeRequirement, type Requirement } from "../model/selector.ts";
 import { clip, plural, someOf } from "../model/text.ts";
 import { showChange } from "../plan/change.ts";
-import { planNode } from "../plan/plan-node.ts";
+import { planValues } from "../plan/plan-node.ts";
 import { readRecord } from "../plan/state/record.ts";
 import { type Group, groupsOf } from "./discover-groups.ts";
 import { isUp, type Member, type Shortfall, type Stock, type Surroundings } from "./discover-survey.ts";
@@ -95,15 +95,15 @@ function inChunks(stock: readonly Stock[]): Stock[][] {
 /** What the controller's own planner would write to the node, were it not paused. */
 function changesOn({ node, slices }: Member, policies: readonly Policy[], stock: readonly Stock[], fleet: Fleet) {
   const names = stock.map(({ name }) => name);
-  return planNode({
-    node: { ...node, annotations: { ...node.annotations, [PAUSED]: "false" } },
+  return planValues({
+    node,
     pods: [],
     devices: { served: fleet.served, slices },
     policies,
     confirmedPlugins: new Map(policies.map(({ name }) => [name, names])),
     hasUnseenPolicies: true,
     now: fleet.now,
-  }).changes.filter(({ resource }) => names.includes(resource));
+  }).filter(({ resource }) => names.includes(resource));
 }
 
 const onlyWaitedFor = (stock: Stock): Stock =>

@@ -3,7 +3,10 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { readyCondition, sliceObject, values } from "../../harness/objects.ts";
 import { slimSlice } from "../../src/model/dra.ts";
-import { gpuPod, NOW, patched, pod, policy, rawNode, reconcile, SECOND, shown } from "../support/planning.ts";
+import { slimNode } from "../../src/model/node.ts";
+import { isFulfilled } from "../../src/plan/fulfilled.ts";
+import { planValues } from "../../src/plan/plan-node.ts";
+import { gpuPod, inputFor, NOW, patched, pod, policy, rawNode, reconcile, SECOND, shown } from "../support/planning.ts";
 
 const NAMES = ["a.io/x", "a.io/y", "b.io/z"];
 const NATIVE = ["cpu", "memory", "kubernetes.io/k"];
@@ -148,6 +151,23 @@ const declaredUnder = (policies, list) =>
 always("applying a plan and planning again gives no change", ({ node, policies, world }) => {
   assert.deepEqual(reconcile(node, policies, world).patches, [undefined, undefined]);
 });
+
+always("planning the values alone gives the whole plan's changes", ({ before, policies, world, plan }) => {
+  assert.deepEqual(planValues(inputFor(before, policies, world)), plan.changes);
+});
+
+let fulfilled = 0;
+always("a fulfilled plan says all that the next would", ({ node: settled, policies, world }) => {
+  for (const name of NAMES.filter((each) => settled.status.capacity[each] > 0)) {
+    const before = patched(settled, { status: values({ [name]: 1 }) }, name === NAMES[0] ? "kubelet" : "someone");
+    const { plan, node } = reconcile(before, policies, world);
+    if (!isFulfilled(plan, slimNode(before), slimNode(node))) continue;
+    fulfilled++;
+    const next = reconcile(node, policies, world).plan;
+    assert.deepEqual({ ...plan, changes: [], annotations: {}, needsFreshPolicies: false }, next);
+  }
+});
+test("and such plans were met", () => assert.ok(fulfilled > 20, `${fulfilled}`));
 
 always("a plan that stopped between its two writes needs only the second", ({ before, patches, policies, world }) => {
   assert.deepEqual(reconcile(patched(before, patches[0]), policies, world).patches, [undefined, patches[1]]);

@@ -6,6 +6,7 @@ import type { Node } from "../../model/node.ts";
 import { messageOf } from "../../model/text.ts";
 import { earliest } from "../../model/time.ts";
 import { isBackedOff, type PlanInput, type Subject } from "../../plan/context.ts";
+import { isFulfilled } from "../../plan/fulfilled.ts";
 import { statusPatch, taintPatch } from "../../plan/patch.ts";
 import { type Plan, planNode } from "../../plan/plan-node.ts";
 import { takesBudget } from "../../plan/state/running-gate.ts";
@@ -64,7 +65,8 @@ export class Reconciler {
         if (input.policies !== caches.policies.all) continue;
         if (await this.#write(input, plan, firstAddedAt)) {
           writes++;
-          continue;
+          // Without an earlier result, a change of its pods meanwhile would not have put the node back in the queue.
+          if (!last || !this.#isSettled(plan, node)) continue;
         }
         gateBudget.settled(name);
         const recovering = recoverer.recover(node, plan.recoveries, now);
@@ -98,6 +100,13 @@ export class Reconciler {
       ...nodeResultOf(input, plan),
       results: plan.results.map((result) => afterFailedWrites(result, messageOf(error))),
     };
+  }
+
+  #isSettled(written: Plan, before: Node): boolean {
+    const { caches, contests } = this.parts;
+    const after = caches.nodes.items.get(before.name);
+    const isContested = contests.on(before.name, Date.now()).contests.length > 0;
+    return after !== undefined && !isContested && isFulfilled(written, before, after);
   }
 
   #isGone(name: string): Promise<boolean> {
