@@ -13,7 +13,7 @@ export const REPAIRED = "restored a resource";
 /** Counts a process's log lines by what they say. */
 function follow(child) {
   const counts = new Map([REPAIRED, "listed a node", "listed nodes", "listed pods"].map((phrase) => [phrase, 0]));
-  const progress = new EventEmitter();
+  const progress = new EventEmitter().setMaxListeners(0);
   let last = "";
   child.on("close", () => progress.listenerCount("error") && progress.emit("error", new Error(`it ended: ${last}`)));
   createInterface({ input: child.stderr }).on("line", (line) => {

@@ -11,7 +11,7 @@ export const STRIPS = 200;
 
 /** `seen(name)` resolves with the time at which a watch of these nodes shows that one's strip. */
 async function watchStrips({ api }, selector) {
-  const strips = new EventEmitter();
+  const strips = new EventEmitter().setMaxListeners(0);
   const onEvent = ({ object }) => valueIn(object, GPU) === "0/0" && strips.emit(object.metadata.name);
   return {
     stop: await api.watch(NODES, onEvent, `&labelSelector=${encodeURIComponent(selector)}`),

@@ -14,10 +14,7 @@ export function isFulfilled(plan: Plan, before: Node, after: Node): boolean {
     changes.length > 0 &&
     changes.every(({ action }) => action === "restore") &&
     others.every(({ length }) => length === 0) &&
-    results.every(
-      ({ policy, state, gate, problems }) =>
-        state === "ready" && !policy.spec.dryRun && !gate?.closed && problems.length === 0,
-    );
+    results.every(({ policy, state, gate }) => state === "ready" && !policy.spec.dryRun && !gate?.closed);
   if (!isPlain) return false;
   const expected = { ...before.annotations };
   for (const [key, value] of Object.entries(annotations)) {
