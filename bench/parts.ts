@@ -134,7 +134,7 @@ function footprint(without, withPods, { nodes, pods }) {
     row(
       "Node writes at a restart",
       "",
-      each(({ restartWrites }) => restartWrites),
+      without.map(({ restartWrites }) => restartWrites),
       "",
       0,
     ),

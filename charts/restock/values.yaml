@@ -61,7 +61,7 @@ rbac:
 # limits.memory. There is no CPU limit, because throttling would delay a strip.
 resources:
   requests:
-    cpu: 300m
+    cpu: 400m
     memory: 192Mi
   limits:
     memory: 320Mi
