@@ -225,9 +225,11 @@ async function scale(small, large, { rounds }) {
     after: () => massRepair(small),
   });
   const of = (size, field = "ms") => all.map((round) => round[size][field]);
-  const ofSmall = (field) => all.map(({ before, after }) => (before[field] + after[field]) / 2);
+  const ofSmall = (field) => all.flatMap(({ before, after }) => [before[field], after[field]]);
   const growth = (field) =>
-    ofSmall(field).map((value, round) => of("large", field)[round] / large.nodes / (value / small.nodes));
+    all.flatMap((round) =>
+      [round.before, round.after].map((each) => round.large[field] / large.nodes / (each[field] / small.nodes)),
+    );
   return [
     row(
       `Time for each node at ${large.nodes} nodes, against ${small.nodes}`,
