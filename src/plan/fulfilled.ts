@@ -14,7 +14,9 @@ export function isFulfilled(plan: Plan, before: Node, after: Node): boolean {
     changes.length > 0 &&
     changes.every(({ action }) => action === "restore") &&
     others.every(({ length }) => length === 0) &&
-    results.every(({ policy, state, gate }) => state === "ready" && !policy.spec.dryRun && !gate?.closed);
+    results.every(({ policy, state, gate }) => state === "ready" && !policy.spec.dryRun && !gate?.closed) &&
+    // The record keeps that one. What any other problem says may rest on the value that was there.
+    results.every(({ problems }) => problems.every(({ reason }) => reason === "WrongWriter"));
   if (!isPlain) return false;
   const expected = { ...before.annotations };
   for (const [key, value] of Object.entries(annotations)) {
