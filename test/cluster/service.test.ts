@@ -136,7 +136,9 @@ test("recovery is forbidden until its verbs are granted, then deletes by UID, at
     () => litter.map((name) => cluster.writesTo(name, "pods").map(({ body }) => uids.includes(body.preconditions.uid))),
     litter.map(() => [true]),
   );
-  const times = operator.logs.filter(({ msg }) => msg === "removed a pod").map(({ time }) => Date.parse(time));
+  const removals = () => operator.logs.filter(({ msg }) => msg === "removed a pod");
+  await becomes(() => removals().length, litter.length);
+  const times = removals().map(({ time }) => Date.parse(time));
   assert.ok(times.at(-1) - times[0] >= 1000, "more than a burst of 10 went at once");
   await becomes(
     () => notes("litter-0", "RefusedPodDeleted"),
