@@ -1,5 +1,5 @@
-// Ways to parse less. The API server writes the fields of its own kinds in a fixed order, so the few that say whether to
-// parse at all can be read off the start. Any other order is simply parsed.
+// Parsing the API server's answers. It writes the fields of its own kinds in a fixed order, which two shortcuts for lists
+// rest on. In any other order they find nothing, and cost only time.
 
 export function parseJson<T>(bytes: Buffer): T {
   try {

@@ -185,7 +185,7 @@ test("the guard changes nothing else, touches no other user's write, and never b
   }
 });
 
-test("check finds each fault of an install, and gives its cure", async (t) => {
+test("check finds each fault of an install, and gives its fix", async (t) => {
   const hasGuard = canTest(t, "MutatingAdmissionPolicy");
   await setGuard(cluster, hasGuard);
   await fleet.addNode("gated");

@@ -45,7 +45,7 @@ const onTerminal = (args, { input = "", env = {} } = {}) =>
     },
   );
 
-test("preflight names the pods that a changed or removed label would kill, with cures that work", async () => {
+test("preflight names the pods that a changed or removed label would kill, with fixes that work", async () => {
   await fleet.addNode("gpu-7", { labels: { region: "r0", hpc: "true" } });
   await fleet.addPod("regional", "gpu-7", { nodeSelector: { region: "r0" } });
   await fleet.addPod("solver", "gpu-7", {

@@ -53,7 +53,7 @@ async function informerFor(t, decide = () => undefined) {
   return { proxy, informer, warnings, deleted, sees };
 }
 
-test("it waits aloud for a CRD that is installed after it started", async (t) => {
+test("it warns, and waits, for a CRD that is installed after it started", async (t) => {
   await fleet.addNode("early");
   const operator = await operatorFor(t, cluster, { ready: false });
   await operator.logged(/waiting for noderesourcepolicies.restock.dev to be served: is its CRD installed/);
