@@ -45,20 +45,17 @@ async function seeEveryPatch(resourceVersion) {
 const watched = watchFrom && seeEveryPatch(watchFrom);
 process.send("ready");
 
-// Each message asks for the next `count` patches. The process then stays, so that its CPU time can be read.
-for (let sent = 0; ; ) {
-  const [{ count, concurrency }] = await once(process, "message");
-  const patchMs = [];
-  const queue = patches.slice(sent, sent + count).values();
-  const work = async () => {
-    for (const { name, body } of queue) {
-      const sentAt = performance.now();
-      await once((await send("PATCH", `/${name}/status`, body)).resume(), "end");
-      patchMs.push(performance.now() - sentAt);
-    }
-  };
-  await Promise.all(Array.from({ length: concurrency }, work));
-  sent += count;
-  if (sent >= patches.length) await watched;
-  process.send(patchMs);
+const [{ concurrency }] = await once(process, "message");
+const patchMs = [];
+const queue = patches.values();
+async function work() {
+  for (const { name, body } of queue) {
+    const sentAt = performance.now();
+    await once((await send("PATCH", `/${name}/status`, body)).resume(), "end");
+    patchMs.push(performance.now() - sentAt);
+  }
 }
+await Promise.all([watched, ...Array.from({ length: concurrency }, work)]);
+process.send(patchMs);
+// It stays, so that its CPU time can be read.
+await once(process, "message");

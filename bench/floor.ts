@@ -5,7 +5,7 @@ import { NODES } from "../harness/api.ts";
 import { DONGLE, values } from "../harness/objects.ts";
 import { start, stop } from "../harness/processes.ts";
 import { node24 } from "../harness/tools.ts";
-import { range } from "./fleet.ts";
+import { cpuMs } from "./cores.ts";
 import { quantile } from "./statistics.ts";
 
 const STATE = "restock.dev/state";
@@ -40,7 +40,7 @@ export async function startBareLoop(testbed, { watches = false } = {}) {
   return {
     pid: loop.pid,
     /** Gives each patch's time. */
-    repair: (count, concurrency) => ask({ count, concurrency }),
+    repair: (concurrency) => ask({ concurrency }),
     async stop() {
       await stop(loop);
       await testbed.verify();
@@ -48,25 +48,14 @@ export async function startBareLoop(testbed, { watches = false } = {}) {
   };
 }
 
-const SLICE = 250;
-
-/** One repair of the fleet, in slices that take these concurrencies in turn. Gives the figures of each. */
-export async function sweep(testbed, concurrencies) {
-  const loop = await startBareLoop(testbed);
-  const sums = concurrencies.map((concurrency) => ({ concurrency, ms: 0, patchMs: [] }));
-  for (const slice of range(testbed.nodes / SLICE)) {
-    const sum = sums[slice % sums.length];
-    const startedAt = performance.now();
-    sum.patchMs.push(...(await loop.repair(SLICE, sum.concurrency)));
-    sum.ms += performance.now() - startedAt;
-  }
+/** One repair of the fleet: the loop's CPU time, and the 99th percentile of a patch's time. */
+export async function bareRepair(testbed, { concurrency, watches = false }) {
+  const loop = await startBareLoop(testbed, { watches });
+  const cpuBefore = cpuMs(loop.pid);
+  const patchMs = await loop.repair(concurrency);
+  const figures = { cpuMs: cpuMs(loop.pid) - cpuBefore, p99: quantile(patchMs, 0.99) };
   await loop.stop();
-  return Object.fromEntries(
-    sums.map(({ concurrency, ms, patchMs }) => [
-      concurrency,
-      { msPerNode: ms / patchMs.length, p99: quantile(patchMs, 0.99), slowest: Math.max(...patchMs) },
-    ]),
-  );
+  return figures;
 }
 
 /** Fetches a paged list, reading no more of each page than the token for the next. */

@@ -1,12 +1,13 @@
 // What the benchmark runs, and the rows that each part gives. A ratio is always of two figures from one round.
 import { timeCommand } from "./contenders.ts";
 import { range } from "./fleet.ts";
-import { NODE_LIST, POD_LIST, sweep, timeLists } from "./floor.ts";
+import { bareRepair, NODE_LIST, POD_LIST, timeLists } from "./floor.ts";
 import { alternate, step } from "./measure.ts";
 import { mebibytes, milliseconds, row, seconds, spread } from "./report.ts";
 import {
   bareSingleRepair,
   baselineRepair,
+  loopsInTurns,
   manyPoliciesRepair,
   massRepair,
   repairInTurns,
@@ -16,63 +17,75 @@ import { BATCH_NODES, heartbeats, heartbeatUnder, PODS_A_SECOND, podChurn } from
 import { STRIPS, stripAtStart, stripsInMassRepair } from "./scenarios/strip.ts";
 import { median } from "./statistics.ts";
 import { withTestbed } from "./testbed.ts";
+import { whileStopped } from "./turns.ts";
 
 /** restock's default. */
 const CONCURRENCY = 16;
-const CONCURRENCIES = [8, CONCURRENCY, 32, 64];
+const FLOORS = { floor: { concurrency: CONCURRENCY }, wider: { concurrency: 32 }, widest: { concurrency: 64 } };
+const LOOPS = { ...FLOORS, watching: { concurrency: CONCURRENCY, watches: true } };
 /** What takes a second or two is the noisiest, and cheap to repeat. */
 const SHORT_REPEATS = 4;
 /** For what takes minutes. */
 const fewer = (rounds) => Math.ceil(rounds / 2);
 
+async function repairRound(testbeds, round) {
+  // Each contender moves on to the next cluster, in case one is slower.
+  const moved = testbeds.map((_, index) => testbeds[(index + round) % testbeds.length]);
+  const [first] = moved;
+  const pair = await whileStopped(moved.slice(2), () => step("in turns", () => repairInTurns(moved, LOOPS.floor)));
+  const loops = await step("loops in turns", () => loopsInTurns(moved, LOOPS));
+  const alone = await whileStopped(moved.slice(1), async () => ({
+    restock: await step("restock", () => massRepair(first)),
+    watching: await step("watching loop", () => bareRepair(first, LOOPS.watching)),
+    floor: await step("floor", () => bareRepair(first, LOOPS.floor)),
+    strips: await step("strips", () => stripsInMassRepair(first)),
+  }));
+  // The floor ran in both sets of turns, and so brings the other loops' times to the pace of restock's.
+  const paced = Object.entries(loops).map(([name, ms]) => [name, (ms / loops.floor) * pair.floor]);
+  return { ms: { ...Object.fromEntries(paced), ...pair }, ...alone };
+}
+
 async function repair(testbeds, { rounds }) {
   const [{ nodes }] = testbeds;
   const all = [];
-  for (const round of range(rounds)) {
-    // Each contender moves on to the next cluster, in case one is slower.
-    const moved = testbeds.map((_, index) => testbeds[(index + round) % testbeds.length]);
-    all.push({
-      ...(await step("repair", () => repairInTurns(moved, CONCURRENCY))),
-      sweep: await step("sweep", () => sweep(moved[0], CONCURRENCIES)),
-      strips: await step("strips", () => stripsInMassRepair(moved[0])),
-    });
-  }
-  const of = (contender, field = "ms") => all.map((round) => round[contender][field]);
+  for (const round of range(rounds)) all.push(await repairRound(testbeds, round));
+  const of = (contender, field) => all.map((round) => round[contender][field]);
+  const time = (contender) => of("ms", contender);
+  const cpu = (contender) => of(contender, "cpuMs");
   const over = (tops, bottoms) => tops.map((top, round) => top / bottoms[round]);
-  const swept = (concurrency, field) => all.map((round) => round.sweep[concurrency][field]);
-  const shares = (concurrency) => over(swept(concurrency, "msPerNode"), swept(CONCURRENCY, "msPerNode"));
-  const [bestAt] = CONCURRENCIES.toSorted((a, b) => median(shares(a)) - median(shares(b)));
-  const best = of("floor").map((ms, round) => ms * shares(bestAt)[round]);
+  const share = (floor) => median(over(time(floor), time("floor")));
+  const [fastest] = Object.keys(FLOORS).toSorted((a, b) => share(a) - share(b));
+  const [best, bestAt] = [time(fastest), FLOORS[fastest].concurrency];
   const bars = {
     [`floor, ${bestAt} at once`]: best,
-    [`floor, ${CONCURRENCY} at once`]: of("floor"),
-    "watching loop": of("watching"),
-    restock: of("restock"),
+    [`floor, ${CONCURRENCY} at once`]: time("floor"),
+    "watching loop": time("watching"),
+    restock: time("restock"),
   };
   return [
     {
       ...row(
         `Repair ${nodes} nodes, against the floor at ${CONCURRENCY} at once`,
-        `restock ${seconds(of("restock"))}; floor ${seconds(of("floor"))}`,
-        over(of("restock"), of("floor")),
+        `restock ${seconds(time("restock"))}; floor ${seconds(time("floor"))}`,
+        over(time("restock"), time("floor")),
         "times",
         1.05,
       ),
       chart: { title: `Time to repair ${nodes} nodes`, bars },
     },
-    row("Against the floor's best", `${bestAt} at once, ${seconds(best)}`, over(of("restock"), best), "times", 1.15),
-    row("Against the watching loop", seconds(of("watching")), over(of("restock"), of("watching")), "times"),
+    row("Against the floor's best", `${bestAt} at once, ${seconds(best)}`, over(time("restock"), best), "times", 1.15),
+    row("Against the watching loop", seconds(time("watching")), over(time("restock"), time("watching")), "times"),
     row(
       "CPU for that, against the watching loop",
-      `restock ${seconds(of("restock", "cpuMs"))}; watching loop ${seconds(of("watching", "cpuMs"))}; floor ${seconds(of("floor", "cpuMs"))}`,
-      over(of("restock", "cpuMs"), of("watching", "cpuMs")),
+      `restock ${seconds(cpu("restock"))}; watching loop ${seconds(cpu("watching"))}; floor ${seconds(cpu("floor"))}`,
+      over(cpu("restock"), cpu("watching")),
       "times",
       1.5,
     ),
     row(
       `Slowest of ${STRIPS} strips in a mass repair, against the floor's 99th percentile`,
-      `slowest ${milliseconds(of("strips", "slowest"))}, median ${milliseconds(of("strips", "median"))}; floor's 99th percentile ${milliseconds(swept(CONCURRENCY, "p99"))}`,
-      over(of("strips", "slowest"), swept(CONCURRENCY, "p99")),
+      `slowest ${milliseconds(of("strips", "slowest"))}, median ${milliseconds(of("strips", "median"))}; floor's 99th percentile ${milliseconds(of("floor", "p99"))}`,
+      over(of("strips", "slowest"), of("floor", "p99")),
       "times",
       3,
     ),
@@ -246,8 +259,10 @@ const withNodes = (options, share, work) => withTestbed({ ...options, nodes: opt
 const SMALL = 2 / 5;
 const LARGE = 4;
 
-const withThree = (options, work) =>
-  withNodes(options, 1, (a) => withNodes(options, 1, (b) => withNodes(options, 1, (c) => work([a, b, c]))));
+const withMany = (options, count, work, testbeds = []) =>
+  testbeds.length === count
+    ? work(testbeds)
+    : withNodes(options, 1, (testbed) => withMany(options, count, work, [...testbeds, testbed]));
 
 async function pods(options) {
   const without = await withNodes(options, 1, (testbed) => repairsWithRelist(testbed, options));
@@ -260,7 +275,7 @@ async function pods(options) {
 
 /** Each part has clusters of its own, so it can run alone. */
 export const PARTS = {
-  repair: (options) => withThree(options, (testbeds) => repair(testbeds, options)),
+  repair: (options) => withMany(options, Object.keys(LOOPS).length, (testbeds) => repair(testbeds, options)),
   pods,
   scale: (options) =>
     withNodes(options, SMALL, (small) => withNodes(options, LARGE, (large) => scale(small, large, options))),

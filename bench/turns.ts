@@ -1,15 +1,14 @@
 // A shared machine's speed drifts by a fifth from one minute to the next, so long runs alternate within the second.
 import { setTimeout } from "node:timers/promises";
-import { cpuMs } from "./cores.ts";
 
 const TURN_MS = 500;
 
 /**
  * Runs contenders that each have a cluster of their own, in turns. While one runs, the others and their servers are
- * stopped. Each is `{ cluster, pid, run }`, and gets the sum of its turns and its CPU time.
+ * stopped. Each is `{ cluster, pid, run }`, and gets the sum of its turns.
  */
 export async function inTurns(contenders) {
-  const all = contenders.map((each) => ({ ...each, ms: 0, cpuBefore: cpuMs(each.pid), done: undefined }));
+  const all = contenders.map((each) => ({ ...each, ms: 0, done: undefined }));
   const signal = ({ cluster, pid }, name) => {
     for (const each of [pid, ...cluster.pids()]) process.kill(each, name);
   };
@@ -24,8 +23,19 @@ export async function inTurns(contenders) {
       signal(next, "SIGSTOP");
       next.ms += performance.now() - startedAt;
     }
-    return all.map(({ ms, pid, cpuBefore }) => ({ ms, cpuMs: cpuMs(pid) - cpuBefore }));
+    return all.map(({ ms }) => ms);
   } finally {
     for (const each of all) signal(each, "SIGCONT");
+  }
+}
+
+/** Runs `work` with these clusters stopped. Even an idle API server collects its garbage, on the core that they all share. */
+export async function whileStopped(testbeds, work) {
+  const pids = testbeds.flatMap(({ cluster }) => cluster.pids());
+  for (const pid of pids) process.kill(pid, "SIGSTOP");
+  try {
+    return await work();
+  } finally {
+    for (const pid of pids) process.kill(pid, "SIGCONT");
   }
 }

@@ -12,23 +12,30 @@ import { inTurns } from "../turns.ts";
 const SINGLES = range(100).map(nodeName);
 const DAMAGE = values({ [DONGLE]: 0 });
 
-/** restock, the floor and the watching loop each repair one of three equal fleets. */
-export const repairInTurns = ([ours, ...theirs], concurrency) =>
+async function loopInTurns(testbed, { concurrency, watches = false }) {
+  const loop = await startBareLoop(testbed, { watches });
+  return { ...loop, cluster: testbed.cluster, run: () => loop.repair(concurrency) };
+}
+
+/** restock and one bare loop repair equal fleets. With more, restock's timers would fire too often for the work done. */
+export const repairInTurns = ([ours, theirs], settings) =>
   ours.withRestock(async (operator) => {
-    const { cluster, nodes } = ours;
-    const loops = [await startBareLoop(theirs[0]), await startBareLoop(theirs[1], { watches: true })];
+    const loop = await loopInTurns(theirs, settings);
     await ours.published();
-    const [restock, floor, watching] = await inTurns([
-      { cluster, pid: operator.child.pid, run: () => operator.timeRepairs(nodes, ours.raise) },
-      ...loops.map(({ pid, repair }, index) => ({
-        cluster: theirs[index].cluster,
-        pid,
-        run: () => repair(nodes, concurrency),
-      })),
-    ]);
-    for (const loop of loops) await loop.stop();
-    return { restock, floor, watching };
+    const run = () => operator.timeRepairs(ours.nodes, ours.raise);
+    const [restock, floor] = await inTurns([{ cluster: ours.cluster, pid: operator.child.pid, run }, loop]);
+    await loop.stop();
+    return { restock, floor };
   });
+
+/** Bare loops, each a `{ concurrency, watches }` by its name, repair equal fleets. */
+export async function loopsInTurns(testbeds, settings) {
+  const loops = [];
+  for (const each of Object.values(settings)) loops.push(await loopInTurns(testbeds[loops.length], each));
+  const times = await inTurns(loops);
+  for (const loop of loops) await loop.stop();
+  return Object.fromEntries(Object.keys(settings).map((name, index) => [name, times[index]]));
+}
 
 /** With `relists`, the peak of memory also covers a relist of everything. */
 export async function massRepair(testbed, { relists = false } = {}) {
