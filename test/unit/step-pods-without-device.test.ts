@@ -34,6 +34,7 @@ const at = (node, second, ...pods) => reconcile(node, policies, later(second, { 
 const stripped = reconcile(rebooted(start), policies, { pods: "pending" }).node;
 const recovered = reconcile(reports(stripped), policies, later(20, { pods: "pending" })).node;
 const guarded = reconcile(reports(rebooted(start), 0), policies, { pods: "pending" }).node;
+const guardedUntil = (second) => reconcile(reports(guarded), policies, later(second, { pods: "pending" })).node;
 const mirror = { metadata: { annotations: { "kubernetes.io/config.mirror": "x" } } };
 
 for (const [story, node, victim, expected] of [
@@ -50,14 +51,23 @@ for (const [story, node, victim, expected] of [
   ],
   ["is of a pod that came after the strip is not", recovered, gpuPod("a", shown("main", 15), { second: 10 }), false],
   ["the kubelet lists a device for is not", recovered, gpuPod("a", again(5, { devices: [GPU] })), false],
-  ["started under a value that was already 0 is not", guarded, gpuPod("a", again(5)), false],
-  ["started before restock saw that 0 is named", guarded, gpuPod("a", again(-30)), true],
-  ["is a static pod's is named, even under the guard", guarded, gpuPod("a", again(5), mirror), true],
+  ["got past a 0, with a plugin that soon reported, is not", guardedUntil(10), gpuPod("a", again(5)), false],
+  ["got past a 0, with a plugin that reported late, is named", guardedUntil(35), gpuPod("a", again(5)), true],
+  ["got past a 0, with no plugin, is named", guarded, gpuPod("a", again(5)), true],
+  ["started before restock saw that 0 is named", guardedUntil(10), gpuPod("a", again(-30)), true],
+  ["is a static pod's is named, even under the guard", guardedUntil(10), gpuPod("a", again(5), mirror), true],
 ]) {
   test(`a container that ${story}`, () => {
     assert.deepEqual(named(at(node, 40, victim)), expected ? ["a possible"] : []);
   });
 }
+
+test("a pod that got past a 0 is looked at again, and told, when its plugin has had time to report", () => {
+  const victim = gpuPod("victim", again(1));
+  const early = at(guarded, 5, victim);
+  assert.deepEqual([named(early), early.plan.wakeAt], [[], NOW + 30_000]);
+  assert.deepEqual(told(at(early.node, 30, victim)), ["victim"]);
+});
 
 test("a pod without its device stays named everywhere, has one Event, and is forgotten when it restarts", () => {
   const victim = gpuPod("victim", again(1));

@@ -36,9 +36,16 @@ export function wasExposed(pod: Pod, { name, seenAt }: Exposure): boolean {
   return pod.static || (pod.createdAt <= seenAt && (pod.admittedAt ?? 0) <= seenAt + SLACK_MS);
 }
 
-function startedTooEarly(pod: Pod, startedAt: number, exposure: Exposure): boolean {
-  const { seenAt, wasZero, pluginAt = Infinity } = exposure;
-  const wasProtected = wasZero && !pod.static && startedAt > seenAt - SLACK_MS;
+/**
+ * A pod gets past a zero with its device, if the plugin is back at once. But it also gets past without, if the kubelet
+ * admits it before a slow API server has shown it the zero. So a zero vouches for a pod only if the plugin soon reports.
+ */
+const zeroVouches = ({ wasZero, seenAt, pluginAt }: Exposure, now: number): boolean =>
+  wasZero === true && (pluginAt ?? now) < seenAt + SETTLE_MS;
+
+function startedTooEarly(pod: Pod, startedAt: number, exposure: Exposure, now: number): boolean {
+  const { seenAt, pluginAt = Infinity } = exposure;
+  const wasProtected = zeroVouches(exposure, now) && !pod.static && startedAt > seenAt - SLACK_MS;
   return wasExposed(pod, exposure) && !wasProtected && startedAt <= pluginAt + SLACK_MS;
 }
 
@@ -83,7 +90,8 @@ export function missingDevices(context: Context, listed?: ListedNames): { missin
     // Or a container in a crash loop would be cleared, and found again, at each of its starts.
     const wasProven = wouldBeListed && record.warnedWithoutDevice.includes(warningKeyOf({ pod, certainty: "certain" }));
     if (wouldBeListed) wakes.push(startedAt + SETTLE_MS);
-    const isEarly = exposure !== undefined && startedTooEarly(pod, startedAt, exposure);
+    if (exposure?.wasZero && exposure.pluginAt === undefined) wakes.push(exposure.seenAt + SETTLE_MS);
+    const isEarly = exposure !== undefined && startedTooEarly(pod, startedAt, exposure, now);
     if (!isProven && !wasProven && !isEarly) return;
 
     const seenAt = exposure?.seenAt ?? -Infinity;

@@ -70,7 +70,7 @@ const exposureSchema = z.object({
   from: time,
   /** When restock saw it. From then on the value was no longer stale. */
   seenAt: time,
-  /** The value was already 0/0 then, so a pod that had yet to start was refused or had its device. */
+  /** The value was already 0/0 then, as under the guard. */
   wasZero: lenient(z.literal(true)),
   /** When the plugin was seen to have reported. */
   pluginAt: lenient(time),
