@@ -109,24 +109,29 @@ function changesOn({ node, slices }: Member, policies: readonly Policy[], stock:
 const onlyWaitedFor = (stock: Stock): Stock =>
   stock.list === "draDrivers" ? stock : { ...stock, list: "waitFor", amount: stock.minimum };
 
-/** The policies that already have the name on this node: by their spec, or by the node's record if they were not read. */
-function holdersOf(node: Node, { list, name }: Stock, policies: readonly Policy[]): string[] {
-  const declaring = policies.filter(isValid).filter((policy) => {
-    const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [] } = policy.spec;
-    const declared =
-      list === "draDrivers"
-        ? [...draDrivers.map((each) => each.name), ...devicePlugins.flatMap(({ draDriver }) => draDriver ?? [])]
-        : [...advertise, ...devicePlugins, ...waitFor].map((each) => each.name);
-    return selects(policy, node) && declared.some((each) => covers(each, name));
-  });
-  const recorded = readRecord(node).policies.filter((each) => [...each.advertised, ...each.plugins].includes(name));
-  return [...declaring, ...recorded].map((each) => each.name);
+/** Finds the policies that already have a name on this node: by their spec, or by the node's record if they were not read. */
+function holdersOn(node: Node, policies: readonly Policy[]): (stock: Stock) => string[] {
+  const selecting = policies.filter(isValid).filter((policy) => selects(policy, node));
+  const record = readRecord(node);
+  return ({ list, name }) => {
+    const declaring = selecting.filter(({ spec }) => {
+      const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [] } = spec;
+      const declared =
+        list === "draDrivers"
+          ? [...draDrivers.map((each) => each.name), ...devicePlugins.flatMap(({ draDriver }) => draDriver ?? [])]
+          : [...advertise, ...devicePlugins, ...waitFor].map((each) => each.name);
+      return declared.some((each) => covers(each, name));
+    });
+    const recorded = record.policies.filter((each) => each.advertised.includes(name) || each.plugins.includes(name));
+    return [...declaring, ...recorded].map((each) => each.name);
+  };
 }
 
 /** The stock that no policy has yet. */
 function unclaimed({ members, stock }: Group, policies: readonly Policy[], doubts: string[]): Stock[] {
+  const nodes = members.map(({ node }) => ({ node, holdersOf: holdersOn(node, policies) }));
   return stock.filter((each) => {
-    const claims = members.map(({ node }) => ({ node, holders: holdersOf(node, each, policies) }));
+    const claims = nodes.map(({ node, holdersOf }) => ({ node, holders: holdersOf(each) }));
     const holders = sortedSet(claims.flatMap((claim) => claim.holders));
     if (holders.length === 0) return true;
     const missed = claims.filter((claim) => claim.holders.length === 0).map(({ node }) => node);
