@@ -15,8 +15,7 @@ const options = readOptions({ parts: all.join(), nodes: 5000, pods: 50_000, roun
 const parts = options.parts.split(",");
 const unknown = parts.find((part) => !all.includes(part));
 if (unknown !== undefined) throw new Error(`there is no part "${unknown}"; there are ${all.join(", ")}`);
-if (options.nodes < 1250 || options.nodes % 250 !== 0)
-  throw new Error("--nodes must be a multiple of 250, and at least 1250");
+if (options.nodes < 1250) throw new Error("--nodes must be at least 1250: the smallest fleet needs 500");
 if (options.rounds * options.pods === 0) throw new Error("--rounds and --pods must be at least 1");
 const otherRun = options.against && JSON.parse(readFileSync(options.against, "utf8"));
 

@@ -255,7 +255,8 @@ async function scale(small, large, { rounds }) {
   ];
 }
 
-const withNodes = (options, share, work) => withTestbed({ ...options, nodes: options.nodes * share, pods: 0 }, work);
+const withNodes = (options, share, work) =>
+  withTestbed({ ...options, nodes: Math.round(options.nodes * share), pods: 0 }, work);
 const SMALL = 2 / 5;
 const LARGE = 4;
 
