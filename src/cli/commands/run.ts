@@ -35,8 +35,9 @@ const SMALL_HEAP_FLAGS = [
   "--heap-growing-percent=25",
   // the young generation to 32 MiB or more,
   "--semi-space-growth-factor=1",
-  // and hot code is compiled once more than it need be.
+  // and the optimizing compilers keep memory for code that mostly waits on the API server.
   "--no-maglev",
+  "--no-turbofan",
 ];
 
 async function listen(log: Log, flag: string, text: string, routes: Routes): Promise<void> {
