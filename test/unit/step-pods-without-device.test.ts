@@ -35,6 +35,9 @@ const stripped = reconcile(rebooted(start), policies, { pods: "pending" }).node;
 const recovered = reconcile(reports(stripped), policies, later(20, { pods: "pending" })).node;
 const guarded = reconcile(reports(rebooted(start), 0), policies, { pods: "pending" }).node;
 const guardedUntil = (second) => reconcile(reports(guarded), policies, later(second, { pods: "pending" })).node;
+/** The kubelet's report of the boot is slow to be stored, so restock writes its conditions on the old one until second -2. */
+const justWritten = reconcile(rawNode({ resources: { [GPU]: 4 } }), policies, later(-2)).node;
+const reportedLate = reconcile(rebooted(justWritten), policies, { pods: "pending" }).node;
 const mirror = { metadata: { annotations: { "kubernetes.io/config.mirror": "x" } } };
 
 for (const [story, node, victim, expected] of [
@@ -42,6 +45,8 @@ for (const [story, node, victim, expected] of [
   ["started before the plugin is named", recovered, gpuPod("a", again(5)), true],
   ["has crashed since is still named", recovered, gpuPod("a", again(5, { state: "backoff" })), true],
   ["started with the plugin there is not", recovered, gpuPod("a", again(25)), false],
+  ["started while the Node still showed the old boot is named", reportedLate, gpuPod("a", again(-4)), true],
+  ["started long before the last sign of the old boot is not", reportedLate, gpuPod("a", again(-40)), false],
   ["has run since before the boot is not", recovered, gpuPod("a", shown("main", -3000)), false],
   [
     "has finished for good is not",

@@ -10,12 +10,16 @@ import { isGuarded } from "./evidence.ts";
 import type { PluginMatch } from "./ownership.ts";
 import type { Exposure, ListedNames } from "./record.ts";
 
+/** A Node goes on showing the old boot until a slow API server has stored the kubelet's report, and pods start meanwhile. */
+const REPORT_LAG_MS = 30_000;
+
 /** restock's conditions were written, with a precondition, on a Node that still showed the old boot. */
 function lastSignOfOldBoot({ node, record, remembered }: Context, name: string): number {
   // The boot may have come at any time since the node was let go, whatever was written to it for other policies.
   if (remembered.some(({ plugins }) => plugins.includes(name))) return node.createdAt;
   const written = isNewBoot(record.boot, node.boot) ? node.conditions : [];
-  return Math.max(node.createdAt, ...written.map(({ lastTransitionTime }) => parseTime(lastTransitionTime) ?? 0));
+  const times = written.map(({ lastTransitionTime }) => parseTime(lastTransitionTime) ?? 0);
+  return Math.max(node.createdAt, Math.max(...times) - REPORT_LAG_MS);
 }
 
 function storedExposure({ node, record: { exposed, awaited } }: Context, name: string): Exposure | undefined {
