@@ -62,10 +62,15 @@ export async function must(program, args, options = {}) {
   return stdout;
 }
 
+/** A port that was given out may not be in use yet. */
+const givenPorts = new Set();
+
 /** A port from below the range that the kernel hands to outgoing connections, so that none takes it in the meantime. */
 export async function freePort() {
   for (;;) {
     const port = 15_000 + Math.floor(Math.random() * 15_000);
+    if (givenPorts.has(port)) continue;
+    givenPorts.add(port);
     const server = createServer().listen(port, "127.0.0.1");
     try {
       await once(server, "listening");
