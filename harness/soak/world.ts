@@ -52,11 +52,11 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
     async zero(name) {
       // Only what restock has on record: a zero for any other name would rightly be left alone.
       const { metadata } = await fleet.node(name);
-      const resource = pick(ADVERTISED);
+      const [resource, value] = [pick(ADVERTISED), pick([0, null, 77])];
       if (!metadata.annotations?.["restock.dev/advertised"]?.split(",").includes(resource)) return;
       const patch = {
         metadata: { resourceVersion: metadata.resourceVersion },
-        status: values({ [resource]: pick([0, null, 77]) }),
+        status: values({ [resource]: value }),
       };
       await api
         .strategicPatch(`${NODES}/${name}/status`, patch, { manager: "kubelet" })
