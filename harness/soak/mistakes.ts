@@ -29,18 +29,23 @@ export async function createMistakes(fleet, pick, onPluginDropped) {
     name = nextName;
     return () => fleet.addPolicy(name, RIGHT);
   };
+  const droppingPlugin = async (drop) => {
+    await drop();
+    hasDroppedPlugin = true;
+    await onPluginDropped();
+    return () => fleet.editPolicy(name, RIGHT);
+  };
   /** Each gives the function that undoes it. */
   const kinds = [
     () => edited({ nodeSelector: { matchLabels: { [LABEL]: "ture" } } }),
     () => edited({ advertise: null }),
-    async () => {
-      const undoIt = await edited({ devicePlugins: null });
-      hasDroppedPlugin = true;
-      await onPluginDropped();
-      return undoIt;
-    },
+    () => droppingPlugin(() => fleet.editPolicy(name, { devicePlugins: null })),
     () => deleted(name),
     () => deleted(`gpus-${++renames}`),
+    async () => {
+      await deleted(`gpus-${++renames}`);
+      return droppingPlugin(() => fleet.addPolicy(name, { ...RIGHT, devicePlugins: undefined }));
+    },
   ];
 
   const mistakes = {

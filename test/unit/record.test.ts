@@ -95,6 +95,7 @@ test("whatever record is read is written back whole, as the same text each time"
         releaseAfterSeconds: fc.integer({ min: 1 }),
         lostAt: time,
         lostPolicy: yes,
+        awaitedBy: fc.string(),
         rebooted: yes,
       },
       "name",

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import fc from "fast-check";
 import { conditionIn, DONGLE, GPU, isGated, recordsIn, valueIn, values } from "../../harness/objects.ts";
 import {
   dongles,
@@ -10,6 +11,7 @@ import {
   patched,
   pod,
   policy,
+  rawNode,
   rebooted,
   reconcile,
   SECOND,
@@ -77,6 +79,51 @@ test("a gate goes on waiting for a plugin that its policy has dropped, until tha
       [true, true, false, false],
     );
   }
+});
+
+test("a gate waits for the plugin of a lost policy with its key, but not for another gate's, or a live policy's", () => {
+  const other = (gate) => policy("q", { gate });
+  const isGatedAtBoot = (before, policies) =>
+    after(rebooted(after(after(start, before), policies, 1)), policies, 2).spec.taints?.length > 0;
+  const gateOff = policy("p", { releaseAfterSeconds: 100 });
+  assert.deepEqual(
+    [
+      isGatedAtBoot(right, [other({})]),
+      isGatedAtBoot([...right, other({})], [other({})]),
+      isGatedAtBoot(right, [other({ taintKey: "restock.dev/other" })]),
+      isGatedAtBoot(right, [other({}), gateOff]),
+    ],
+    [true, true, false, false],
+  );
+});
+
+test("whatever mistakes restock sees or misses within the wait, a starting node is gated until its plugin is back", () => {
+  const specs = { right: SPEC, typo: { ...SPEC, ...TYPO }, dropped: { ...SPEC, devicePlugins: [] } };
+  const step = fc.record({
+    event: fc.constantFrom("none", "reboot", "recreate", "plugin"),
+    name: fc.constantFrom("p", "q", "r"),
+    spec: fc.constantFrom(...Object.keys(specs), "deleted"),
+    isConfirmed: fc.boolean(),
+    patchesLanded: fc.constantFrom(2, 1, 0),
+  });
+  const property = fc.property(fc.array(step, { maxLength: 6 }), (steps) => {
+    let [node, mustWait] = [start, false];
+    for (const [index, { event, name, spec, isConfirmed, patchesLanded }] of steps.entries()) {
+      const isOnRecord = event !== "recreate" && node.metadata.annotations?.["restock.dev/plugins"];
+      if (event === "reboot" && isOnRecord) [node, mustWait] = [rebooted(node, `boot-${index}`), true];
+      if (event === "recreate") [node, mustWait] = [rawNode({ ageSeconds: 0 }), true];
+      if (event === "plugin") [node, mustWait] = [withStatus(node, values({ [GPU]: 2 })), false];
+      // A new Node that has no plugin on record yet has nothing to wait for.
+      if (spec === "dropped" && !isOnRecord) mustWait = false;
+      const options = later(index, isConfirmed ? {} : { confirmedPlugins: new Map() });
+      const { patches } = reconcile(node, spec === "deleted" ? [] : [policy(name, specs[spec])], options);
+      node = patches.slice(0, patchesLanded).reduce((soFar, patch) => patched(soFar, patch), node);
+    }
+    const end = after(node, right, 10);
+    if (mustWait) assert.deepEqual(look(end), ["4/4", "0/0", true]);
+    assert.deepEqual(look(after(withStatus(end, values({ [GPU]: 2 })), right, 11)), ["4/4", "2/2", false]);
+  });
+  fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 500) });
 });
 
 test("a policy that takes the names ends the wait, as does lowering the field", () => {

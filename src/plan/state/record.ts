@@ -59,6 +59,8 @@ const policyRecordSchema = z.object({
   lostAt: lenient(time),
   /** With `lostAt`: the node has lost the policy itself, and not only some of its names. */
   lostPolicy: lenient(z.literal(true)),
+  /** With `lostAt`: the key of the gate that waited for `plugins`. */
+  awaitedBy: lenient(z.string()),
   /** With `lostAt`: the node has booted since, which its gate has yet to answer. */
   rebooted: lenient(z.literal(true)),
 });

@@ -26,7 +26,8 @@ function lossOf(
   const isUnserved = lostPolicy && live.length === 0;
   if (advertised.length + plugins.length === 0 && !isClosed(gate) && !isUnserved) return undefined;
   const values = owner.values.filter(({ name }) => advertised.includes(name));
-  const kept = { advertised, plugins, values, gate, lostPolicy: lostPolicy || undefined };
+  const awaitedBy = plugins.length > 0 ? (owner.awaitedBy ?? owner.gate?.key) : undefined;
+  const kept = { advertised, plugins, values, gate, awaitedBy, lostPolicy: lostPolicy || undefined };
   return { ...owner, ...kept, kubeletWrote: [], supply: [] };
 }
 

@@ -52,10 +52,15 @@ function storedGateOf(
   return earlier.map(owedGate).find(Boolean) ?? earlier.find(({ name }) => name === policy.name)?.gate;
 }
 
-/** Until their release, the gate still waits for the plugins that its policy has dropped. Their minimums are not on record. */
-function withDroppedPlugins({ ownership }: Context, node: Node, readiness: Readiness): Readiness {
+/**
+ * Until their release, the gate still waits for the plugins that its policy has dropped, and for those of a lost policy
+ * whose key it has. Their minimums are not on record.
+ */
+function withDroppedPlugins({ ownership }: Context, node: Node, { readiness, spec }: Gate): Readiness {
+  const isInherited = ({ name, awaitedBy }: PolicyRecord) =>
+    awaitedBy === spec.taintKey && ownership.live.every((policy) => policy.name !== name);
   const dropped = ownership.releases
-    .filter(({ name }) => name === readiness.policy.name)
+    .filter((release) => release.name === readiness.policy.name || isInherited(release))
     .flatMap(({ plugins }) => plugins);
   if (dropped.length === 0 || dropped.some((name) => node.allocatable.get(name))) return readiness;
   const message = `${someOf(dropped, 5)}: none allocatable, and not yet released`;
@@ -100,7 +105,7 @@ function withTaintLeftBehind({ node, record, ownership }: Context, { spec, store
 function move(context: Context, planned: Node, each: Gate, isNodeStarting: boolean): MovedGate {
   const { readiness, spec, stored, rebooted } = each;
   const staysRunning = isClosedWhileRunning(stored) && !rebooted && !isOutOfService(context.node);
-  const gate = { ...each, readiness: withDroppedPlugins(context, planned, readiness) };
+  const gate = { ...each, readiness: withDroppedPlugins(context, planned, each) };
   // A plugin that the policy has dropped keeps a running node closed, but closes none.
   const mayClose = readiness.unmet.length > 0 || isClosedWhileRunning(stored);
   const runningSpec = mayClose ? spec : { ...spec, whileRunning: undefined };
