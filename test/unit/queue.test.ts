@@ -35,3 +35,13 @@ test("a strip that hangs does not stop bulk work for good", async () => {
   await becomes(() => started, ["strip", "bulk"]);
   endStrip();
 });
+
+test("a strip that hangs holds bulk work up once, and not for each node that follows", async (t) => {
+  const { queue, started, endStrip } = queueWithStrip();
+  t.after(endStrip);
+  await becomes(() => started, ["strip", "bulk"]);
+  queue.add("later bulk", PRIORITY.bulk);
+  queue.add("quick strip", PRIORITY.urgent);
+  await setImmediate();
+  assert.deepEqual(started, ["strip", "bulk", "quick strip", "later bulk"]);
+});

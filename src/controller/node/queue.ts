@@ -47,6 +47,8 @@ export class KeyedQueue {
   readonly #normal: PQueue;
   /** Its own slots, so that a strip waits for no request that is already under way. */
   readonly #urgent: PQueue;
+  /** One for each strip that bulk work gives way to. A strip that hangs leaves after `GIVE_WAY_MS`. */
+  readonly #races = new Set<Promise<unknown>>();
   readonly #waiting = new Map<string, Job>();
   readonly #running = new Set<string>();
   readonly #failures = new Map<string, number>();
@@ -113,15 +115,19 @@ export class KeyedQueue {
 
   #schedule(key: string, priority: Priority): void {
     const lane = priority === PRIORITY.urgent ? this.#urgent : this.#normal;
-    lane.add(() => this.#run(key, priority), { priority }).catch((error) => this.#options.onRetry(key, error, 0));
+    const run = lane
+      .add(() => this.#run(key, priority), { priority })
+      .catch((error) => this.#options.onRetry(key, error, 0));
+    if (priority !== PRIORITY.urgent) return;
+    const race: Promise<unknown> = Promise.race([run, pause(GIVE_WAY_MS)]).then(() => this.#races.delete(race));
+    this.#races.add(race);
   }
 
   async #run(key: string, priority: Priority): Promise<void> {
     // Yielding lets the caller finish its own update, and keeps thousands of idle runs from starving the sockets.
     await (priority === PRIORITY.bulk ? setImmediate() : undefined);
     // An API server that is busy with bulk work is slow to take a strip, and to show it to the kubelet.
-    if (priority === PRIORITY.bulk && this.#urgent.pending > 0)
-      await Promise.race([this.#urgent.onIdle(), pause(GIVE_WAY_MS)]);
+    if (priority === PRIORITY.bulk && this.#races.size > 0) await Promise.all(this.#races);
     const job = this.#waiting.get(key);
     if (!job || this.#running.has(key)) return;
     this.#waiting.delete(key);
