@@ -8,7 +8,7 @@ import { runTrial } from "../../harness/trial/jobs.ts";
 import { describeResult, describeTotals, hasFailed } from "../../harness/trial/report.ts";
 import { sum } from "../../harness/trial/totals.ts";
 
-const SEEDS = [16, 30, 27, 59, 29, 543];
+const SEEDS = [16, 30, 27, 59, 29, 543, 25];
 
 test("the short trial's seeds cover each event and condition", () => {
   const histories = SEEDS.map(historyOf);
@@ -25,6 +25,12 @@ test("the short trial's seeds cover each event and condition", () => {
     new Set(starts.flatMap(({ edits }) => Object.keys(edits))),
     new Set(["labels", "taint", "policy", "loseDeviceOf"]),
   );
+});
+
+// After a reimage a race decides whether a pod is refused or starts without its device. After a reboot, none does.
+test("one of the seeds gives recovery pods to remove, whoever wins a race", () => {
+  const isSureToRefuse = ({ event, plugin }) => event === "reboot" && plugin === "after-pods";
+  assert.ok(SEEDS.map(historyOf).some(({ recovery, starts }) => recovery && isSureToRefuse(starts.at(-1))));
 });
 
 const skip = lacksRoot() && !process.env.CI && "the kubelet tests need root";
