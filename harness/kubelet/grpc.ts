@@ -1,21 +1,26 @@
-// As much gRPC as the kubelet's and the runtime's sockets need: messages whose fields are all strings or messages.
+// As much gRPC as the kubelet's and the runtime's sockets need: messages of strings, enums and other messages.
 import { once } from "node:events";
 import http2 from "node:http2";
 import net from "node:net";
+import { buffer } from "node:stream/consumers";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 
-/** Encodes `[number, value]` pairs, where a value is a string or more such pairs. */
+/** Encodes `[number, value]` pairs, where a value is an enum's number, a string or more such pairs. */
 function encode(fields) {
   const writer = new BinaryWriter();
   for (const [number, value] of fields) {
-    writer.tag(number, WireType.LengthDelimited).bytes(typeof value === "string" ? Buffer.from(value) : encode(value));
+    if (typeof value === "number") writer.tag(number, WireType.Varint).int32(value);
+    else if (typeof value === "string") writer.tag(number, WireType.LengthDelimited).string(value);
+    else writer.tag(number, WireType.LengthDelimited).bytes(encode(value));
   }
   return writer.finish();
 }
 
+const PREFIX_BYTES = 5;
+
 export function grpcMessage(fields) {
   const message = encode(fields);
-  const prefix = new DataView(new ArrayBuffer(5));
+  const prefix = new DataView(new ArrayBuffer(PREFIX_BYTES));
   prefix.setUint32(1, message.length);
   return Buffer.concat([new Uint8Array(prefix.buffer), message]);
 }
@@ -28,7 +33,7 @@ export async function dial(path) {
   return socket;
 }
 
-/** Makes one call and hangs up. The answer is dropped, unless it is an error. */
+/** Makes one call and hangs up. Gives the answer, still encoded. */
 export async function grpcCall(socket, method, fields) {
   const session = http2.connect("http://localhost", { createConnection: () => socket }).on("error", () => {});
   const call = session.request({
@@ -40,6 +45,7 @@ export async function grpcCall(socket, method, fields) {
   const answer = {};
   for (const part of ["response", "trailers"]) call.on(part, (headers) => Object.assign(answer, headers));
   call.end(grpcMessage(fields));
-  await once(call.resume(), "close").finally(() => session.close());
+  const body = await buffer(call).finally(() => session.close());
   if (answer["grpc-status"] !== "0") throw new Error(`${method}: ${answer["grpc-message"] ?? "no answer"}`);
+  return body.subarray(PREFIX_BYTES);
 }

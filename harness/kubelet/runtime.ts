@@ -8,6 +8,24 @@ import { eventually } from "../wait.ts";
 import { dial, grpcCall, strings } from "./grpc.ts";
 
 const SOCKET = "/run/containerd/containerd.sock";
+const SANDBOX_READY = 0;
+const CONTAINER_RUNNING = 1;
+
+const callRuntime = async (method, fields) =>
+  grpcCall(await dial(SOCKET), `/runtime.v1.RuntimeService/${method}`, fields);
+
+/**
+ * What a starting kubelet would be told. containerd now and then fails to record an exit until a retry, a second or two
+ * after the task has gone, and a kubelet that is told of a running container admits its pod without asking for devices.
+ */
+async function reportsNothingRunning() {
+  const inState = (state) => [[1, [[2, [[1, state]]]]]];
+  const lists = await Promise.all([
+    callRuntime("ListPodSandbox", inState(SANDBOX_READY)),
+    callRuntime("ListContainers", inState(CONTAINER_RUNNING)),
+  ]);
+  return lists.every((list) => list.length === 0);
+}
 
 /** An image archive of a static busybox. It is the sandbox image too, so nothing is ever pulled. */
 async function busyboxArchive(root, folder) {
@@ -71,6 +89,8 @@ export async function startRuntime(folder) {
   return {
     env,
     importImage,
+    /** The script through which containerd's shims call runc. */
+    runc,
 
     killContainers() {
       const patienceEndsAt = performance.now() + 5000;
@@ -82,9 +102,10 @@ export async function startRuntime(folder) {
           .map((row) => row.split(/\s+/));
         const alive = tasks.filter(([, pid, state]) => state !== "STOPPED" && Number(pid) > 0);
         for (const [, pid] of alive) process.kill(Number(pid), "SIGKILL");
-        if (alive.length > 0 || performance.now() < patienceEndsAt) return tasks.length === 0;
+        if (alive.length > 0 || (tasks.length > 0 && performance.now() < patienceEndsAt)) return false;
         // A task whose start was cut short by the kubelet's end has nobody to collect it.
-        return Promise.allSettled(tasks.map(([id]) => ctr("tasks", "delete", "--force", id)));
+        await Promise.allSettled(tasks.map(([id]) => ctr("tasks", "delete", "--force", id)));
+        return reportsNothingRunning();
       });
     },
 
@@ -93,9 +114,7 @@ export async function startRuntime(folder) {
       eventually(async () => {
         const listed = await ctr("containers", "list", "--quiet", 'labels."io.cri-containerd.kind"==sandbox');
         const sandboxes = listed.split("\n").filter(Boolean);
-        const remove = async (id) =>
-          grpcCall(await dial(SOCKET), "/runtime.v1.RuntimeService/RemovePodSandbox", strings(id));
-        await Promise.all(sandboxes.map(remove));
+        await Promise.all(sandboxes.map((id) => callRuntime("RemovePodSandbox", strings(id))));
         rmSync("/var/log/pods", { recursive: true, force: true });
       }),
   };
