@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
-import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { Controller } from "../../controller/controller.ts";
 import { pause } from "../../kube/backoff.ts";
@@ -29,17 +28,6 @@ interface RunOptions extends ConfigOptions {
 /** Requests under way get this long to end. A standby must be working within 3 s of SIGTERM, and polls every 2 s. */
 const DRAIN_MS = 500;
 
-/** V8's defaults suit a command that wants to finish. They nearly double the memory of a process that mostly idles. */
-const SMALL_HEAP_FLAGS = [
-  // Or the heap grows to four times what is live before it is collected,
-  "--heap-growing-percent=25",
-  // the young generation to 32 MiB or more,
-  "--semi-space-growth-factor=1",
-  // and the optimizing compilers keep memory for code that mostly waits on the API server.
-  "--no-maglev",
-  "--no-turbofan",
-];
-
 async function listen(log: Log, flag: string, text: string, routes: Routes): Promise<void> {
   try {
     const address = parseAddress(text);
@@ -54,7 +42,6 @@ async function run(options: RunOptions): Promise<never> {
   const signalled = new Promise<string>((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, resolve);
   });
-  for (const flag of SMALL_HEAP_FLAGS) setFlagsFromString(flag);
   const log = createLog(options.logLevel);
   const metrics = createMetrics();
   const client = new KubeClient({ ...options, onResponse: (labels) => metrics.requests.inc(labels) });
