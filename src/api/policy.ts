@@ -1,5 +1,6 @@
 import { byName, sortedSet } from "../model/collections.ts";
 import type { Served } from "../model/dra.ts";
+import { isKubeletsOwnName } from "../model/kubelet-names.ts";
 import type { Node } from "../model/node.ts";
 import { matchesAll, type Requirement, requirementsOf } from "../model/selector.ts";
 import { compileExpression, type Expression } from "./expression.ts";
@@ -114,5 +115,5 @@ export function removalsOf(policy: Policy): ("delete" | "evict")[] {
 export function confirmedPluginsOf(policy: Policy, seen: Iterable<string>, served: Served): string[] {
   const isDeclared = (name: string) =>
     !isValid(policy) || policy.spec.devicePlugins?.some((entry) => entry.name === name);
-  return sortedSet(seen).filter((name) => isDeclared(name) && !served.has(name));
+  return sortedSet(seen).filter((name) => isDeclared(name) && !served.has(name) && !isKubeletsOwnName(name));
 }

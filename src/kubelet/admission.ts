@@ -1,6 +1,7 @@
 // What a starting kubelet does with the pods bound to its node. docs/kubelet.md lists the rules and their source.
 
 import { compareText, groupBy } from "../model/collections.ts";
+import { isKubeletsOwn } from "../model/kubelet-names.ts";
 import { type HostPort, type Pod, podId } from "../model/pod.ts";
 import { compares, tolerates } from "../model/taint.ts";
 import { deviceFindings } from "./devices.ts";
@@ -65,7 +66,12 @@ function judge(pod: Pod, start: Start, before: Before): Refusal | undefined {
  * The pods that a start of the kubelet would or could refuse, oldest first. It admits in order of creation, which is
  * stamped in seconds, so pods of the same second come in any order. Static pods come from disk, ahead of them all.
  */
-export function refusals(start: Start): Refusal[] {
+export function refusals(known: Start): Refusal[] {
+  // The kubelet admits a name of its own against the node's value, as it does an advertised one, and asks no plugin.
+  const start: Start = {
+    ...known,
+    writerOf: (name) => (isKubeletsOwn(known.node, name) ? "advertised" : known.writerOf(name)),
+  };
   const turnOf = (pod: Pod) => (pod.static ? -1 : pod.createdAt);
   // A static pod that has finished is admitted again too, and takes its share for as long as it then runs.
   const queue = start.pods

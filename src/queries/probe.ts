@@ -1,9 +1,17 @@
 import { own } from "../model/collections.ts";
+import { isVirtualKubelet } from "../model/kubelet-names.ts";
 import { isOutOfService, isPaused, type Node } from "../model/node.ts";
 import { type Change, changeOf, isExactly, isPositive, showValue, type Value, valueOn } from "../plan/change.ts";
 import { contextOf, type PlanInput } from "../plan/context.ts";
 import { isStrippable } from "../plan/state/evidence.ts";
 import { isExact } from "../plan/state/ownership.ts";
+
+const whyNotProbed = (node: Node, name: string): string =>
+  `${name} on ${node.name} is not probed: the kubelet reports it with no device plugin, so a zero would stay`;
+
+/** Why each name that a policy lists, and that the kubelet reports by itself, is left alone. */
+export const notProbed = (input: PlanInput): string[] =>
+  [...contextOf(input).ownership.kubeletsOwn.keys()].map((name) => whyNotProbed(input.node, name));
 
 /** The zeroes that a strip would write at a new boot, for the names that have a value to test, and for those in doubt. */
 export function probe(input: PlanInput): Change[] {
@@ -12,6 +20,10 @@ export function probe(input: PlanInput): Change[] {
   if (node.ready !== "True" || isOutOfService(node))
     throw new Error(`${node.name} is not Ready, so its kubelet could not put a live value back`);
   if (isPaused(node)) throw new Error(`${node.name} is paused, and restock writes nothing to a paused node`);
+  if (isVirtualKubelet(node))
+    throw new Error(`${node.name} is a virtual kubelet, which has no device plugins to put a value back`);
+  const [kubeletsOwn] = ownership.kubeletsOwn.keys();
+  if (ownership.plugins.size === 0 && kubeletsOwn) throw new Error(whyNotProbed(node, kubeletsOwn));
   if (ownership.plugins.size === 0)
     throw new Error(
       `no live policy lists a resource of ${node.name} under devicePlugins, so there is nothing to probe`,

@@ -17,6 +17,7 @@ import { DONGLE, GATE, GPU, nodeObject, policyObject, requiring, valueIn, values
 import { operatorFor, restock } from "../../harness/operator.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
 import { readPolicy, selects } from "../../src/api/policy.ts";
+import { KUBELETS_OWN_NAMES, VIRTUAL_KUBELET_LABELS, VIRTUAL_KUBELET_TAINT } from "../../src/model/kubelet-names.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { testCluster } from "../support/cluster.ts";
 
@@ -206,6 +207,36 @@ test("a new Node gets zeroes and a taint from each live policy that selects it, 
   }
   assert.deepEqual(footprint(await tryRegistering(api, { metadata: nodeObject("one").metadata })), [OWN_TAINT]);
   assert.deepEqual(footprint(await api.create(`${NODES}?dryRun=All`, nodeObject("one"))), []);
+});
+
+test("neither guard zeroes a name that the kubelet reports by itself, or any on a virtual kubelet", GUARD, async () => {
+  const names = [GPU, ...KUBELETS_OWN_NAMES];
+  await addConfirmedPolicy(api, "own", { devicePlugins: names.map((name) => ({ name })) });
+  await policiesAreKnown();
+  const zeroesIn = (node) => names.filter((name) => valueIn(node, name) === "0/0");
+  const virtual = [
+    ...Object.entries(VIRTUAL_KUBELET_LABELS).map(([key, value]) => ({ labels: { pool: "own", [key]: value } })),
+    { taints: [{ key: VIRTUAL_KUBELET_TAINT, value: "azure", effect: "NoSchedule" }] },
+  ];
+  for (const options of [{ labels: { pool: "own", type: "metal" } }, ...virtual]) {
+    const expected = virtual.includes(options) ? [] : [GPU];
+    const why = JSON.stringify(options);
+    assert.deepEqual(zeroesIn(await tryRegistering(api, nodeObject("own", options))), expected, why);
+
+    await fleet.addNode("own", {
+      ...options,
+      annotations: { "restock.dev/plugins": names.join() },
+      resources: Object.fromEntries(names.map((name) => [name, 2])),
+    });
+    const boot = { status: { nodeInfo: { bootID: "next" } } };
+    assert.deepEqual(
+      zeroesIn(await api.strategicPatch(`${NODES}/own/status`, boot, asKubeletOf("own"))),
+      expected,
+      why,
+    );
+    await fleet.deleteNode("own");
+  }
+  await fleet.deletePolicy("own");
 });
 
 test("restock takes over what the guard wrote, and lifts its taint also once the policy has gone", GUARD, async (t) => {

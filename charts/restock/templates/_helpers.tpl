@@ -85,6 +85,18 @@ size(name) <= 317 && !name.contains('kubernetes.io/') && !name.startsWith('reque
 name.matches('^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$')
 {{- end -}}
 
+{{- /* CEL: whether `name` is one that a kubelet reports by itself. This and the next follow src/model/kubelet-names.ts. */ -}}
+{{- define "restock.guard.isKubeletsOwnName" -}}
+name in ['management.workload.openshift.io/cores', 'workload.openshift.io/enable-shared-cpus']
+{{- end -}}
+
+{{- /* CEL: whether the Node in the given variable is a virtual kubelet's, which has no device plugins. */ -}}
+{{- define "restock.guard.isVirtualKubelet" -}}
+{{ . }}.metadata.?labels[?'type'].orValue('') == 'virtual-kubelet' ||
+{{ . }}.metadata.?labels[?'liqo.io/type'].orValue('') == 'virtual-node' ||
+{{ . }}.spec.?taints.orValue([]).exists(taint, taint.key == 'virtual-kubelet.io/provider')
+{{- end -}}
+
 {{- /* Whether new nodes are meant to be gated. guard.enabled=false is the off switch for that too. */ -}}
 {{- define "restock.gatesNewNodes" -}}
 {{- and (not (empty .Values.guard.gateNewNodes)) (ne (toString .Values.guard.enabled) "false") -}}

@@ -9,7 +9,9 @@ is taken from a policy unchecked.
 params.?status.?confirmedPlugins.orValue([]).filter(name,
   has(object.status.capacity) && !(name in object.status.capacity) && !(name in object.status.allocatable) &&
   params.spec.?devicePlugins.orValue([]).exists(entry, entry.name == name) &&
-  {{ include "restock.guard.isExtendedName" . | indent 2 | trim }})
+  {{ include "restock.guard.isExtendedName" . | indent 2 | trim }} &&
+  !({{ include "restock.guard.isKubeletsOwnName" . }}) &&
+  !({{ include "restock.guard.isVirtualKubelet" "object" | indent 4 | trim }}))
 {{- end -}}
 
 {{- define "restock.guard.absentGateKeys" -}}

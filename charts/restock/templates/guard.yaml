@@ -65,6 +65,9 @@ spec:
       expression: >-
         oldObject.status.nodeInfo.bootID != '' && object.status.nodeInfo.bootID != '' &&
         oldObject.status.nodeInfo.bootID != object.status.nodeInfo.bootID
+    - name: not-a-virtual-kubelet
+      expression: >-
+        !({{ include "restock.guard.isVirtualKubelet" "oldObject" | indent 10 | trim }})
   variables:
     {{- include "restock.guard.names" "restock.dev/plugins" | nindent 4 }}
     - name: advertised
@@ -76,7 +79,9 @@ spec:
       jsonPatch:
         expression: >-
           !has(object.status.{{ $side }}) ? [] :
-          variables.names.filter(name, !(name in variables.advertised)).map(name,
+          variables.names.filter(name,
+            !(name in variables.advertised) && !({{ include "restock.guard.isKubeletsOwnName" $ }})
+          ).map(name,
             JSONPatch{op: 'add', path: '/status/{{ $side }}/' + jsonpatch.escapeKey(name), value: '0'})
     {{- end }}
 {{- end }}

@@ -6,7 +6,7 @@ import type { Node } from "../../model/node.ts";
 import { messageOf, plural, someOf } from "../../model/text.ts";
 import { type Change, showValue } from "../../plan/change.ts";
 import { noWrites, statusPatch } from "../../plan/patch.ts";
-import { isInDoubt, probe, probeResult, putBack } from "../../queries/probe.ts";
+import { isInDoubt, notProbed, probe, probeResult, putBack } from "../../queries/probe.ts";
 import { readNode, readNodes, readServed, requirePolicies } from "../cluster.ts";
 import { editNode } from "../edit-node.ts";
 import { handle, outputOption, type ReaderOptions, wholeNumber, yesOption } from "../options.ts";
@@ -66,13 +66,15 @@ async function runProbe(options: ProbeOptions, names: string[]): Promise<ExitCod
     requirePolicies(client),
     readServed(client),
   ]);
-  const zeroesFor = (node: Node) =>
-    probe({ node, ...policies, pods: "off", devices: { served, slices: "unavailable" }, now: Date.now() });
+  const inputFor = (node: Node) =>
+    ({ node, ...policies, pods: "off", devices: { served, slices: "unavailable" }, now: Date.now() }) as const;
+  const zeroesFor = (node: Node) => probe(inputFor(node));
   const planned = nodes.map((node) => ({
     node,
     agreed: zeroesFor(node).map(({ resource }) => resource),
   }));
   for (const { node, agreed } of planned) {
+    for (const why of notProbed(inputFor(node))) note(why);
     if (agreed.length === 0) note(`${node.name} has no plugin value above 0 to probe`);
     for (const name of agreed.filter((each) => isInDoubt(node, each))) {
       note(

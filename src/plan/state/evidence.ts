@@ -1,6 +1,7 @@
 // What the cluster shows of a name that a policy calls a plugin's. A policy can be wrong, and a wrong zero kills pods.
 
 import { own } from "../../model/collections.ts";
+import { isKubeletsOwn } from "../../model/kubelet-names.ts";
 import type { Node } from "../../model/node.ts";
 import { isExactly, valueOn } from "../change.ts";
 import type { Context } from "../context.ts";
@@ -10,9 +11,10 @@ import { isExact, type PluginMatch } from "./ownership.ts";
 export const wrongWriterOf = (node: Node, name: string): string | undefined =>
   node.capacity.get(name) ? own(node.othersWrote, name) : undefined;
 
-/** Whether this node's kubelet reports the name. It zeroes names of both kinds, and the guard writes in its name. */
+/** Whether the kubelet reports the name for a plugin. It zeroes names of both kinds, and the guard writes in its name. */
 export const isReportedByKubelet = ({ node, record }: Context, name: string): boolean =>
   (node.capacity.get(name) ?? 0) > 0 &&
+  !isKubeletsOwn(node, name) &&
   !record.advertised.includes(name) &&
   (node.kubeletWrote?.includes(name) ?? true);
 

@@ -2,6 +2,7 @@
 
 import { isLive, livePoliciesOf, strongestFirst, type ValidPolicy } from "../../api/policy.ts";
 import type { PluginEntry } from "../../api/schema.ts";
+import { isKubeletsOwn } from "../../model/kubelet-names.ts";
 import { covers, isPattern, matchesPattern } from "../../model/names.ts";
 import { namesOn, namesOwnedByNfd } from "../../model/node.ts";
 import type { PlanInput } from "../context.ts";
@@ -52,6 +53,8 @@ export interface Ownership {
   readonly advertised: ReadonlyMap<string, { readonly policy: ValidPolicy | undefined; readonly value: Resolved }>;
   /** The names that may be stripped and pruned, each with the entries that cover it, exact ones first. */
   readonly plugins: ReadonlyMap<string, readonly PluginMatch[]>;
+  /** The names that `devicePlugins` covers, but that the kubelet reports by itself. They are not in `plugins`. */
+  readonly kubeletsOwn: ReadonlyMap<string, readonly PluginMatch[]>;
   readonly waitedFor: ReadonlySet<string>;
   /** The names that count towards a pattern. */
   namesMatching(pattern: string): string[];
@@ -62,7 +65,12 @@ export interface Ownership {
 export function ownershipOf(input: PlanInput, record: NodeRecord): Ownership {
   const { node, policies, devices, hasUnseenPolicies = false } = input;
   const live = livePoliciesOf(policies, node).sort(strongestFirst);
-  const frozen = record.policies.filter((owner) => {
+  // The guard zeroes what the record lists, so not even a frozen record may keep one of the kubelet's own names.
+  const owners = record.policies.map((owner) => ({
+    ...owner,
+    plugins: owner.plugins.filter((name) => !isKubeletsOwn(node, name)),
+  }));
+  const frozen = owners.filter((owner) => {
     const policy = policies.find(({ name }) => name === owner.name);
     return policy ? !isLive(policy) : hasUnseenPolicies;
   });
@@ -91,6 +99,8 @@ export function ownershipOf(input: PlanInput, record: NodeRecord): Ownership {
 
   for (const [name, [first]] of plugins)
     if (first?.policy) holders.set(name, { kind: "plugin", policy: first.policy.name });
+  const kubeletsOwn = new Map([...plugins].filter(([name]) => isKubeletsOwn(node, name)));
+  for (const name of kubeletsOwn.keys()) plugins.delete(name);
   for (const owner of frozen)
     for (const name of owner.plugins) if (!holders.has(name)) holders.set(name, frozenBy(owner));
 
@@ -101,7 +111,7 @@ export function ownershipOf(input: PlanInput, record: NodeRecord): Ownership {
     matches.some(({ entry }) => covers(entry.name, name));
   const { releases, ended } = releasesOf(
     input,
-    record.policies.filter((owner) => !frozen.includes(owner)),
+    owners.filter((owner) => !frozen.includes(owner)),
     live,
     isTaken,
   );
@@ -131,6 +141,7 @@ export function ownershipOf(input: PlanInput, record: NodeRecord): Ownership {
     isServed,
     advertised,
     plugins,
+    kubeletsOwn,
     waitedFor,
     namesMatching,
     holderOf: (name) => holders.get(name),

@@ -1,6 +1,7 @@
 import { livePoliciesOf, type Policy } from "../../api/policy.ts";
 import type { PluginEntry } from "../../api/schema.ts";
-import { compareText } from "../../model/collections.ts";
+import { compareText, sortedSet } from "../../model/collections.ts";
+import { isKubeletsOwnName } from "../../model/kubelet-names.ts";
 import { isPattern } from "../../model/names.ts";
 import { isYoung, type Node } from "../../model/node.ts";
 import { isRequested } from "../../model/pod.ts";
@@ -62,6 +63,18 @@ function doubtsAbout(context: Context, node: Node, name: string, matches: readon
   );
 }
 
+/** A virtual kubelet contradicts a policy only over the names that it has. */
+function kubeletsOwnProblems({ node, ownership }: Context): PolicyProblem[] {
+  return [...ownership.kubeletsOwn].flatMap(([name, matches]) => {
+    if (!isKubeletsOwnName(name) && !node.capacity.has(name)) return [];
+    const message = isKubeletsOwnName(name)
+      ? `the kubelet reports ${name} by itself, with no device plugin, so it is not stripped: nothing would bring it back. List it under waitFor`
+      : `this node is a virtual kubelet, which has no device plugins, so ${name} is not stripped. Leave the node out of nodeSelector, or list the name under waitFor`;
+    const policies = sortedSet(matches.flatMap(({ policy }) => policy?.name ?? []));
+    return policies.map((policy) => ({ policy, problem: { resource: name, reason: "WrongWriter", message } }));
+  });
+}
+
 /** Zeroes plugins' values that may be stale, and lists in the record the names that the guard zeroes at a new boot. */
 export const strip: Step = (context, draft) => {
   const { node } = draft;
@@ -75,7 +88,10 @@ export const strip: Step = (context, draft) => {
     plugins.filter(([name, matches]) => isGuarded(context, node, name, matches)).sort(([a], [b]) => compareText(a, b)),
     ([name, matches]) => (isExact(matches) ? 0 : name.length * matches.length),
   );
-  const problems = plugins.flatMap(([name, matches]) => doubtsAbout(context, node, name, matches));
+  const problems = [
+    ...plugins.flatMap(([name, matches]) => doubtsAbout(context, node, name, matches)),
+    ...kubeletsOwnProblems(context),
+  ];
   return recordingPerPolicy(context, adding(draft, { changes, problems }), (owner) => ({
     plugins: guarded
       .filter(([, matches]) => matches.some(({ policy }) => policy?.name === owner.name))
