@@ -136,10 +136,11 @@ spec:
                   type: boolean
                   description: Only report, in status, what would change. What the policy wrote before stays as it is.
                 releaseAfterSeconds:
+                  default: 3600
                   type: integer
                   minimum: 0
                   maximum: 2147483647
-                  description: How long restock goes on serving a node that has lost this policy or one of its names, so that a mistake can be undone. 0 unless given.
+                  description: How long restock goes on serving a node that has lost this policy or one of its names, so that a mistake can be undone. 0 releases at once.
                 advertise:
                   maxItems: 30
                   type: array

@@ -9,7 +9,6 @@ kind: NodeResourcePolicy
 metadata:
   name: dra-driver
 spec:
-  releaseAfterSeconds: 3600
   nodeSelector:
     matchLabels:
       pool: dra

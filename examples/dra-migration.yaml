@@ -13,7 +13,6 @@ kind: NodeResourcePolicy
 metadata:
   name: dra-migration
 spec:
-  releaseAfterSeconds: 3600
   nodeSelector:
     matchLabels:
       pool: migrating

@@ -5,7 +5,6 @@ kind: NodeResourcePolicy
 metadata:
   name: licence-slots
 spec:
-  releaseAfterSeconds: 3600
   nodeSelector:
     matchExpressions:
       - key: pool

@@ -5,7 +5,6 @@ kind: NodeResourcePolicy
 metadata:
   name: local-scratch
 spec:
-  releaseAfterSeconds: 3600
   nodeSelector:
     matchExpressions:
       - key: example.com/scratch-size

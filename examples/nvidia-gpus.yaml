@@ -11,7 +11,6 @@ kind: NodeResourcePolicy
 metadata:
   name: nvidia-gpus
 spec:
-  releaseAfterSeconds: 3600
   # Use a label that the kubelet registers with. A recreated Node gets NVIDIA's own labels too late to be protected.
   nodeSelector:
     matchLabels:

@@ -11,7 +11,6 @@ kind: NodeResourcePolicy
 metadata:
   name: sr-iov
 spec:
-  releaseAfterSeconds: 3600
   # Node Feature Discovery sets this wherever a card could have VFs. If some such nodes are to have none, or Nodes get
   # recreated, use a label of your own that the kubelet registers with.
   nodeSelector:

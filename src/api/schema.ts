@@ -26,6 +26,7 @@ import {
 } from "./schema-rules.ts";
 
 export const DEFAULT_TIMEOUT_SECONDS = 900;
+export const DEFAULT_RELEASE_SECONDS = 3600;
 
 /** Of one requirement of a selector. */
 export const MAX_VALUES = 256;
@@ -280,8 +281,8 @@ export const specSchema = field(
     ).default(false),
     releaseAfterSeconds: field(
       z.int32().min(0),
-      "How long restock goes on serving a node that has lost this policy or one of its names, so that a mistake can be undone. 0 unless given.",
-    ).optional(),
+      "How long restock goes on serving a node that has lost this policy or one of its names, so that a mistake can be undone. 0 releases at once.",
+    ).default(DEFAULT_RELEASE_SECONDS),
     advertise: namedList(advertised, "Resources that restock writes to capacity and allocatable, and keeps there."),
     devicePlugins: namedList(
       devicePlugin,

@@ -10,6 +10,7 @@ import { addPlan } from "./commands/plan.ts";
 import { addPreflight } from "./commands/preflight.ts";
 import { addProbe } from "./commands/probe.ts";
 import { addRecover } from "./commands/recover.ts";
+import { addRelease } from "./commands/release.ts";
 import { addRun } from "./commands/run.ts";
 import { addStatus } from "./commands/status.ts";
 import { EXIT, note } from "./terminal.ts";
@@ -35,6 +36,7 @@ for (const add of [
   addExport,
   addProbe,
   addRecover,
+  addRelease,
   addCheck,
   addCleanup,
   addCompletion,

@@ -37,6 +37,8 @@ export interface PlanInput {
   readonly confirmedPlugins: ReadonlyMap<string, readonly string[]>;
   /** Plans as if every `releaseAfterSeconds` had passed. */
   readonly skipsReleaseWait?: boolean;
+  /** No wait runs out, as while the CRD is missing. */
+  readonly holdsReleases?: boolean;
   /** The cluster may have more policies than were given, so what the record credits to any other stays as it is. */
   readonly hasUnseenPolicies?: boolean;
   /** The caches that have not been current for a minute. Nothing is lowered or called safe on them. */

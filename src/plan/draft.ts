@@ -1,6 +1,7 @@
 // What the steps of a plan hand to each other.
 
 import type { ValidPolicy } from "../api/policy.ts";
+import { DEFAULT_RELEASE_SECONDS } from "../api/schema.ts";
 import type { Refusal } from "../kubelet/refusal.ts";
 import type { Condition, Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
@@ -71,7 +72,7 @@ function firstState({ node, now, record, rebooted, ownership: { live, frozen, is
   const kept = isNewBoot(boot, node.boot) ? frozen.map((owner) => ({ ...owner, boot: owner.boot ?? boot })) : frozen;
   const fresh = live.map(({ name, spec }) => ({
     ...emptyPolicyRecord(name),
-    releaseAfterSeconds: spec.releaseAfterSeconds || undefined,
+    releaseAfterSeconds: spec.releaseAfterSeconds === DEFAULT_RELEASE_SECONDS ? undefined : spec.releaseAfterSeconds,
   }));
   return { ...state, policies: [...fresh, ...kept], bootedAt: rebooted ? now : record.bootedAt };
 }

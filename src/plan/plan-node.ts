@@ -8,7 +8,7 @@ import { changedAnnotations, changedConditions, noWrites, type Writes } from "./
 import { nextBoot } from "./state/boot.ts";
 import { LABELS_IN_USE, labelsInUseAnnotation } from "./state/labels-in-use.ts";
 import { policyRecordOf, recordAnnotations, STATE } from "./state/record.ts";
-import type { Release } from "./state/release.ts";
+import { RELEASE_NOW, type Release } from "./state/release.ts";
 import { rememberedAnnotation } from "./state/remembered.ts";
 import { advertise } from "./steps/advertise.ts";
 import { gate } from "./steps/gate.ts";
@@ -73,6 +73,7 @@ function runSteps(context: Context): Plan {
     ...recordAnnotations(draft.state, boot),
     ...rememberedAnnotation(draft.remembered),
     ...labelsInUseAnnotation(draft.labelsInUse),
+    [RELEASE_NOW]: undefined,
   });
   return {
     changes,

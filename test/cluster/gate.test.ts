@@ -23,7 +23,7 @@ async function assertStaysClosed(name) {
 
 test("a gate opens when the plugin reports, and closes again when the node reboots", async (t) => {
   const operator = await operatorFor(t, cluster);
-  await fleet.addPolicy("cycle", GPU_GATE);
+  await fleet.addPolicy("cycle", { ...GPU_GATE, releaseAfterSeconds: 0 });
   await fleet.addNode("cycle", { taints });
   await assertStaysClosed("cycle");
   assert.equal(await operator.metric('restock_gated_nodes{policy="cycle"}'), 1);

@@ -14,7 +14,7 @@ const SPEC = {
   devicePlugins: [{ name: GPU }],
   gate: { onTimeout: "Hold" },
 };
-const PATIENT = { ...SPEC, releaseAfterSeconds: 3600 };
+const HASTY = { ...SPEC, releaseAfterSeconds: 0 };
 
 async function servedNode(name, spec) {
   await fleet.addNode(name, { resources: { [GPU]: 8 } });
@@ -30,7 +30,7 @@ for (const [name, make, exists] of [
 ]) {
   test(`a node whose policy is ${name} loses nothing across a restart and a reimage, is reported, and is released in time`, async (t) => {
     const first = await operatorFor(t, cluster);
-    await servedNode(name, PATIENT);
+    await servedNode(name, SPEC);
     const seen = new Set();
     t.after(await api.watch(NODES, ({ object }) => object.metadata.name === name && seen.add(valueIn(object, DONGLE))));
     await make();
@@ -62,13 +62,45 @@ for (const [name, make, exists] of [
   });
 }
 
+test("restock release ends a wait that is meant, on the nodes or for the policy that it names", async (t) => {
+  const operator = await operatorFor(t, cluster);
+  const moved = ["moved-1", "moved-2", "moved-3"];
+  for (const name of moved) await fleet.addNode(name, { labels: { pool: "moved" }, resources: { [GPU]: 8 } });
+  await fleet.addPolicy("moved", SPEC);
+  await fleet.statusOf("moved", ({ readyNodes }) => readyNodes === 3);
+  const dongles = () => Promise.all(moved.map((name) => fleet.value(name, DONGLE)));
+  assert.match((await admin("release", "moved-1", "--yes")).stderr, /No release is pending/);
+  await fleet.deletePolicy("moved");
+
+  const listed = await admin("release", "--policy", "moved", "--dry-run");
+  assert.match(listed.stdout, /^(moved-\d: the policy moved .* withdraws example.com\/dongle.*\n){3}$/);
+  const [unasked, unnamed] = [await admin("release", "moved-1"), await admin("release", "--yes")];
+  assert.deepEqual([listed.code, unasked.code, unnamed.code, await dongles()], [1, 2, 2, ["4/4", "4/4", "4/4"]]);
+
+  assert.equal((await admin("release", "moved-1", "--yes")).code, 0);
+  assert.deepEqual(await dongles(), ["absent", "4/4", "4/4"]);
+  await fleet.annotate("moved-3", { "restock.dev/paused": "true" });
+  assert.equal((await admin("release", "--policy", "moved", "--yes")).code, 1);
+  assert.deepEqual(await dongles(), ["absent", "absent", "4/4"]);
+
+  await operator.stop();
+  await fleet.annotate("moved-3", { "restock.dev/paused": null });
+  const unanswered = await admin("release", "moved-3", "--yes", "--timeout", "1");
+  assert.match(unanswered.stderr, /the controller did not release moved-3/);
+  assert.deepEqual(
+    [unanswered.code, recordsIn(await fleet.node("moved-3")).includes("restock.dev/release-now")],
+    [2, false],
+  );
+  for (const name of moved) await fleet.deleteNode(name);
+});
+
 test("a renamed policy takes its nodes over with no value written", async (t) => {
   await operatorFor(t, cluster);
-  await servedNode("before", PATIENT);
+  await servedNode("before", SPEC);
   const from = cluster.writesTo("before").length;
   await fleet.deletePolicy("before");
   await fleet.settle();
-  await fleet.addPolicy("after", { ...PATIENT, ...inPool("before") });
+  await fleet.addPolicy("after", { ...SPEC, ...inPool("before") });
   await fleet.statusOf("after", ({ ready, readyNodes }) => ready.status === "True" && readyNodes === 1);
   assert.doesNotMatch(JSON.stringify(cluster.writesTo("before").slice(from)), /"capacity"|"taints"/);
   assert.doesNotMatch((await fleet.node("before")).metadata.annotations["restock.dev/state"], /lostAt/);
@@ -76,7 +108,7 @@ test("a renamed policy takes its nodes over with no value written", async (t) =>
 
 test("with no wait, a held gate whose label blinks closes again, though the node is no longer new", async (t) => {
   await operatorFor(t, cluster, { clockShiftSeconds: 1000 });
-  await servedNode("blinks", SPEC);
+  await servedNode("blinks", HASTY);
   await fleet.reboot("blinks");
   await becomes(() => fleet.gated("blinks"), true);
   await fleet.label("blinks", { pool: null });
@@ -87,7 +119,7 @@ test("with no wait, a held gate whose label blinks closes again, though the node
 
 test("with no wait, a node that is reimaged during a typo is stripped when it is reverted, and cleanup removes a memory", async (t) => {
   const operator = await operatorFor(t, cluster);
-  await servedNode("missed", SPEC);
+  await servedNode("missed", HASTY);
   const release = async () => {
     await fleet.editPolicy("missed", inPool("msised"));
     await becomes(async () => recordsIn(await fleet.node("missed")), ["restock.dev/released"]);

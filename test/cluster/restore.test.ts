@@ -10,6 +10,7 @@ import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster({ flags: serverFlagsFor("SupplementalGroupsPolicy") });
 const FOUR = { advertise: [{ name: DONGLE, quantity: 4 }] };
+const AT_ONCE = { ...FOUR, releaseAfterSeconds: 0 };
 
 async function advertisedNode(name, spec = FOUR, options = {}) {
   await fleet.addNode(name, options);
@@ -58,7 +59,7 @@ for (const [what, withdraw] of Object.entries(WITHDRAWALS)) {
     test(`a value is deleted, never zeroed, when its ${what} goes while restock is ${moment}`, async (t) => {
       const name = `${what}-${moment}`;
       const operator = await operatorFor(t, cluster);
-      await advertisedNode(name);
+      await advertisedNode(name, AT_ONCE);
       const seen = new Set();
       t.after(
         await api.watch(NODES, ({ object }) => object.metadata.name === name && seen.add(valueIn(object, DONGLE))),
@@ -83,7 +84,7 @@ for (const [what, withdraw] of Object.entries(WITHDRAWALS)) {
 test("when the first patch of a withdrawal fails, the retry removes value and record together", async (t) => {
   const proxy = await proxyFor(t, cluster);
   await operatorFor(t, cluster, { kubeconfig: proxy.kubeconfig });
-  await advertisedNode("retried");
+  await advertisedNode("retried", AT_ONCE);
   const faults = [500];
   proxy.decide = ({ method, path }) =>
     method === "PATCH" && path.includes("/nodes/retried") ? faults.pop() : undefined;
@@ -142,7 +143,7 @@ test("a heartbeat causes no planning", async (t) => {
 
 test("other writers' conditions, annotations, taints, resources and fields survive concurrent writes", async (t) => {
   await operatorFor(t, cluster);
-  await advertisedNode("shared");
+  await advertisedNode("shared", AT_ONCE);
   const features = canTest(t, "SupplementalGroupsPolicy") ? { supplementalGroupsPolicy: true } : undefined;
   await fleet.someoneWrites("shared", {
     features,

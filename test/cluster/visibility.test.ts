@@ -111,6 +111,8 @@ test("status, Events and series stay small however many nodes there are, and ser
   const checked = await run(prometheus("promtool"), ["check", "metrics"], { input: await operator.scrape() });
   assert.deepEqual(checked, { code: 0, stdout: "", stderr: "" });
 
+  await fleet.editPolicy("many", { releaseAfterSeconds: 0 });
+  await fleet.statusOf("many");
   await fleet.deletePolicy("many");
   await becomes(async () => (await series()).filter((name) => name.includes("many")), []);
 });

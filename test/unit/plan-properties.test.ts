@@ -31,7 +31,7 @@ const spec = fc
     entries: fc.tuple(...NAMES.map(() => entry)),
     pattern: rarely(oneOf({ name: "a.io/*" }, { name: "a.io/*", minimum: 0, pruneAfterSeconds: 600 })),
     priority: fc.nat(1),
-    releaseAfterSeconds: rarely(oneOf(100, 5000)),
+    releaseAfterSeconds: oneOf(undefined, 0, 0, 100),
     dryRun: rarely(fc.constant(true)),
     nodeSelector: oneOf(...["n", "n", "n", "other", "not valid"].map((pool) => ({ matchLabels: { pool } }))),
     draDrivers: rarely(fc.constant([{ name: "d" }])),

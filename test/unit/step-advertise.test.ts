@@ -40,7 +40,7 @@ for (const [story, pods, expected] of [
 }
 
 test("a withdrawal waits for fresh policies, and a restore does not", () => {
-  const policies = [policy("p", dongles(4))];
+  const policies = [policy("p", { ...dongles(4), releaseAfterSeconds: 0 })];
   assert.equal(reconcile(rawNode(), policies).plan.needsFreshPolicies, false);
   assert.equal(reconcile(settled({}, ...policies), []).plan.needsFreshPolicies, true);
 });

@@ -6,7 +6,7 @@ import { cleanup } from "../../src/queries/cleanup.ts";
 import { later, NOTHING, NOW, patched, pod, policy, reconcile, SECOND, settled } from "../support/planning.ts";
 
 const LIST = "restock.dev/labels-in-use";
-const POLICIES = [policy("p")];
+const POLICIES = [policy("p", { releaseAfterSeconds: 0 })];
 const labels = { pool: "n", hpc: "true", zone: "a", cards: "8", "kubernetes.io/os": "linux" };
 const idle = settled({ labels }, ...POLICIES);
 const job = pod("job", { nodeSelector: { hpc: "true" } });

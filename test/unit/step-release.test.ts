@@ -56,6 +56,25 @@ for (const [mistake, wrong] of [
   });
 }
 
+test("with no field the wait is an hour, and it does not run out while the CRD is missing", () => {
+  const lost = after(settled({}, policy("p", dongles(4))), []);
+  const held = reconcile(lost, [], later(DAY, { holdsReleases: true })).node;
+  assert.deepEqual(
+    [after(lost, [], 3599), after(lost, [], 3600), held].map((node) => valueIn(node, DONGLE)),
+    ["4/4", "absent", "4/4"],
+  );
+});
+
+test("a request to release ends only the named policy's wait, and no later one", () => {
+  const asking = (node, name) => patched(node, { metadata: { annotations: { "restock.dev/release-now": name } } });
+  assert.deepEqual(
+    [after(asking(start, "p"), []), after(asking(start, "q"), []), after(after(asking(start, "p"), right), [])].map(
+      (node) => valueIn(node, DONGLE),
+    ),
+    ["absent", "4/4", "4/4"],
+  );
+});
+
 test("a closed gate stays closed through the wait, with its clock, and a boot in the wait closes it afterwards", () => {
   const closed = after(rebooted(start), right);
   const lost = after(closed, [], 10);
@@ -171,7 +190,10 @@ for (const [meanwhile, others] of [
 }
 
 test("a name that one policy has released and another still serves is stripped once at a boot", () => {
-  const lost = after(settled({ resources: { [GPU]: 2 } }, ...right, policy("hasty", gpus)), []);
+  const lost = after(
+    settled({ resources: { [GPU]: 2 } }, ...right, policy("hasty", { ...gpus, releaseAfterSeconds: 0 })),
+    [],
+  );
   const reported = withStatus(after(rebooted(lost), [], 1), values({ [GPU]: 2 }));
   assert.equal(valueIn(after(reported, [], 2), GPU), "2/2");
 });
@@ -185,7 +207,7 @@ test("a released node that missed no boot is not stripped, and only its memory i
   const released = after(plain, []);
   assert.deepEqual([recordsIn(released), released.status.conditions.length], [["restock.dev/released"], 1]);
   assert.deepEqual(look(after(released, atOnce(), 5)), ["4/4", "2/2", false]);
-  assert.deepEqual(recordsIn(after(settled({}, policy("p", dongles(1))), [])), []);
+  assert.deepEqual(recordsIn(after(settled({}, policy("p", { ...dongles(1), releaseAfterSeconds: 0 })), [])), []);
 });
 
 test("a gate that was held when its label blinked is held again", () => {

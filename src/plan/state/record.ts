@@ -54,7 +54,7 @@ const policyRecordSchema = z.object({
   /** The advertised names that the kubelet has been seen to write. */
   kubeletWrote: names,
   supply: storedList(supplySchema, inNameOrder),
-  releaseAfterSeconds: lenient(z.int32().min(1)),
+  releaseAfterSeconds: lenient(z.int32().min(0)),
   /** Set on what the node has lost, and restock goes on serving. It may stand beside the policy's own record. */
   lostAt: lenient(time),
   /** With `lostAt`: the node has lost the policy itself, and not only some of its names. */

@@ -1,12 +1,20 @@
 // What a node has lost, by any cause, and is still served for the policy's `releaseAfterSeconds`.
 
 import { isValid, type ValidPolicy } from "../../api/policy.ts";
+import { DEFAULT_RELEASE_SECONDS } from "../../api/schema.ts";
+import { own } from "../../model/collections.ts";
+import type { Node } from "../../model/node.ts";
 import { someOf } from "../../model/text.ts";
 import { startedOrNow, timestamp } from "../../model/time.ts";
 import type { PlanInput } from "../context.ts";
 import { type GateRecord, isClosed, type PolicyRecord } from "./record.ts";
 
 export type Release = PolicyRecord & { readonly lostAt: number; readonly releaseAfterSeconds: number };
+
+/** `restock release` lists here the policies whose wait is to end. The node's next plan answers it, and removes it. */
+export const RELEASE_NOW = "restock.dev/release-now";
+
+export const releaseRequestOf = ({ annotations }: Node): string[] => own(annotations, RELEASE_NOW)?.split(",") ?? [];
 
 export const releasedAt = ({ lostAt, releaseAfterSeconds }: Release): number => lostAt + releaseAfterSeconds * 1000;
 
@@ -33,7 +41,7 @@ function lossOf(
 
 /** `owners` are the records that are not frozen. `ended` are the losses whose time is up with this plan. */
 export function releasesOf(
-  { policies, now, skipsReleaseWait }: PlanInput,
+  { node, policies, now, skipsReleaseWait, holdsReleases }: PlanInput,
   owners: readonly PolicyRecord[],
   live: readonly ValidPolicy[],
   isTaken: (name: string) => boolean,
@@ -43,11 +51,12 @@ export function releasesOf(
     if (!loss) return [];
     // While the policy exists it has the say, so that lowering the field ends a wait.
     const policy = policies.filter(isValid).find(({ name }) => name === owner.name);
-    const releaseAfterSeconds = (policy?.spec ?? owner).releaseAfterSeconds ?? 0;
+    const releaseAfterSeconds = (policy?.spec ?? owner).releaseAfterSeconds ?? DEFAULT_RELEASE_SECONDS;
     const lostAt = startedOrNow(owner.lostAt, now);
     return [{ ...loss, lostAt, releaseAfterSeconds }];
   });
-  const isOver = (loss: Release) => skipsReleaseWait || loss.releaseAfterSeconds === 0 || now >= releasedAt(loss);
+  const isDue = (loss: Release) => !holdsReleases && (loss.releaseAfterSeconds === 0 || now >= releasedAt(loss));
+  const isOver = (loss: Release) => skipsReleaseWait || isDue(loss) || releaseRequestOf(node).includes(loss.name);
   return { releases: losses.filter((loss) => !isOver(loss)), ended: losses.filter(isOver) };
 }
 
