@@ -1,9 +1,7 @@
-import { setImmediate } from "node:timers/promises";
 import type { KubeClient } from "./client.ts";
 import { ApiError, hasStatus } from "./errors.ts";
-import { parseJson, peekContinue, withoutManagedFields } from "./json.ts";
 import { isAtMost } from "./resource-version.ts";
-import { PODS, type Target } from "./resources.ts";
+import type { Target } from "./resources.ts";
 
 export interface ListOptions extends Target {
   readonly pageSize?: number;
@@ -30,30 +28,13 @@ async function listVersion<Raw, T>(
   version: string,
   slim: (raw: Raw) => T,
 ): Promise<Listed<T>> {
-  const fetchPage = (token?: string) => {
-    const query = { ...options.query, limit: String(options.pageSize ?? 100), continue: token };
-    return client.bytes({ ...options, verb: "list", version, query, timeoutMs: PAGE_TIMEOUT_MS });
-  };
   const items: T[] = [];
-  for (let fetching = fetchPage(); ; ) {
-    const bytes = await fetching;
-    // The server prepares the next page while this one is parsed, if the request is given a turn to leave.
-    const token = peekContinue(bytes);
-    const early = token === undefined ? undefined : fetchPage(token);
-    const earlyEnded = early?.catch(() => {});
-    await setImmediate();
-    try {
-      const { metadata, items: page } = parseJson<Page<Raw>>(
-        options.resource === PODS ? withoutManagedFields(bytes) : bytes,
-      );
-      for (const raw of page ?? []) items.push(slim(raw));
-      if (!metadata.continue) return { items, resourceVersion: metadata.resourceVersion ?? "", version };
-      fetching = early ?? fetchPage(metadata.continue);
-    } catch (error) {
-      // Or the next attempt would run beside that request, and take no notice of a Retry-After that it gets.
-      await earlyEnded;
-      throw error;
-    }
+  for (let token: string | undefined; ; ) {
+    const query = { ...options.query, limit: String(options.pageSize ?? 100), continue: token };
+    const page = await client.json<Page<Raw>>({ ...options, verb: "list", version, query, timeoutMs: PAGE_TIMEOUT_MS });
+    for (const raw of page.items ?? []) items.push(slim(raw));
+    token = page.metadata.continue;
+    if (!token) return { items, resourceVersion: page.metadata.resourceVersion ?? "", version };
   }
 }
 
