@@ -1,6 +1,6 @@
 // YAML and JSON as kubectl reads them, for manifests and kubeconfigs alike.
 // js-yaml reads the data because it copes with a dump of a whole cluster; `yaml`, which keeps positions, only finds errors.
-import Encoding from "encoding-japanese";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import yaml from "js-yaml";
 import { messageOf } from "../model/text.ts";
 
@@ -9,18 +9,12 @@ export interface Source {
   readonly text: string;
 }
 
-/** PowerShell's `>` writes UTF-16. */
-export function decode(bytes: Buffer): string {
-  const encoding = (Encoding.detect(bytes, ["UTF16LE", "UTF16BE"]) || "UTF8").replace("UTF", "UTF-");
-  try {
-    const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+/** UTF-8, or UTF-16 where a BOM says so, as PowerShell's `>` writes it. */
+export const decode = (bytes: Buffer): string =>
+  legacyHookDecode(bytes)
     // Files that were joined with `cat` have a BOM at the start of each.
-    return text.replace(/^\ufeff+/gm, "").replace(/\r\n?/g, "\n");
-  } catch {
-    const line = new TextDecoder(encoding).decode(bytes).split("\ufffd", 1).join().split("\n").length;
-    throw new Error(`line ${line} is neither UTF-8 nor UTF-16; save the file as UTF-8`);
-  }
-}
+    .replace(/^\ufeff+/gm, "")
+    .replace(/\r\n?/g, "\n");
 
 const scalar = (tag: string, form: RegExp, construct: (text: string) => unknown) =>
   new yaml.Type(`tag:yaml.org,2002:${tag}`, { kind: "scalar", resolve: (text) => form.test(text ?? ""), construct });

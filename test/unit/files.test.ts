@@ -67,7 +67,8 @@ for (const [form, content] of Object.entries({
   CRLF: crlf,
   "UTF-16 from PowerShell": Buffer.from(`\ufeff${crlf}`, "utf16le"),
   "big-endian UTF-16": Buffer.from(`\ufeff${CLEAN}`, "utf16le").swap16(),
-  "UTF-16 with no BOM": Buffer.from(CLEAN, "utf16le"),
+  "files with a BOM each, joined with cat": `\ufeff${stringify(configMap)}\ufeff---\n${CLEAN}`,
+  "a comment in Latin-1": Buffer.from(`${CLEAN}# café\n`, "latin1"),
 })) {
   test(`${form} gives the clean file's result`, async () => {
     const { code, stdout } = await plan(save("policy", content));
@@ -138,7 +139,12 @@ for (const [fault, content, expected] of [
   ],
   ["a repeated key", `${CLEAN}  advertise: []\n`, "bad.yaml:13:3 is not valid YAML or JSON: duplicated mapping key"],
   ["a tab", CLEAN.replace("  name", "\tname"), "bad.yaml:4:1 is not valid YAML or JSON: tab characters"],
-  ["another encoding", Buffer.from(`${CLEAN}# café\n`, "latin1"), "line 13 is neither UTF-8 nor UTF-16"],
+  [
+    "a name in Latin-1",
+    Buffer.from(CLEAN.replace("name: gpu", "name: café"), "latin1"),
+    "bad.yaml:4:9 metadata.name: must be lower-case",
+  ],
+  ["UTF-16 with no BOM", Buffer.from(CLEAN, "utf16le"), "bad.yaml:1:2 is not valid YAML or JSON: null byte"],
   ["no policy", "", "found no NodeResourcePolicy in bad.yaml"],
   ["prose", "hello", "bad.yaml:1:1 this is not a Kubernetes object"],
   ["an alias bomb", `${CLEAN}status:\n${bomb.replace(/^/gm, "  ")}`, "its aliases expand"],
