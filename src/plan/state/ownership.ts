@@ -4,7 +4,7 @@ import { isLive, livePoliciesOf, strongestFirst, type ValidPolicy } from "../../
 import type { PluginEntry } from "../../api/schema.ts";
 import { isKubeletsOwn } from "../../model/kubelet-names.ts";
 import { covers, isPattern, matchesPattern } from "../../model/names.ts";
-import { namesOn, namesOwnedByNfd } from "../../model/node.ts";
+import { type Node, namesOn, namesOwnedByNfd } from "../../model/node.ts";
 import type { PlanInput } from "../context.ts";
 import { declaredValue, type Resolved, recordedValue } from "./declared-value.ts";
 import type { NodeRecord, PolicyRecord } from "./record.ts";
@@ -39,6 +39,12 @@ export function describeHolder(holder: Holder): string {
 export const isExact = (matches: readonly PluginMatch[]): boolean =>
   matches.some(({ entry }) => !isPattern(entry.name));
 
+/** An earlier release may have recorded one of the kubelet's own names as a plugin's. */
+export const withoutKubeletsOwn = (owner: PolicyRecord, node: Node): PolicyRecord => ({
+  ...owner,
+  plugins: owner.plugins.filter((name) => !isKubeletsOwn(node, name)),
+});
+
 export interface Ownership {
   /** The live policies that select the node, the strongest first. */
   readonly live: readonly ValidPolicy[];
@@ -65,12 +71,7 @@ export interface Ownership {
 export function ownershipOf(input: PlanInput, record: NodeRecord): Ownership {
   const { node, policies, devices, hasUnseenPolicies = false } = input;
   const live = livePoliciesOf(policies, node).sort(strongestFirst);
-  // The guard zeroes what the record lists, so not even a frozen record may keep one of the kubelet's own names.
-  const owners = record.policies.map((owner) => ({
-    ...owner,
-    plugins: owner.plugins.filter((name) => !isKubeletsOwn(node, name)),
-  }));
-  const frozen = owners.filter((owner) => {
+  const frozen = record.policies.filter((owner) => {
     const policy = policies.find(({ name }) => name === owner.name);
     return policy ? !isLive(policy) : hasUnseenPolicies;
   });
@@ -111,7 +112,7 @@ export function ownershipOf(input: PlanInput, record: NodeRecord): Ownership {
     matches.some(({ entry }) => covers(entry.name, name));
   const { releases, ended } = releasesOf(
     input,
-    owners.filter((owner) => !frozen.includes(owner)),
+    record.policies.filter((owner) => !frozen.includes(owner)).map((owner) => withoutKubeletsOwn(owner, node)),
     live,
     isTaken,
   );

@@ -8,13 +8,13 @@ import { isRequested } from "../../model/pod.ts";
 import { clip } from "../../model/text.ts";
 import { type ChangeCause, changeOf, isExactly, isPositive, valueOn } from "../change.ts";
 import { type Context, isBackedOff } from "../context.ts";
-import { adding, recordingPerPolicy, type Step } from "../draft.ts";
+import { adding, recording, recordingPerPolicy, type Step } from "../draft.ts";
 import type { PolicyProblem, Reason } from "../problem.ts";
 import { bootsSeenFor, hasRebooted, isNewBoot } from "../state/boot.ts";
 import { declaredMinimum } from "../state/declared-value.ts";
 import { draDevicesFor } from "../state/dra-devices.ts";
 import { isConfirmed, isGuarded, isStrippable, wrongWriterOf } from "../state/evidence.ts";
-import { isExact, type PluginMatch } from "../state/ownership.ts";
+import { isExact, type PluginMatch, withoutKubeletsOwn } from "../state/ownership.ts";
 import { withinBudget } from "../state/record.ts";
 
 function causeOfStrip(
@@ -92,7 +92,9 @@ export const strip: Step = (context, draft) => {
     ...plugins.flatMap(([name, matches]) => doubtsAbout(context, node, name, matches)),
     ...kubeletsOwnProblems(context),
   ];
-  return recordingPerPolicy(context, adding(draft, { changes, problems }), (owner) => ({
+  // The guard zeroes what the record lists, so not even a frozen policy's may keep one of the kubelet's own names.
+  const cleaned = recording(draft, { policies: draft.state.policies.map((owner) => withoutKubeletsOwn(owner, node)) });
+  return recordingPerPolicy(context, adding(cleaned, { changes, problems }), (owner) => ({
     plugins: guarded
       .filter(([, matches]) => matches.some(({ policy }) => policy?.name === owner.name))
       .map(([name]) => name),
