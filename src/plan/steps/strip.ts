@@ -1,9 +1,9 @@
-import { livePoliciesOf, type Policy } from "../../api/policy.ts";
+import { isLive, livePoliciesOf, type Policy } from "../../api/policy.ts";
 import type { PluginEntry } from "../../api/schema.ts";
 import { compareText, sortedSet } from "../../model/collections.ts";
 import { isKubeletsOwnName } from "../../model/kubelet-names.ts";
 import { isPattern } from "../../model/names.ts";
-import { isYoung, type Node } from "../../model/node.ts";
+import { isPaused, isYoung, type Node } from "../../model/node.ts";
 import { isRequested } from "../../model/pod.ts";
 import { clip } from "../../model/text.ts";
 import { type ChangeCause, changeOf, isExactly, isPositive, valueOn } from "../change.ts";
@@ -15,7 +15,7 @@ import { declaredMinimum } from "../state/declared-value.ts";
 import { draDevicesFor } from "../state/dra-devices.ts";
 import { isConfirmed, isGuarded, isStrippable, wrongWriterOf } from "../state/evidence.ts";
 import { isExact, type PluginMatch, withoutKubeletsOwn } from "../state/ownership.ts";
-import { withinBudget } from "../state/record.ts";
+import { readRecord, withinBudget } from "../state/record.ts";
 
 function causeOfStrip(
   context: Context,
@@ -104,8 +104,12 @@ export const strip: Step = (context, draft) => {
 /** Whether a kubelet may be about to admit pods on a value that needs a strip. It is cheap enough to ask of every node. */
 export function racesKubelet(node: Node, policies: readonly Policy[], now: number): boolean {
   const isAbsent = ({ name }: PluginEntry) => !isPattern(name) && isExactly(valueOn(node, name), undefined);
+  const isFrozen = ({ name }: { name: string }) => policies.some((policy) => policy.name === name && !isLive(policy));
+  const isServed = () => livePoliciesOf(policies, node).length > 0 || !readRecord(node).policies.every(isFrozen);
+  // The boot of a node that nothing is written to is never recorded, so it would stay new.
+  if (isPaused(node)) return false;
   return (
-    hasRebooted(node) ||
+    (hasRebooted(node) && isServed()) ||
     (isYoung(node, now) && livePoliciesOf(policies, node).some(({ spec }) => spec.devicePlugins?.some(isAbsent)))
   );
 }
