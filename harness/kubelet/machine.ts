@@ -1,7 +1,7 @@
 // A whole one-node cluster: the control plane, a scheduler, a controller manager, containerd and a kubelet.
 import assert from "node:assert/strict";
 import { EventEmitter, once } from "node:events";
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { ignore, NODES, PODS, POLICIES } from "../api.ts";
@@ -9,12 +9,22 @@ import { startControlPlane } from "../control-plane.ts";
 import { fleetOf } from "../fleet.ts";
 import { kubeletFlagsFor, lane } from "../lanes.ts";
 import { conditionIn, podObject } from "../objects.ts";
-import { start, stop, stopAll } from "../processes.ts";
+import { must, start, stop, stopAll } from "../processes.ts";
 import { kubernetes } from "../tools.ts";
 import { becomes, eventually } from "../wait.ts";
 import { PLUGIN_FOLDER } from "./device-plugin.ts";
 import { isolate, NODE_IP, NODE_NAME, SERVICE_IP } from "./isolation.ts";
 import { startRuntime } from "./runtime.ts";
+
+/** The machine's own tmpfs, which holds the kubelet's folder. */
+const DISK = "/var/lib";
+const FEW_INODES = 50_000;
+
+/** Settings for the kubelet's soft thresholds. Their grace is so long that it reports pressure, but never evicts for it. */
+export const softThresholds = (evictionSoft) => ({
+  evictionSoft,
+  evictionSoftGracePeriod: Object.fromEntries(Object.keys(evictionSoft).map((signal) => [signal, "24h"])),
+});
 
 const KUBELET_CONFIG = {
   apiVersion: "kubelet.config.k8s.io/v1beta1",
@@ -28,6 +38,8 @@ const KUBELET_CONFIG = {
   resolvConf: "",
   imageGCHighThresholdPercent: 100,
   evictionHard: { "memory.available": "1Mi" },
+  ...softThresholds({ "nodefs.inodesFree": String(FEW_INODES) }),
+  evictionPressureTransitionPeriod: "1s",
   // A tenth of the usual periods or so, to keep the tests short. The race at boot does not depend on them.
   nodeStatusUpdateFrequency: "1s",
   nodeStatusReportFrequency: "5m",
@@ -37,7 +49,7 @@ const KUBELET_CONFIG = {
 /** Before 1.31 the kubelet logs no refusal, only the Event of it. */
 const DENIAL = lane.atLeast("1.31")
   ? /"Pod admission denied".* pod="[^/]+\/([^"]+)"/g
-  : /"Event occurred" object="[^/]+\/([^"]+)".* reason="(?:OutOf.+?|NodeAffinity|NodePorts|TaintToleration|\w+AdmissionError)"/g;
+  : /"Event occurred" object="[^/]+\/([^"]+)".* reason="(?:OutOf.+?|NodeAffinity|NodePorts|TaintToleration|Evicted|\w+AdmissionError)"/g;
 
 /** What kube-proxy would do for the `kubernetes` Service. */
 function forwardServiceAddress(port) {
@@ -84,6 +96,7 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", gate
   const kubeconfig = cluster.kubeconfigFor(`system:node:${NODE_NAME}`);
   const kubelets = [];
   const panics = new EventEmitter();
+  const allInodes = statfsSync(DISK).files;
 
   const machine = {
     cluster,
@@ -142,11 +155,21 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", gate
       await machine.startKubelet(settings);
     },
 
+    /** Leaves the disk short of inodes, or ends that. A running kubelet looks every 10 s, and a starting one at once. */
+    async setDiskPressure(isOn) {
+      const { files, ffree } = statfsSync(DISK);
+      const inodes = isOn ? files - ffree + FEW_INODES / 2 : allInodes;
+      await must("mount", ["-o", `remount,nr_inodes=${inodes}`, DISK], { env: runtime.env });
+    },
+    diskPressureBecomes: (status) =>
+      becomes(async () => (await fleet.condition(NODE_NAME, "DiskPressure")).status, status, { timeoutMs: 60_000 }),
+
     /** Starts over with no pod, no policy and a new Node. */
     async reset(settings = {}) {
       await api.delete(`${PODS}?gracePeriodSeconds=0`);
       await api.delete(POLICIES).catch(ignore(404));
       await machine.powerOff({ wipe: true });
+      await machine.setDiskPressure(false);
       await api.delete(`${NODES}/${NODE_NAME}`).catch(ignore(404));
       await machine.startKubelet({ ...settings, flags: ["--node-labels=pool=gpu", ...(settings.flags ?? [])] });
     },
@@ -157,10 +180,10 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", gate
       await machine.fateBecomes(name, "Running");
     },
 
-    /** The pod's phase or, once it has failed, the reason. */
+    /** The pod's phase or, if it has failed for a reason, that reason. */
     async fate(name) {
       const { phase, reason } = (await fleet.pod(name)).status;
-      return phase === "Failed" ? reason : phase;
+      return (phase === "Failed" && reason) || phase;
     },
     fateBecomes: (name, expected) => becomes(() => machine.fate(name), expected, { timeoutMs: 90_000, everyMs: 100 }),
 
