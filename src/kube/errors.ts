@@ -1,10 +1,8 @@
+import type { V1Status } from "@kubernetes/client-node";
 import { clip } from "../model/text.ts";
+import type { Wire } from "../model/wire.ts";
 
-export interface Status {
-  code?: number;
-  message?: string;
-  details?: { retryAfterSeconds?: number; causes?: { reason?: string }[] };
-}
+export type Status = Wire<V1Status>;
 
 /** The API server answered, and refused. */
 export class ApiError extends Error {

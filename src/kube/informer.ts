@@ -1,4 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
+import type { V1ObjectMeta } from "@kubernetes/client-node";
+import type { Wire } from "../model/wire.ts";
 import type { Log } from "../telemetry/log.ts";
 import { backoffMs, pause } from "./backoff.ts";
 import type { KubeClient } from "./client.ts";
@@ -9,7 +11,7 @@ import { type Query, type Resource, resourceName } from "./resources.ts";
 import { type WatchEvent, watch } from "./watch.ts";
 
 interface RawObject {
-  metadata: { resourceVersion?: string };
+  metadata: Wire<V1ObjectMeta>;
 }
 
 export interface Cached {

@@ -1,3 +1,5 @@
+import type { V1ListMeta } from "@kubernetes/client-node";
+import type { Wire } from "../model/wire.ts";
 import type { KubeClient } from "./client.ts";
 import { ApiError, hasStatus } from "./errors.ts";
 import { isAtMost } from "./resource-version.ts";
@@ -16,7 +18,7 @@ export interface Listed<T> {
 }
 
 interface Page<Raw> {
-  metadata: { resourceVersion?: string; continue?: string };
+  metadata: Wire<V1ListMeta>;
   items?: Raw[] | null;
 }
 

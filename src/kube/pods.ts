@@ -1,3 +1,4 @@
+import type { V1DeleteOptions, V1Eviction } from "@kubernetes/client-node";
 import type { Pod } from "../model/pod.ts";
 import type { KubeClient } from "./client.ts";
 import { tolerate } from "./errors.ts";
@@ -18,8 +19,13 @@ export async function removePod(
   { namespace, name, uid }: Pod,
   fence?: () => void,
 ): Promise<boolean> {
-  const deleteOptions = { preconditions: { uid } };
-  const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { namespace, name }, deleteOptions };
+  const deleteOptions: V1DeleteOptions = { preconditions: { uid } };
+  const eviction: V1Eviction = {
+    apiVersion: "policy/v1",
+    kind: "Eviction",
+    metadata: { namespace, name },
+    deleteOptions,
+  };
   const body = removal === "delete" ? deleteOptions : eviction;
   const reply = await client
     .bytes({ ...REMOVALS[removal], namespace, name, body, takes429: true, fence })

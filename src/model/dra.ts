@@ -1,45 +1,21 @@
 import { parse } from "@bufbuild/cel";
+import type { V1beta1Device, V1Device, V1DeviceClass, V1ResourceSlice } from "@kubernetes/client-node";
 import { byName } from "./collections.ts";
-import type { AffinityTerm } from "./raw-pod.ts";
 import { parseTime } from "./time.ts";
-
-interface RawMeta {
-  name: string;
-  uid?: string;
-  resourceVersion?: string;
-  creationTimestamp?: string;
-}
+import type { Raw, RawMeta, Wire } from "./wire.ts";
 
 /** Which nodes can use a slice, or one device of it. With neither field, all can. */
-interface RawReach {
-  nodeName?: string;
-  nodeSelector?: { nodeSelectorTerms?: AffinityTerm[] };
-}
+type RawReach = Pick<Wire<V1Device>, "nodeName" | "nodeSelector">;
 
-interface RawDevice extends RawReach {
-  taints?: { effect?: string }[];
-  /** In v1beta1, all else is in here. */
-  basic?: RawDevice;
-}
+/** In v1beta1, all but a device's name is under `basic`. */
+type RawDevice = Wire<V1Device & V1beta1Device>;
 
-export interface RawSlice {
-  metadata: RawMeta;
-  spec?: RawReach & {
-    driver?: string;
-    pool?: { name?: string; generation?: number; resourceSliceCount?: number };
-    perDeviceNodeSelection?: boolean;
-    devices?: RawDevice[];
-  };
-}
-
-export interface RawDeviceClass {
-  metadata: RawMeta;
-  spec?: { extendedResourceName?: string; selectors?: { cel?: { expression?: string } }[] };
-}
+export type RawSlice = Raw<V1ResourceSlice>;
+export type RawDeviceClass = Raw<V1DeviceClass>;
 
 const identity = ({ name, uid = "", resourceVersion = "" }: RawMeta) => ({ name, uid, resourceVersion });
 
-const isUsable = ({ taints = [] }: RawDevice): boolean =>
+const isUsable = ({ taints = [] }: Pick<RawDevice, "taints">): boolean =>
   taints.every(({ effect }) => effect !== "NoSchedule" && effect !== "NoExecute");
 
 const usableFrom = ({ nodeName, nodeSelector }: RawReach, count: number) => ({
@@ -49,7 +25,7 @@ const usableFrom = ({ nodeName, nodeSelector }: RawReach, count: number) => ({
 });
 
 export function slimSlice({ metadata, spec = {} }: RawSlice) {
-  const usable = (spec.devices ?? []).map((device) => device.basic ?? device).filter(isUsable);
+  const usable = (spec.devices ?? []).map((device: RawDevice) => device.basic ?? device).filter(isUsable);
   return {
     ...identity(metadata),
     /** Empty for a slice that is not one node's own. */

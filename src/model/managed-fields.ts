@@ -1,19 +1,13 @@
 // Who last wrote each extended resource of a Node.
 
+import type { V1ManagedFieldsEntry } from "@kubernetes/client-node";
 import type { Strings } from "./collections.ts";
 import { interner } from "./memo.ts";
 import { isNativeName } from "./names.ts";
 import type { Amounts } from "./quantity.ts";
+import type { Wire } from "./wire.ts";
 
-type Fields = Record<string, unknown>;
-
-export interface ManagedFields {
-  manager?: string;
-  subresource?: string;
-  fieldsV1?: {
-    "f:status"?: { "f:capacity"?: Fields; "f:nodeInfo"?: Fields; "f:conditions"?: Record<string, Fields | undefined> };
-  };
-}
+type ManagedFields = Wire<V1ManagedFieldsEntry>;
 
 /** Both are empty, and the first undefined, where no manager can be told to be the kubelet. */
 export interface Writers {

@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
+import type { V1Node } from "@kubernetes/client-node";
 import { own, type Strings } from "./collections.ts";
-import { type ManagedFields, type Writers, writersOf } from "./managed-fields.ts";
+import { type Writers, writersOf } from "./managed-fields.ts";
 import { interner, memoized, sharedText } from "./memo.ts";
 import { type Amounts, parseAmounts, type RawAmounts } from "./quantity.ts";
 import type { Taint } from "./taint.ts";
 import { parseTime } from "./time.ts";
+import type { Patch, Raw, Wire } from "./wire.ts";
 
 export const RESOURCES_READY = "ExtendedResourcesReady";
 export const RESTART_SAFE = "KubeletRestartSafe";
@@ -19,24 +21,8 @@ export interface Condition {
   readonly lastTransitionTime?: string | undefined;
 }
 
-export interface RawNode {
-  metadata: {
-    name: string;
-    uid?: string;
-    resourceVersion?: string;
-    creationTimestamp?: string | null;
-    labels?: Strings;
-    annotations?: Strings;
-    managedFields?: ManagedFields[];
-  };
-  spec?: { taints?: Taint[] };
-  status?: {
-    capacity?: RawAmounts;
-    allocatable?: RawAmounts;
-    conditions?: Condition[];
-    nodeInfo?: { bootID?: string; machineID?: string; systemUUID?: string; kubeletVersion?: string };
-  };
-}
+export type RawNode = Raw<V1Node>;
+export type NodePatch = Patch<Wire<V1Node>>;
 
 /** What decisions need of a Node. Images, addresses and heartbeats, which are most of its size, are dropped. */
 export interface Node extends Writers {
@@ -60,10 +46,10 @@ export interface Node extends Writers {
 }
 
 const sharedAmounts = memoized((raw: RawAmounts) => JSON.stringify(raw), parseAmounts, 1000);
-const sharedTaints = interner<Taint[]>();
+const sharedTaints = interner<readonly Taint[]>();
 const sharedStatuses = interner<Strings>();
 
-const isOwn = ({ type }: Condition): boolean => OWN_CONDITIONS.includes(type);
+const isOwn = ({ type }: Pick<Condition, "type">): boolean => OWN_CONDITIONS.includes(type);
 
 export function slimNode({ metadata, spec, status }: RawNode): Node {
   const conditions = status?.conditions ?? [];
@@ -89,7 +75,7 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
       status,
       reason: reason && sharedText(reason),
       message: message && sharedText(message),
-      lastTransitionTime,
+      lastTransitionTime: lastTransitionTime ?? undefined,
     })),
     otherConditions: sharedStatuses(
       Object.fromEntries(conditions.filter((each) => !isOwn(each)).map(({ type, status }) => [type, status])),

@@ -64,8 +64,8 @@ const sharedSelector = memoized(
   (matchLabels: Strings) => JSON.stringify(matchLabels),
   (matchLabels) => requirementsOf({ matchLabels }),
 );
-const sharedAffinity = interner<AffinityTerm[]>();
-const sharedTolerations = interner<Toleration[]>();
+const sharedAffinity = interner<readonly AffinityTerm[]>();
+const sharedTolerations = interner<readonly Toleration[]>();
 const sharedPorts = interner<HostPort[]>();
 
 function hostPortsOf({ containers = [], initContainers = [] }: RawPodSpec): HostPort[] {
@@ -118,7 +118,7 @@ export function slimPod(raw: RawPod): Pod {
     reason: status.reason,
     message: status.phase === "Failed" ? status.message : undefined,
     admittedAt: parseTime(status.startTime),
-    terminating: metadata.deletionTimestamp !== undefined,
+    terminating: Boolean(metadata.deletionTimestamp),
     static: isStatic,
     critical: isStatic || (spec.priority ?? 0) >= SYSTEM_CRITICAL_PRIORITY,
     ownerKind: owner && sharedText(owner.kind ?? ""),

@@ -1,76 +1,14 @@
-// The fields of a Pod, as the API server sends it, that restock reads.
-
-import type { Strings } from "./collections.ts";
+import type { V1Container, V1ContainerStatus, V1NodeSelectorTerm, V1Pod, V1PodSpec } from "@kubernetes/client-node";
 import type { RawAmounts } from "./quantity.ts";
-import type { Requirement } from "./selector.ts";
-import type { Toleration } from "./taint.ts";
+import type { Raw, Wire } from "./wire.ts";
 
-export interface AffinityTerm {
-  readonly matchExpressions?: readonly Requirement[];
-  readonly matchFields?: readonly Requirement[];
-}
+export type AffinityTerm = Wire<V1NodeSelectorTerm>;
+export type RawContainer = Wire<V1Container>;
+export type RawContainerStatus = Wire<V1ContainerStatus>;
+export type RawPodSpec = Partial<Wire<V1PodSpec>>;
 
-export interface RawContainer {
-  name: string;
-  restartPolicy?: string;
-  resources?: { requests?: RawAmounts };
-  ports?: { hostPort?: number; hostIP?: string; protocol?: string }[];
-}
-
-interface RawContainerState {
-  running?: { startedAt?: string };
-  terminated?: { startedAt?: string | null; exitCode?: number; reason?: string };
-}
-
-export interface RawContainerStatus {
-  name: string;
-  allocatedResources?: RawAmounts;
-  resources?: { requests?: RawAmounts };
-  allocatedResourcesStatus?: { name: string }[];
-  restartCount?: number;
-  state?: RawContainerState;
-  lastState?: RawContainerState;
-}
-
-export interface RawPodSpec {
-  nodeName?: string;
-  priority?: number;
-  restartPolicy?: string;
-  volumes?: { hostPath?: { path?: string } }[];
-  containers?: RawContainer[];
-  initContainers?: RawContainer[];
-  overhead?: RawAmounts;
-  resources?: { requests?: RawAmounts };
-  nodeSelector?: Strings;
-  affinity?: {
-    nodeAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms?: AffinityTerm[] } };
-  };
-  tolerations?: Toleration[];
-}
-
-export interface RawPod {
-  metadata: {
-    name: string;
-    namespace?: string;
-    uid?: string;
-    resourceVersion?: string;
-    creationTimestamp?: string | null;
-    deletionTimestamp?: string;
-    annotations?: Strings;
-    ownerReferences?: { controller?: boolean; apiVersion?: string; kind?: string; name?: string }[];
-  };
-  spec?: RawPodSpec;
-  status?: {
-    phase?: string;
-    reason?: string;
-    message?: string;
-    startTime?: string;
-    allocatedResources?: RawAmounts;
-    extendedResourceClaimStatus?: { requestMappings?: { resourceName: string }[] };
-    containerStatuses?: RawContainerStatus[];
-    initContainerStatuses?: RawContainerStatus[];
-  };
-}
+/** A pod's own `allocatedResources` is newer than the library's types. */
+export type RawPod = Raw<V1Pod> & { readonly status?: { readonly allocatedResources?: RawAmounts } };
 
 export const isSidecar = (container: RawContainer): boolean => container.restartPolicy === "Always";
 

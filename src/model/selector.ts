@@ -1,15 +1,9 @@
+import type { V1LabelSelector, V1NodeSelectorRequirement } from "@kubernetes/client-node";
 import { own, type Strings } from "./collections.ts";
+import type { Wire } from "./wire.ts";
 
-export interface Requirement {
-  readonly key: string;
-  readonly operator: string;
-  readonly values?: readonly string[] | undefined;
-}
-
-export interface LabelSelector {
-  readonly matchLabels?: Strings | undefined;
-  readonly matchExpressions?: readonly Requirement[] | undefined;
-}
+export type Requirement = Wire<V1NodeSelectorRequirement>;
+export type LabelSelector = Wire<V1LabelSelector>;
 
 export function parseInt64(text: string | undefined): bigint | undefined {
   if (text === undefined || !/^[+-]?\d+$/.test(text)) return undefined;

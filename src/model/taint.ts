@@ -1,18 +1,11 @@
+import type { V1Taint, V1Toleration } from "@kubernetes/client-node";
 import { meets } from "./selector.ts";
+import type { Wire } from "./wire.ts";
 
 /** Kept as the API server sent it: the list is written back whole, and fields unknown here must survive that. */
-export interface Taint {
-  readonly key: string;
-  readonly value?: string;
-  readonly effect: string;
-}
+export type Taint = Wire<V1Taint>;
 
-export interface Toleration {
-  readonly key?: string;
-  readonly operator?: string;
-  readonly value?: string;
-  readonly effect?: string;
-}
+export type Toleration = Wire<V1Toleration>;
 
 export const compares = ({ operator }: Toleration): boolean => operator === "Gt" || operator === "Lt";
 

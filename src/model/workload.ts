@@ -1,18 +1,13 @@
-import type { Strings } from "./collections.ts";
+import type { V1DaemonSet } from "@kubernetes/client-node";
 import { type Placement, placementOf } from "./pod.ts";
-import type { RawPodSpec } from "./raw-pod.ts";
-
-export interface RawWorkload {
-  metadata: { name: string; namespace?: string; annotations?: Strings };
-  spec?: { template?: { spec?: RawPodSpec } };
-}
+import type { Raw } from "./wire.ts";
 
 export interface DaemonSet extends Placement {
   /** `namespace/name`. */
   readonly id: string;
 }
 
-export const slimDaemonSet = ({ metadata, spec }: RawWorkload): DaemonSet => ({
+export const slimDaemonSet = ({ metadata, spec }: Raw<V1DaemonSet>): DaemonSet => ({
   id: `${metadata.namespace ?? "default"}/${metadata.name}`,
   ...placementOf(spec?.template?.spec ?? {}),
 });

@@ -1,18 +1,16 @@
 import { isDeepStrictEqual } from "node:util";
+import type { V1CustomResourceDefinition } from "@kubernetes/client-node";
 import { customResourceDefinition } from "../../api/crd.ts";
 import { isValid, type Policy, VERSION } from "../../api/policy.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { resource } from "../../kube/resources.ts";
-import type { Condition } from "../../model/node.ts";
+import type { Wire } from "../../model/wire.ts";
 import { failed, passed, REINSTALL, type Result } from "./result.ts";
 
 const CRDS = resource("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io");
 
-interface RawCrd {
-  spec: { versions: { name: string; served: boolean; schema?: unknown }[] };
-  status?: { conditions?: Condition[] };
-}
+type RawCrd = Wire<V1CustomResourceDefinition>;
 
 export async function checkCrd(client: KubeClient): Promise<Result> {
   const expected = customResourceDefinition();

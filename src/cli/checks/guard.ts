@@ -1,8 +1,9 @@
+import type { V1ValidatingAdmissionPolicyBinding } from "@kubernetes/client-node";
 import type { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { list } from "../../kube/list.ts";
 import { resource } from "../../kube/resources.ts";
-import type { Strings } from "../../model/collections.ts";
+import type { Raw } from "../../model/wire.ts";
 import { GATE_NEW_NODES, type Install, PART_OF_RESTOCK } from "./install.ts";
 import { failed, passed, REINSTALL, type Result } from "./result.ts";
 
@@ -19,16 +20,14 @@ const VALIDATING = [
 const NEW_NODE = "-new-node";
 const SUFFIXES = ["-keep-advertised", "-strip-on-boot", NEW_NODE];
 
-interface RawObject {
-  metadata: { name: string; annotations?: Strings };
-  spec: { policyName?: string; validationActions?: string[] };
-}
+/** A mutating policy's binding has the same `policyName`, and no actions. */
+type RawBinding = Raw<V1ValidatingAdmissionPolicyBinding>;
 
 /** The chart's admission policies that have a binding. */
 async function listBound(client: KubeClient, [policies, bindings]: typeof MUTATING) {
   const query = { labelSelector: PART_OF_RESTOCK };
-  const installed = await list(client, { resource: policies, query }, (raw: RawObject) => raw.metadata);
-  const bound = await list(client, { resource: bindings, query }, (raw: RawObject) => raw.spec);
+  const installed = await list(client, { resource: policies, query }, (raw: Raw<object>) => raw.metadata);
+  const bound = await list(client, { resource: bindings, query }, ({ spec = {} }: RawBinding) => spec);
   return installed.items.flatMap(({ name, annotations = {} }) =>
     bound.items
       .filter(({ policyName }) => policyName === name)

@@ -1,8 +1,8 @@
+import type { V1Deployment } from "@kubernetes/client-node";
 import type { KubeClient } from "../../kube/client.ts";
 import { list } from "../../kube/list.ts";
 import { DEPLOYMENTS } from "../../kube/resources.ts";
-import type { Strings } from "../../model/collections.ts";
-import type { Toleration } from "../../model/taint.ts";
+import type { Raw } from "../../model/wire.ts";
 import { failed, passed, type Result } from "./result.ts";
 
 /** On all of the chart's objects, whatever the release is called. */
@@ -11,17 +11,8 @@ export const PART_OF_RESTOCK = "app.kubernetes.io/part-of=restock";
 /** On the Deployment, what the chart was asked for; on the admission policy, what it does. */
 export const GATE_NEW_NODES = "restock.dev/gate-new-nodes";
 
-interface RawDeployment {
-  metadata: { name: string; annotations?: Strings };
-  spec: {
-    replicas?: number;
-    template: { spec: { serviceAccountName?: string; tolerations?: Toleration[]; containers: { args?: string[] }[] } };
-  };
-  status?: { availableReplicas?: number };
-}
-
-function describe({ metadata, spec, status }: RawDeployment) {
-  const { serviceAccountName = "default", tolerations = [], containers } = spec.template.spec;
+function describe({ metadata, spec = {}, status }: Raw<V1Deployment>) {
+  const { serviceAccountName = "default", tolerations = [], containers = [] } = spec.template?.spec ?? {};
   const args = containers[0]?.args ?? [];
   const flag = (name: string) => args.findLast((arg) => arg === name || arg.startsWith(`${name}=`));
   return {

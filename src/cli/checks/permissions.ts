@@ -1,3 +1,4 @@
+import type { V1SubjectAccessReview } from "@kubernetes/client-node";
 import { POLICIES, type Policy, removalsOf } from "../../api/policy.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { LEASE_NAME } from "../../kube/lease.ts";
@@ -14,6 +15,7 @@ import {
   type Target,
 } from "../../kube/resources.ts";
 import { someOf } from "../../model/text.ts";
+import type { Wire } from "../../model/wire.ts";
 import type { Install } from "./install.ts";
 import { failed, passed, REINSTALL, type Result } from "./result.ts";
 
@@ -53,12 +55,12 @@ async function lackingOf(
   const lacking: string[] = [];
   for (const need of needs) {
     const resourceAttributes = { ...need, group: need.resource.group, resource: need.resource.plural };
-    const review = await client.json<{ status: { allowed: boolean } }>({
+    const review = await client.json<Wire<V1SubjectAccessReview>>({
       verb: "create",
       resource: REVIEWS,
       body: { spec: { user, groups, resourceAttributes } },
     });
-    if (!review.status.allowed) lacking.push(`${need.verb} ${resourceName(need)}`);
+    if (!review.status?.allowed) lacking.push(`${need.verb} ${resourceName(need)}`);
   }
   return lacking;
 }
