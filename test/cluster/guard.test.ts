@@ -239,6 +239,19 @@ test("neither guard zeroes a name that the kubelet reports by itself, or any on 
   await fleet.deletePolicy("own");
 });
 
+test("the guard notes when it stripped, and strips a kubelet's report that has no heartbeat too", GUARD, async () => {
+  await fleet.addNode("noted", { annotations: { "restock.dev/plugins": GPU }, resources: { [GPU]: 2 } });
+  const boot = async (status) => {
+    const patch = { status: { nodeInfo: { bootID: "next" }, ...status } };
+    const node = await api.strategicPatch(`${NODES}/noted/status?dryRun=All`, patch, asKubeletOf("noted"));
+    return [valueIn(node, GPU), node.metadata.annotations["restock.dev/stripped-at-boot"]];
+  };
+  const conditions = [{ type: "Ready", lastHeartbeatTime: "2026-06-01T12:00:00Z" }];
+  assert.deepEqual(await boot({ conditions }), ["0/0", "next/2026-06-01T12:00:00Z"]);
+  assert.deepEqual(await boot({}), ["0/0", undefined]);
+  await fleet.deleteNode("noted");
+});
+
 test("restock takes over what the guard wrote, and lifts its taint also once the policy has gone", GUARD, async (t) => {
   await addConfirmedPolicy(api, "gone", GATED_GPUS);
   await policiesAreKnown();

@@ -160,22 +160,65 @@ const byDra = pod("a", {
   },
 });
 
+/** What is named once restock has watched the pods from second 30 until `second`. */
+const watched = (node, second, ...pods) => named(at(at(node, 30, ...pods).node, second, ...pods));
+const upgraded = withStatus(witnessed, { nodeInfo: { kubeletVersion: "v1.35.0" } });
+
 for (const [story, node, second, victim, expected] of [
-  ["is proof where this kubelet has listed such a device", witnessed, 30, bare, ["a certain"]],
-  ["is no proof in the container's first 30 s", witnessed, 29, bare, []],
-  ["is no proof where none was ever listed", start, 30, bare, []],
-  [
-    "is no proof under another kubelet",
-    withStatus(witnessed, { nodeInfo: { kubeletVersion: "v1.35.0" } }),
-    30,
-    bare,
-    [],
-  ],
-  ["is no proof for a sidecar", witnessed, 30, withSidecar, []],
-  ["is no proof where DRA serves the pod", witnessed, 30, byDra, []],
+  ["is one sign, where this kubelet has listed such a device", witnessed, 60, bare, ["a possible"]],
+  ["is no sign before 30 s of watching", witnessed, 59, bare, []],
+  ["is no sign where none was ever listed", start, 60, bare, []],
+  ["is no sign under another kubelet", upgraded, 60, bare, []],
+  ["is no sign for a sidecar", witnessed, 60, withSidecar, []],
+  ["is no sign where DRA serves the pod", witnessed, 60, byDra, []],
 ]) {
   test(`a missing entry in allocatedResourcesStatus ${story}`, () => {
-    assert.deepEqual(named(at(node, second, victim)), expected);
+    assert.deepEqual(watched(node, second, victim), expected);
+  });
+}
+
+test("a container that is not listed yet as it starts costs no write", () => {
+  assert.deepEqual(at(witnessed, 29, bare).patches, NOTHING);
+});
+
+const reimaged = at(reports(at(rebooted(witnessed), 0, gpuPod("a", again(1))).node), 20, gpuPod("a", again(1))).node;
+
+test("a container that started too early is certain after 30 s of watching, however long it has run", () => {
+  const victim = gpuPod("a", again(1));
+  const late = at(rebooted(witnessed), 500, victim);
+  assert.deepEqual(
+    [named(late), named(at(late.node, 529, victim)), named(at(late.node, 530, victim))],
+    [["a possible"], ["a possible"], ["a certain"]],
+  );
+});
+
+test("a suspect that was once listed is never certain, and that clears no later run of it", () => {
+  const cleared = at(reimaged, 21, gpuPod("a", again(1, { devices: [GPU] }))).node;
+  const unlisted = (victim) => named(at(at(cleared, 500, victim).node, 600, victim));
+  assert.deepEqual([unlisted(gpuPod("a", again(1))), unlisted(gpuPod("a", again(2)))], [["a possible"], ["a certain"]]);
+});
+
+test("pods that came after the guard's strip are not named, though restock was down then", () => {
+  const mark = (bootID, second) => ({ "restock.dev/stripped-at-boot": `${bootID}/${stamp(NOW + second * 1000)}` });
+  const pods = [gpuPod("bound", again(1)), gpuPod("replacement", shown("main", 15), { second: 10 })];
+  const namedWith = (annotations) =>
+    named(at(at(patched(rebooted(start), { metadata: { annotations } }), 40, ...pods).node, 80, ...pods));
+  assert.deepEqual(namedWith(mark("second", 0)), ["bound possible"]);
+  for (const useless of [{}, mark("first", 0), mark("second", -90_000), mark("second", 500)])
+    assert.deepEqual(namedWith(useless), ["bound possible", "replacement possible"]);
+});
+
+for (const confirmedPlugins of [new Map(), new Map([["p", [GPU]]])]) {
+  test(`a pod that started while ${confirmedPlugins.size ? "a confirmed" : "an unknown"} name was absent is named once a plugin reports it`, () => {
+    const pods = [gpuPod("first", shown("main", -100), { second: -101 })];
+    const absent = reconcile(rawNode(), policies, { pods, confirmedPlugins });
+    assert.deepEqual([named(absent), absent.plan.atRisk], [[], []]);
+    const reported = at(reports(absent.node, 1), 1000, ...pods).node;
+    const { plan } = at(reported, 2000, ...pods, gpuPod("second", shown("main", 1500), { second: 1499 }));
+    assert.deepEqual(
+      [named({ plan }), plan.atRisk.map(({ pod }) => pod.name)],
+      [["first possible"], ["first", "second"]],
+    );
   });
 }
 

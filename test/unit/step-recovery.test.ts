@@ -108,13 +108,12 @@ test("with no proof the controller only reports, and the command offers the pod"
   assert.deepEqual([action, certainty, obstacle], ["evict", "possible", undefined]);
 });
 
-test("a kubelet that stops listing devices gets no pod evicted, but one that passes over a single pod does", () => {
+test("a pod whose entry goes with no boot is never evicted, whatever other pods show", () => {
   const served = running("served", 50, { devices: [GPU] });
-  const seen = reconcile(node, policies, later(60, { pods: [served] })).node;
-  const unlisted = [running("served", 50), running("x", 50)].map((each) => ({
-    ...each,
-    createdAt: each.containers[0].startedAt,
-  }));
-  assert.deepEqual(picked(reconcile(seen, policies, later(140, { pods: unlisted }))), []);
-  assert.deepEqual(picked(reconcile(seen, policies, later(140, { pods: [served, unlisted[1]] }))), ["evict x"]);
+  const seen = reconcile(node, policies, later(60, { pods: [served, running("x", 50, { devices: [GPU] })] })).node;
+  for (const other of [served, running("served", 50)]) {
+    const pods = [other, running("x", 50)];
+    const first = reconcile(seen, policies, later(140, { pods }));
+    assert.deepEqual([picked(first), picked(reconcile(first.node, policies, later(1000, { pods })))], [[], []]);
+  }
 });

@@ -84,4 +84,14 @@ spec:
           ).map(name,
             JSONPatch{op: 'add', path: '/status/{{ $side }}/' + jsonpatch.escapeKey(name), value: '0'})
     {{- end }}
+    # Tells a controller that was down at the boot that pods which came after this time met no stale value.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          !has(object.metadata.annotations) || !has(object.status.conditions) ? [] :
+          object.status.conditions.filter(condition, condition.type == 'Ready' && has(condition.lastHeartbeatTime)).map(ready,
+            JSONPatch{
+              op: 'add',
+              path: '/metadata/annotations/restock.dev~1stripped-at-boot',
+              value: object.status.nodeInfo.bootID + '/' + string(ready.lastHeartbeatTime)})
 {{- end }}

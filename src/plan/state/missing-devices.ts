@@ -1,18 +1,23 @@
 // Which pods run without their device. The controller and the commands all ask here.
+//
+// There are two signs. The container started while it could have missed its device; and the kubelet, which lists this
+// name for other containers, has listed none for it through 30 s of watching. Either makes it `possible`, and only both
+// make it `certain`: a lost checkpoint, or another writer of the pod's status, hides a device that is there.
 
 import { compareText, groupBy, sortedSet } from "../../model/collections.ts";
 import type { Container } from "../../model/container.ts";
 import { type Pod, podId } from "../../model/pod.ts";
+import { startedOrNow } from "../../model/time.ts";
 import type { Context } from "../context.ts";
 import { isGuarded } from "./evidence.ts";
 import { exposuresOf } from "./exposure.ts";
 import { isExact } from "./ownership.ts";
-import type { Exposure, ListedNames, State } from "./record.ts";
+import type { Exposure, ListedNames, State, Suspect } from "./record.ts";
 
 /** Three of the kubelet's status periods: by then a refused pod shows as Failed, and a container's device is listed. */
 const SETTLE_MS = 30_000;
 
-/** For the node's clock against restock's, and for the moment between a container's creation and its start. */
+/** For the node's clock against the API server's, and for the moment between a container's creation and its start. */
 const SLACK_MS = 2000;
 
 export interface MissingDevice {
@@ -26,8 +31,8 @@ export interface MissingDevice {
   readonly awaitingPlugin: boolean;
   /** Before this, the pod may yet turn out to have been refused. */
   readonly settlesAt: number;
-  /** The pod's status may still show a container from before the boot, so it is a risk but is not to be named. */
-  readonly mayPredateBoot: boolean;
+  /** The pod's status may be out of date, so it is a risk but is not to be named yet. */
+  readonly isUnsettled: boolean;
 }
 
 /** Whether the kubelet may have admitted the pod on a stale value. It admits a static pod before it has read any. */
@@ -37,15 +42,15 @@ export function wasExposed(pod: Pod, { name, seenAt }: Exposure): boolean {
 }
 
 /**
- * A pod gets past a zero with its device, if the plugin is back at once. But it also gets past without, if the kubelet
- * admits it before a slow API server has shown it the zero. So a zero vouches for a pod only if the plugin soon reports.
+ * A pod gets past a 0 with its device if the plugin is back at once. But it also gets past without, if the kubelet
+ * admits it before a slow API server has shown it the 0. So trust a 0 only if the plugin reports within 30 s.
  */
-const zeroVouches = ({ wasZero, seenAt, pluginAt }: Exposure, now: number): boolean =>
+const isZeroTrusted = ({ wasZero, seenAt, pluginAt }: Exposure, now: number): boolean =>
   wasZero === true && (pluginAt ?? now) < seenAt + SETTLE_MS;
 
 function startedTooEarly(pod: Pod, startedAt: number, exposure: Exposure, now: number): boolean {
   const { seenAt, pluginAt = Infinity } = exposure;
-  const wasProtected = zeroVouches(exposure, now) && !pod.static && startedAt > seenAt - SLACK_MS;
+  const wasProtected = isZeroTrusted(exposure, now) && !pod.static && startedAt > seenAt - SLACK_MS;
   return wasExposed(pod, exposure) && !wasProtected && startedAt <= pluginAt + SLACK_MS;
 }
 
@@ -70,53 +75,73 @@ export function healthReported(context: Context): State["healthReported"] {
 export const warningKeyOf = ({ pod, certainty }: Pick<MissingDevice, "pod" | "certainty">): string =>
   `${pod.uid}/${certainty}`;
 
-/** `wakes` are the times at which a container will have run for long enough to say more. */
-export function missingDevices(context: Context, listed?: ListedNames): { missing: MissingDevice[]; wakes: number[] } {
+interface Search {
+  readonly missing: MissingDevice[];
+  /** What to record of the containers that are being watched, and of those that have been cleared. */
+  readonly suspects: Suspect[];
+  /** The times at which a container will have been watched for long enough to say more. */
+  readonly wakes: number[];
+}
+
+export function missingDevices(context: Context, listed?: ListedNames): Search {
   const { pods, now, record, ownership } = context;
-  const missing: MissingDevice[] = [];
-  const wakes: number[] = [];
-  if (typeof pods === "string" || ownership.plugins.size === 0) return { missing, wakes };
+  const found: Search = { missing: [], suspects: [], wakes: [] };
+  if (typeof pods === "string" || ownership.plugins.size === 0) return found;
   const exposures = exposuresOf(context, listed);
   const withHealth = healthReported(context)?.names ?? [];
 
-  const judge = (pod: Pod, { name, role, state, startedAt, restarts, devices }: Container, resource: string) => {
-    if (startedAt === undefined || state === "finished" || devices.includes(resource)) return;
+  const judge = (pod: Pod, container: Container, resource: string) => {
+    const { role, state, startedAt, restarts, devices } = container;
+    if (startedAt === undefined || state === "finished") return;
     if (!isWatched(context, resource) || pod.draResources.includes(resource)) return;
     const exposure = exposures.find((each) => each.name === resource);
     if (exposure && startedAt < exposure.from) return;
+    if (exposure?.wasZero && exposure.pluginAt === undefined) found.wakes.push(exposure.seenAt + SETTLE_MS);
 
-    const wouldBeListed = role === "main" && withHealth.includes(resource);
-    const isProven = wouldBeListed && state === "running" && now >= startedAt + SETTLE_MS;
-    // Or a container in a crash loop would be cleared, and found again, at each of its starts.
-    const wasProven = wouldBeListed && record.warnedWithoutDevice.includes(warningKeyOf({ pod, certainty: "certain" }));
-    if (wouldBeListed) wakes.push(startedAt + SETTLE_MS);
-    if (exposure?.wasZero && exposure.pluginAt === undefined) wakes.push(exposure.seenAt + SETTLE_MS);
-    const isEarly = exposure !== undefined && startedTooEarly(pod, startedAt, exposure, now);
-    if (!isProven && !wasProven && !isEarly) return;
+    const name = `${pod.uid}/${container.name}/${resource}`;
+    const stored = record.suspects.find((each) => each.name === name);
+    const isListed = devices.includes(resource);
+    // Whatever a 0 says for now: that can change, and by then the entry may be gone.
+    const mayBeEarly =
+      exposure !== undefined && startedTooEarly(pod, startedAt, { ...exposure, wasZero: undefined }, now);
+    const clearedRun = stored?.clearedRun === startedAt || (isListed && mayBeEarly) ? startedAt : undefined;
+    const isEarly = exposure !== undefined && !clearedRun && startedTooEarly(pod, startedAt, exposure, now);
 
+    const isUnlisted = !isListed && role === "main" && withHealth.includes(resource);
+    // Every container is unlisted as it starts, and ordinary pods must cost no writes. Nor must each turn of a crash loop.
+    const isDue = state === "running" && (isEarly || now >= startedAt + SETTLE_MS);
+    const isOverdue = isUnlisted && (isDue || stored?.unlistedSince !== undefined);
+    const unlistedSince = isOverdue ? startedOrNow(stored?.unlistedSince, now) : undefined;
+    if (clearedRun || isOverdue) found.suspects.push({ name, clearedRun, unlistedSince });
+    if (isUnlisted) found.wakes.push(startedAt + SETTLE_MS, (unlistedSince ?? startedAt) + SETTLE_MS);
+    if (!isEarly && !isOverdue) return;
+
+    const staysUnlisted = unlistedSince !== undefined && now >= unlistedSince + SETTLE_MS;
+    const hasSecondSign = staysUnlisted && state === "running" && now >= startedAt + SETTLE_MS;
     const seenAt = exposure?.seenAt ?? -Infinity;
     const settlesAt = seenAt + SETTLE_MS;
-    wakes.push(settlesAt);
-    missing.push({
+    const mayPredateBoot = now < settlesAt && restarts === 0 && startedAt < seenAt;
+    found.wakes.push(settlesAt);
+    found.missing.push({
       pod,
-      container: name,
+      container: container.name,
       resource,
-      certainty: isProven ? "certain" : "possible",
+      certainty: isEarly && hasSecondSign ? "certain" : "possible",
       startedTooEarly: isEarly,
       awaitingPlugin: exposure !== undefined && exposure.pluginAt === undefined,
       settlesAt,
-      mayPredateBoot: now < settlesAt && restarts === 0 && startedAt < seenAt,
+      isUnsettled: isEarly ? mayPredateBoot : !staysUnlisted,
     });
   };
   for (const pod of pods.filter((each) => each.stage !== "finished" && !each.terminating))
     for (const container of pod.containers) for (const resource of container.resources) judge(pod, container, resource);
-  return { missing, wakes };
+  return found;
 }
 
 /** One entry for each pod that is to be named, with the surest evidence against it. */
 export function namedPods(missing: readonly MissingDevice[]): MissingDevice[] {
   const byPod = groupBy(
-    missing.filter(({ mayPredateBoot }) => !mayPredateBoot),
+    missing.filter(({ isUnsettled }) => !isUnsettled),
     ({ pod }) => pod,
   );
   return [...byPod.values()]
@@ -124,13 +149,19 @@ export function namedPods(missing: readonly MissingDevice[]): MissingDevice[] {
     .sort((a, b) => compareText(podId(a.pod), podId(b.pod)));
 }
 
-export function describeMissingDevice({ container, resource, certainty, awaitingPlugin }: MissingDevice): string {
-  const evidence = awaitingPlugin
+function describeSign({ resource, startedTooEarly, awaitingPlugin }: MissingDevice): string {
+  if (!startedTooEarly)
+    return "the kubelet lists no device for it, though a lost device checkpoint also hides one that is there";
+  return awaitingPlugin
     ? `it started on a stale value, and the plugin for ${resource} has not reported since`
-    : "it may have started on a stale value, before the plugin had registered";
+    : "it may have started before the plugin had registered";
+}
+
+export function describeMissingDevice(found: MissingDevice): string {
+  const { container, resource, certainty } = found;
   const finding =
     certainty === "certain"
-      ? `the container ${container} runs without its ${resource}: the kubelet lists no device for it`
-      : `the container ${container} may be running without its ${resource}: ${evidence}`;
+      ? `the container ${container} runs without its ${resource}: it started before the plugin had registered, and the kubelet lists no device for it`
+      : `the container ${container} may be running without its ${resource}: ${describeSign(found)}`;
   return `${finding}. A container gets its device only when it starts with the plugin there, so restart it or recreate the pod once the plugin is back. Until then, a kubelet restart may refuse the pod`;
 }

@@ -21,7 +21,9 @@ const ADVERTISED = "restock.dev/advertised";
 const PLUGINS = "restock.dev/plugins";
 export const BOOT = "restock.dev/boot";
 export const STATE = "restock.dev/state";
-const RECORD_KEYS = [ADVERTISED, PLUGINS, BOOT, STATE] as const;
+/** The guard writes `bootID/time` here as it strips. */
+export const STRIPPED = "restock.dev/stripped-at-boot";
+const RECORD_KEYS = [ADVERTISED, PLUGINS, BOOT, STATE, STRIPPED] as const;
 
 /** How much of a declared name the running node was last seen to have. */
 const supplySchema = z.object({
@@ -78,6 +80,16 @@ const exposureSchema = z.object({
   pluginAt: lenient(time),
 });
 
+/** A container that may lack a device. */
+const suspectSchema = z.object({
+  /** `UID/container/resource`. */
+  name: z.string(),
+  /** The start of a run that began too early, but whose device the kubelet has listed. */
+  clearedRun: lenient(time),
+  /** Since when restock has seen the kubelet list no device for it. */
+  unlistedSince: lenient(time),
+});
+
 const stateSchema = z.object({
   policies: storedList(policyRecordSchema, (owners) =>
     owners.toSorted((a, b) => byName(a, b) || (a.lostAt ?? 0) - (b.lostAt ?? 0)),
@@ -91,6 +103,9 @@ const stateSchema = z.object({
   /** The pods that have had their Event, each as `UID/reason`. */
   warned: storedList(z.string(), sortedSet),
   exposed: storedList(exposureSchema, inNameOrder),
+  /** The plugins' names that are absent under started pods, which the kubelet starts without a device. */
+  absent: storedList(z.object({ name: storedName, from: time }), inNameOrder),
+  suspects: storedList(suspectSchema, inNameOrder),
   /** The names for which this kubelet has been seen to fill in `allocatedResourcesStatus`. */
   healthReported: lenient(z.object({ kubeletVersion: z.string(), names, upgradedAt: lenient(time) })),
   /** The pods that have had their Event for lacking a device, each as `UID/certainty`. */
@@ -98,6 +113,7 @@ const stateSchema = z.object({
 });
 
 export type Exposure = z.output<typeof exposureSchema>;
+export type Suspect = z.output<typeof suspectSchema>;
 export type Supply = z.output<typeof supplySchema>;
 export type GateRecord = z.output<typeof gateSchema>;
 /** One policy's part of the record. */

@@ -57,20 +57,13 @@ export function recoverable(context: Context, planned: Node, withoutDevice: read
     ];
     return [{ pod, resource, policies, ...more, obstacle: obstacles.find((each) => each !== false) }];
   };
-  // A kubelet that has stopped listing devices makes every pod look as if it had none.
-  const isListing = pods.some(
-    ({ stage, containers }) => stage === "running" && containers.some(({ devices }) => devices.length > 0),
-  );
   return [
     ...[...pods, ...refused].flatMap((pod) => {
       const resource = refusedFor(pod);
       return resource === undefined ? [] : found(pod, resource, true, { action: "delete", certainty: "certain" });
     }),
-    ...withoutDevice.flatMap(({ pod, resource, certainty, startedTooEarly, awaitingPlugin }) =>
-      found(pod, resource, !awaitingPlugin, {
-        action: "evict",
-        certainty: startedTooEarly || isListing ? certainty : "possible",
-      }),
+    ...withoutDevice.flatMap(({ pod, resource, certainty, awaitingPlugin }) =>
+      found(pod, resource, !awaitingPlugin, { action: "evict", certainty }),
     ),
   ];
 }

@@ -3,7 +3,7 @@ import type { Node } from "../../model/node.ts";
 import { podId } from "../../model/pod.ts";
 import type { Context } from "../context.ts";
 import { adding, type PlannedEvent, recording, type Step } from "../draft.ts";
-import { exposuresOf } from "../state/exposure.ts";
+import { absentUnderPods, exposuresOf } from "../state/exposure.ts";
 import {
   describeMissingDevice,
   healthReported,
@@ -39,12 +39,23 @@ export const podsWithoutDevice: Step = (context, draft) => {
   const { node, pods, now, record, ownership } = context;
   if (!ownership.isServed) return draft;
   if (pods === "off")
-    return recording(draft, { awaited: undefined, exposed: [], healthReported: undefined, warnedWithoutDevice: [] });
+    return recording(draft, {
+      awaited: undefined,
+      exposed: [],
+      absent: [],
+      suspects: [],
+      healthReported: undefined,
+      warnedWithoutDevice: [],
+    });
   const listed = listedNames(draft.state);
-  const watched = recording(draft, { awaited: undefined, exposed: exposuresToKeep(context, listed) });
+  const watched = recording(draft, {
+    awaited: undefined,
+    exposed: exposuresToKeep(context, listed),
+    absent: absentUnderPods(context, draft.node),
+  });
   if (pods === "pending") return watched;
 
-  const { missing, wakes } = missingDevices(context, listed);
+  const { missing, suspects, wakes } = missingDevices(context, listed);
   const withoutDevice = namedPods(missing);
   const stillWarned = withoutDevice
     .flatMap(({ pod }) => [warningKeyOf({ pod, certainty: "certain" }), warningKeyOf({ pod, certainty: "possible" })])
@@ -66,6 +77,7 @@ export const podsWithoutDevice: Step = (context, draft) => {
   return recording(
     adding({ ...watched, withoutDevice }, { wakes, problems, events: news.map((found) => eventFor(node, found)) }),
     {
+      suspects,
       healthReported: healthReported(context),
       warnedWithoutDevice: [...stillWarned, ...news.map(warningKeyOf)],
     },

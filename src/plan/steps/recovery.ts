@@ -18,7 +18,9 @@ function problemsOf(each: Recovery): PolicyProblem[] {
   // While the resource is away, that is the problem.
   if (each.obstacle === "not-back") return [];
   if (each.obstacle) return notRecovered(each, OBSTACLES[each.obstacle]);
-  return each.certainty === "certain" ? [] : notRecovered(each, "there is no proof; look, and run restock recover");
+  return each.certainty === "certain"
+    ? []
+    : notRecovered(each, "there is no proof; look inside it, and run restock recover --possible");
 }
 
 /** Picks the pods that the policies have restock remove, and reports those that it may not. */
