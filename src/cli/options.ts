@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { ConfigOptions } from "../kube/config.ts";
+import type { ConfigOptions } from "../kube/config/index.ts";
 import type { ExitCode, Output } from "./terminal.ts";
 
 export interface ReaderOptions extends ConfigOptions {

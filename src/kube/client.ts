@@ -3,11 +3,9 @@ import { request as httpsRequest } from "node:https";
 import { messageOf } from "../model/text.ts";
 import { version } from "../model/version.ts";
 import { backoffMs, pause } from "./backoff.ts";
-import { type ConfigOptions, loadConfig } from "./config.ts";
-import { CredentialSource, type Credentials } from "./credentials.ts";
+import { type ConfigOptions, CredentialSource, type Credentials, hostOf, loadConfig } from "./config/index.ts";
 import { ApiError, hasStatus, type Status } from "./errors.ts";
 import { parseJson } from "./json.ts";
-import { hostOf } from "./proxy.ts";
 import { pathOf, resourceName, type Target } from "./resources.ts";
 
 const METHODS = {

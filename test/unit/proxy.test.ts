@@ -1,7 +1,7 @@
 // Names cannot be tried against kubectl without a resolver, so these follow Go's net/http/httpproxy. Nothing is dialled.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { proxyFor } from "../../src/kube/proxy.ts";
+import { proxyFor } from "../../src/kube/config/proxy.ts";
 
 for (const [host, NO_PROXY, isDirect] of [
   ["api.corp.test", "", false],

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import PQueue from "p-queue";
 import { pause } from "../../kube/backoff.ts";
 import { KubeClient } from "../../kube/client.ts";
-import type { ConfigOptions } from "../../kube/config.ts";
+import type { ConfigOptions } from "../../kube/config/index.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { patchNode } from "../../kube/nodes.ts";
 import { isPaused, type Node, PAUSED } from "../../model/node.ts";

@@ -4,7 +4,7 @@ import { type Command, Option } from "commander";
 import { Controller } from "../../controller/controller.ts";
 import { pause } from "../../kube/backoff.ts";
 import { KubeClient } from "../../kube/client.ts";
-import type { ConfigOptions } from "../../kube/config.ts";
+import type { ConfigOptions } from "../../kube/config/index.ts";
 import { Elector } from "../../kube/lease.ts";
 import { messageOf } from "../../model/text.ts";
 import { version } from "../../model/version.ts";

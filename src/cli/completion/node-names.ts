@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { isSea } from "node:sea";
 import { text } from "node:stream/consumers";
 import { KubeClient } from "../../kube/client.ts";
-import type { ConfigOptions } from "../../kube/config.ts";
+import type { ConfigOptions } from "../../kube/config/index.ts";
 import { NODES } from "../../kube/resources.ts";
 
 /** The hidden command that prints `listNodeNames`. */

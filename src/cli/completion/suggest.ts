@@ -1,7 +1,7 @@
 // What may come next on a command line. It is all read from the program's own definition, so a new command needs nothing
 // here: a value named `node` gets node names, and one named `file` or `path` gets files.
 import type { Argument, Command, Option } from "commander";
-import type { ConfigOptions } from "../../kube/config.ts";
+import type { ConfigOptions } from "../../kube/config/index.ts";
 
 export interface Suggestion {
   readonly word: string;

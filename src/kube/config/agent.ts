@@ -4,7 +4,7 @@ import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { isIP } from "node:net";
 import tls, { type ConnectionOptions, type SecureContext } from "node:tls";
-import { messageOf } from "../model/text.ts";
+import { messageOf } from "../../model/text.ts";
 import type { Config } from "./config.ts";
 import { hostOf } from "./proxy.ts";
 

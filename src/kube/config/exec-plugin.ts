@@ -5,10 +5,10 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { isatty } from "node:tty";
 import * as z from "zod";
-import { messageOf } from "../model/text.ts";
+import { messageOf } from "../../model/text.ts";
+import { parseDocuments } from "../yaml.ts";
 import { type Config, reloadConfig } from "./config.ts";
 import { type Cluster, type Exec, pem } from "./kubeconfig.ts";
-import { parseDocuments } from "./yaml.ts";
 
 export interface Issued {
   readonly token?: string | undefined;

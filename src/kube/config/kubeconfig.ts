@@ -2,8 +2,8 @@
 import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import * as z from "zod";
-import { messageOf } from "../model/text.ts";
-import { decode, parseDocuments } from "./yaml.ts";
+import { messageOf } from "../../model/text.ts";
+import { decode, parseDocuments } from "../yaml.ts";
 
 /** To kubectl, a field that is null or empty is one that is absent. */
 const optional = <S extends z.ZodType>(schema: S) =>
