@@ -15,27 +15,36 @@ export const restock = (kubeconfig, args, { node = process.execPath, program = B
     ...options,
   });
 
-/** Starts `restock run` under the controller's own role. Unless `ready` is false, it waits for /readyz. */
+/**
+ * Starts `restock run` under the controller's own role. Unless `ready` is false, it waits for /readyz.
+ * `clockShiftSeconds` lets time pass, for the API server too. `clockSkewSeconds` makes the operator's own clock wrong.
+ */
 export async function startOperator(
   cluster,
   {
     args = [],
     kubeconfig = cluster.kubeconfigFor("restock"),
     ready = true,
-    clockShiftSeconds = 0,
+    clockShiftSeconds = undefined,
+    clockSkewSeconds = undefined,
     node = process.execPath,
     program = BUNDLE,
     nodeFlags = [],
     keepLogs = true,
   } = {},
 ) {
-  const shift = clockShiftSeconds ? ["--import", resolve("harness/shift-clock.js")] : [];
+  const movesClock = (clockShiftSeconds ?? clockSkewSeconds) !== undefined;
+  const shift = movesClock ? ["--import", resolve("harness/shift-clock.js")] : [];
   const addresses = ["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0"];
   const child = start(
     node,
     [...nodeFlags, ...shift, program, "run", "--kubeconfig", kubeconfig, ...addresses, ...args],
     {
-      env: { ...NO_CONFIG, CLOCK_SHIFT_SECONDS: String(clockShiftSeconds) },
+      env: {
+        ...NO_CONFIG,
+        CLOCK_SHIFT_SECONDS: String(clockShiftSeconds ?? 0),
+        CLOCK_SKEW_SECONDS: String(clockSkewSeconds ?? 0),
+      },
     },
   );
   const logs = [];
@@ -66,6 +75,13 @@ export async function startOperator(
     async metric(series) {
       const line = (await scrape()).split("\n").find((each) => each.startsWith(`${series} `));
       return line && Number(line.slice(series.length));
+    },
+    /** Needs one of the clock options, if only as 0. No timer fires early, so a node notices at its next change. */
+    async passMinute() {
+      const passed = () => logs.filter(({ msg }) => msg === "a minute has passed").length;
+      const before = passed();
+      child.kill("SIGUSR2");
+      await eventually(() => passed() > before);
     },
     ready: () => eventually(async () => (await get("/readyz")).ok, { timeoutMs: 120_000 }),
     stop: (signal = "SIGTERM") => stop(child, signal),

@@ -7,6 +7,7 @@ import { type ConfigOptions, CredentialSource, type Credentials, hostOf, loadCon
 import { ApiError, hasStatus, type Status } from "./errors.ts";
 import { parseJson } from "./json.ts";
 import { pathOf, resourceName, type Target } from "./resources.ts";
+import { ServerClock } from "./time.ts";
 
 const METHODS = {
   get: "GET",
@@ -65,6 +66,7 @@ export class KubeClient {
   readonly #route: string;
   readonly #credentials: CredentialSource;
   readonly #onResponse: ClientOptions["onResponse"];
+  readonly #clock = new ServerClock();
 
   constructor(options: ClientOptions) {
     const config = loadConfig(options);
@@ -74,6 +76,11 @@ export class KubeClient {
     this.#route = proxy ? `${server.origin} through the proxy ${proxy.protocol}//${proxy.host}` : server.origin;
     this.#credentials = new CredentialSource(config);
     this.#onResponse = options.onResponse;
+  }
+
+  /** The time by the API server's clock, to within a second or so. Until the first response, it is the local time. */
+  now(): number {
+    return this.#clock.now();
   }
 
   async json<T>(call: Call): Promise<T> {
@@ -110,6 +117,7 @@ export class KubeClient {
     call.fence?.();
     const { protocol, host, port, pathname } = this.server;
     const method = METHODS[verb];
+    const sentAt = performance.now();
     const request = (protocol === "http:" ? httpRequest : httpsRequest)({
       agent,
       method,
@@ -163,6 +171,8 @@ export class KubeClient {
         this.#onResponse?.({ code: String(code), method, host });
         const refusal: Buffer[] = [];
         const accepted = code >= 200 && code < 300;
+        // An error page may be a proxy's, with the proxy's time.
+        if (accepted) this.#clock.observe(response.headers.date, performance.now() - sentAt);
         const consume = accepted ? open() : (chunk: Buffer) => refusal.push(chunk);
         response.on("error", (error) => fail(error));
         response.on("data", (chunk: Buffer) => {

@@ -100,7 +100,7 @@ export class Elector {
     if (isHeld && performance.now() < (this.#observed?.expiresAt ?? 0)) return;
 
     const sentAt = performance.now();
-    const now = microTime(Date.now());
+    const now = microTime(this.client.now());
     await this.#write(lease, {
       ...spec,
       holderIdentity: identity,

@@ -15,14 +15,14 @@ await fleet.addNode("led");
 await fleet.addPolicy("led", { advertise: [{ name: DONGLE, quantity: 4 }] });
 
 /** A leader behind a proxy, and a standby. Their clocks are hours apart, which must make no difference. */
-async function pair(t, standbyShiftSeconds = 7200) {
+async function pair(t, standbySkewSeconds = 7200) {
   await api.delete(`${LEASES}/restock`).catch(ignore(404));
   const proxy = await proxyFor(t, cluster);
   const leader = await operatorFor(t, cluster, { args, kubeconfig: proxy.kubeconfig });
   await leader.logged(/became the leader/);
   await fleet.valueBecomes("led", DONGLE, "4/4");
   await fleet.settle();
-  const standby = await operatorFor(t, cluster, { args, clockShiftSeconds: standbyShiftSeconds });
+  const standby = await operatorFor(t, cluster, { args, clockSkewSeconds: standbySkewSeconds });
   await standby.logged(/standing by/);
   return { leader, standby, proxy };
 }
