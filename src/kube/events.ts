@@ -2,7 +2,9 @@ import { randomBytes } from "node:crypto";
 import PQueue from "p-queue";
 import type { Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
+import { backoffMs, pause } from "./backoff.ts";
 import type { KubeClient } from "./client.ts";
+import { ApiError, tolerate } from "./errors.ts";
 import { EVENTS } from "./resources.ts";
 import { microTime } from "./time.ts";
 import { TokenBucket } from "./token-bucket.ts";
@@ -26,21 +28,42 @@ export const aboutNode = ({ name, uid }: Node): Event["regarding"] => ({ kind: "
 export interface RecorderOptions {
   readonly instance: string;
   fence(): void;
-  /** With no error, the rate limit dropped it. */
+  /** With no error, the rate limit or a full backlog dropped it. */
   onDropped(error?: unknown): void;
 }
 
 const MAX_NOTE_BYTES = 1024;
-const MAX_BACKLOG = 200;
+const MAX_ROUTINE = 200;
+/** Four for each of 5,000 nodes. With notes of the greatest length, they take about 25 MiB. */
+const MAX_WARNINGS = 20_000;
+const WARNINGS_PER_SECOND = 50;
+/** As long as an API server keeps an Event by default. */
+const WARNING_LIFE_MS = 3_600_000;
+
+/** An Event with the time at which it happened, and a name that is the same at each attempt to send it. */
+interface Stamped extends Event {
+  readonly at: number;
+  readonly suffix: string;
+}
 
 /** Streaming, the decoder holds back a character that the cut would split. */
 const fitNote = (note: string): string =>
   new TextDecoder().decode(Buffer.from(note).subarray(0, MAX_NOTE_BYTES), { stream: true });
 
-export async function sendEvent(
+const stamp = (client: KubeClient, event: Event): Stamped => ({
+  ...event,
+  note: fitNote(event.note),
+  at: client.now(),
+  suffix: randomBytes(8).toString("hex"),
+});
+
+/** As for a namespace that is being deleted. Another attempt would get the same answer. */
+const isRefusal = (error: unknown): boolean => error instanceof ApiError && error.status < 500 && error.status !== 429;
+
+async function create(
   client: KubeClient,
   instance: string,
-  { regarding, type, reason, note }: Event,
+  { regarding, type, reason, note, at, suffix }: Stamped,
   fence?: () => void,
 ): Promise<void> {
   const namespace = regarding.namespace ?? "default";
@@ -49,25 +72,34 @@ export async function sendEvent(
     kind: "Event",
     metadata: {
       namespace,
-      name: `${regarding.name.slice(0, 200).replace(/[.-]+$/, "")}.${randomBytes(8).toString("hex")}`,
+      name: `${regarding.name.slice(0, 200).replace(/[.-]+$/, "")}.${suffix}`,
     },
-    eventTime: microTime(Date.now()),
+    eventTime: microTime(at),
     reportingController: "restock.dev/restock",
     reportingInstance: instance.slice(0, 128),
     action: "Reconcile",
     regarding: { apiVersion: "v1", ...regarding },
     type,
     reason,
-    note: fitNote(note),
+    note,
   };
-  await client.bytes({ verb: "create", resource: EVENTS, namespace, body, fence });
+  // If it exists, an earlier attempt landed and its reply was lost.
+  await client.bytes({ verb: "create", resource: EVENTS, namespace, body, fence }).catch(tolerate(409));
 }
 
-/** Sends Events one at a time, beside the real work and never in its way. What exceeds the rate is dropped. */
+export const sendEvent = (client: KubeClient, instance: string, event: Event): Promise<void> =>
+  create(client, instance, stamp(client, event));
+
+/**
+ * Sends Events beside the real work, and never in its way. A routine one that exceeds the rate is dropped. A warning is
+ * given only once, so it waits its turn and is tried again.
+ */
 export class EventRecorder {
-  readonly #queue = new PQueue({ concurrency: 1 });
-  // Apart, so that the routine Events of a mass repair cannot crowd out a warning.
-  readonly #buckets = { Normal: new TokenBucket(20, 2), Warning: new TokenBucket(100, 2) };
+  readonly #routine = new PQueue({ concurrency: 1 });
+  readonly #routineRate = new TokenBucket(20, 2);
+  readonly #warnings = new Set<Stamped>();
+  readonly #warningRate = new TokenBucket(100, WARNINGS_PER_SECOND);
+  #sendingWarnings: Promise<void> | undefined;
 
   constructor(
     private readonly client: KubeClient,
@@ -75,15 +107,44 @@ export class EventRecorder {
   ) {}
 
   record(event: Event): void {
-    const { instance, fence, onDropped } = this.options;
-    if (this.#queue.size >= MAX_BACKLOG || !this.#buckets[event.type].take()) {
-      onDropped();
-      return;
-    }
-    this.#queue.add(() => sendEvent(this.client, instance, event, fence)).catch(onDropped);
+    const { onDropped } = this.options;
+    if (event.type === "Warning" && this.#warnings.size < MAX_WARNINGS) {
+      this.#warnings.add(stamp(this.client, event));
+      this.#sendingWarnings ??= this.#sendWarnings();
+    } else if (event.type === "Normal" && this.#routine.size < MAX_ROUTINE && this.#routineRate.take()) {
+      const stamped = stamp(this.client, event);
+      this.#routine.add(() => this.#send(stamped)).catch(onDropped);
+    } else onDropped();
   }
 
-  flush(): Promise<void> {
-    return this.#queue.onIdle();
+  async flush(): Promise<void> {
+    await Promise.all([this.#routine.onIdle(), this.#sendingWarnings]);
+  }
+
+  #send(event: Stamped): Promise<void> {
+    return create(this.client, this.options.instance, event, this.options.fence);
+  }
+
+  async #sendWarnings(): Promise<void> {
+    let failures = 0;
+    // A Set's iterator also visits what is added meanwhile.
+    for (const warning of this.#warnings) {
+      while (!this.#warningRate.take()) await pause(1000 / WARNINGS_PER_SECOND);
+      try {
+        await this.#send(warning);
+        this.#warnings.delete(warning);
+        failures = 0;
+      } catch (error) {
+        this.#warnings.delete(warning);
+        if (isRefusal(error) || this.client.now() - warning.at > WARNING_LIFE_MS) {
+          this.options.onDropped(error);
+          continue;
+        }
+        // To the back, so that one which keeps failing stops no other.
+        this.#warnings.add(warning);
+        await pause(backoffMs(++failures, 100, 5000, error));
+      }
+    }
+    this.#sendingWarnings = undefined;
   }
 }

@@ -73,7 +73,7 @@ export function createMetrics() {
     plans: counter("restock_plans_total", "Times that a node was planned."),
     eventsDropped: counter(
       "restock_events_dropped_total",
-      "Kubernetes Events not sent, because of the rate limit or an error.",
+      "Kubernetes Events not sent: routine ones over the rate limit, and any that failed for good or found the backlog full.",
     ),
     repairSeconds: histogram(
       "restock_repair_duration_seconds",
