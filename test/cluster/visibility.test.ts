@@ -137,3 +137,32 @@ test("the conventional metrics exist from the start, and SIGTERM ends it cleanly
   assert.equal(await operator.stop("SIGTERM"), 0);
   await operator.logged(/"stopped"/);
 });
+
+test("nodes that leave a policy make it not Ready only if they are more than one and over a tenth; a dropped name always does", async (t) => {
+  const operator = await operatorFor(t, cluster);
+  const advertise = [DONGLE, "example.com/slot"].map((name) => ({ name, quantity: 1 }));
+  const readiness = async (policy, matched) => {
+    const { ready } = await fleet.statusOf(policy, ({ matchedNodes }) => matchedNodes === matched);
+    return `${ready.status} ${ready.reason}`;
+  };
+  const [READY, PENDING] = ["True Reconciled", "False ReleasePending"];
+  for (const [pool, size, outcomes] of [
+    ["large", 20, [READY, READY, PENDING]],
+    ["pair", 2, [READY, PENDING]],
+  ]) {
+    for (let index = 0; index < size; index++) await fleet.addNode(`${pool}-${index}`, { labels: { pool } });
+    await fleet.addPolicy(pool, { advertise });
+    assert.equal(await readiness(pool, size), READY);
+    for (const [index, outcome] of outcomes.entries()) {
+      await fleet.label(`${pool}-${index}`, { pool: "another" });
+      assert.equal(await readiness(pool, size - index - 1), outcome);
+      assert.equal(await operator.metric(`restock_problems{policy="${pool}",reason="ReleasePending"}`), index + 1);
+    }
+  }
+
+  await fleet.label("pair-0", { pool: "pair" });
+  const { ready } = await fleet.statusOf("pair", ({ readyNodes }) => readyNodes === 1);
+  assert.deepEqual([ready.status, ready.message], ["True", "1 of 1 node ready, 1 more leaving"]);
+  await fleet.editPolicy("pair", { advertise: advertise.slice(0, 1) });
+  assert.equal(await readiness("pair", 1), PENDING);
+});

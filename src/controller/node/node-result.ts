@@ -11,8 +11,8 @@ export interface NodeResult {
   readonly results: readonly PolicyResult[];
   /** The kubelet's reason for each pod at risk. */
   readonly risks: readonly string[];
-  /** What the node is about to lose. The policy that had it may be gone. */
-  readonly releases: readonly PolicyProblem[];
+  /** What the node is about to lose. The policy that had it may be gone. With `hasLeft` it is the whole policy. */
+  readonly releases: readonly (PolicyProblem & { readonly hasLeft: boolean })[];
   /** The pods whose removal has been refused or put off. */
   readonly unrecovered: readonly PolicyProblem[];
   /** It has a gate's taint that no policy will lift. */
@@ -31,6 +31,7 @@ export const nodeResultOf = (
   risks: atRisk.map(({ cause }) => reasonOf(cause)),
   releases: releases.map((release) => ({
     policy: release.name,
+    hasLeft: release.lostPolicy === true,
     problem: { resource: "", reason: "ReleasePending", message: describeRelease(release) },
   })),
   orphaned: orphanedGateKeys(node, policies).length > 0,

@@ -9,6 +9,10 @@ type Judgement = Pick<StatusCondition, "status" | "reason" | "message">;
 
 const MAX_MESSAGE = 512;
 
+/** A typo in a selector takes many nodes away. A few that move to another pool must not hold up a GitOps sync. */
+const hasLostManyNodes = ({ leaving, matched }: PolicySummary): boolean =>
+  leaving > 0 && (matched === 0 || (leaving > 1 && leaving * 10 > matched + leaving));
+
 function readiness(policy: Policy, summary: PolicySummary): Judgement {
   if (summary.staleKinds.length > 0)
     return {
@@ -16,10 +20,10 @@ function readiness(policy: Policy, summary: PolicySummary): Judgement {
       reason: "CacheStale",
       message: `restock has lost sight of ${summary.staleKinds.join(" and ")}`,
     };
-  const { matched, ready, waiting, down, overdue, pending, wouldChange } = summary;
+  const { matched, ready, waiting, down, overdue, pending, leaving, wouldChange } = summary;
   if (pending > 0)
     return { status: "False", reason: "Progressing", message: `${plural(pending, "node")} not planned yet` };
-  if (summary.reasons.has("ReleasePending"))
+  if (summary.hasDroppedName || hasLostManyNodes(summary))
     return {
       status: "False",
       reason: "ReleasePending",
@@ -35,7 +39,11 @@ function readiness(policy: Policy, summary: PolicySummary): Judgement {
       message: `${overdue} of ${plural(matched, "node")} lack what is declared; see status.problems`,
     };
   if (matched === 0) return { status, reason: "NoNodesMatched", message: "The selector matches no node" };
-  const others = [waiting > 0 && `${waiting} starting`, down > 0 && `${down} down`].filter(Boolean);
+  const others = [
+    waiting > 0 && `${waiting} starting`,
+    down > 0 && `${down} down`,
+    leaving > 0 && `${leaving} more leaving`,
+  ].filter(Boolean);
   return {
     status,
     reason: "Reconciled",

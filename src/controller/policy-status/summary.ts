@@ -21,6 +21,10 @@ export class PolicySummary {
   overdue = 0;
   gated = 0;
   wouldChange = 0;
+  /** No longer selected, and served until their release. They are not among the matched. */
+  leaving = 0;
+  /** Whether a node is still served a name that the policy has dropped. */
+  hasDroppedName = false;
   /** The caches that these counts rest on, and that have not been current for a minute. */
   staleKinds: readonly string[] = [];
   /** The exact plugin names that some node's kubelet reports. */
@@ -101,6 +105,11 @@ export function summarize(
   for (const [node, { results, releases, unrecovered }] of nodeResults) {
     for (const { policy, problem } of [...releases, ...unrecovered])
       named.get(policy)?.addProblem(node, problem, false);
+    for (const { policy, hasLeft } of releases) {
+      const summary = named.get(policy);
+      if (summary && hasLeft) summary.leaving++;
+      else if (summary) summary.hasDroppedName = true;
+    }
     for (const result of results) {
       const current = summaries.get(result.policy);
       const newer = named.get(result.policy.name);
