@@ -45,7 +45,7 @@ export class Controller {
   readonly #status: StatusWriter;
 
   constructor(
-    client: KubeClient,
+    private readonly client: KubeClient,
     private readonly log: Log,
     private readonly metrics: Metrics,
     private readonly options: ControllerOptions,
@@ -62,6 +62,7 @@ export class Controller {
         onPolicy: (before, after) => this.#onPolicy(before, after),
         onContents: (name) =>
           this.#nodeResults.has(name) && this.#replan(name, PRIORITY.single, "pods-or-slices-changed"),
+        onPodStarted: (pod) => this.#recoverer.onPodStarted(pod),
         onQueue: () => this.#onQueue(),
         onPolicyStatus: () => this.#status.touch(),
         onCacheState: () => this.#enqueue("cache-changed"),
@@ -81,10 +82,10 @@ export class Controller {
     this.#gateBudget = new GateBudget(caches.nodes, (name) => this.#replan(name, PRIORITY.bulk, "gate-budget-changed"));
     this.#recoverer = new Recoverer({
       client,
-      rights: caches.recoveryRights,
+      caches,
       announcer: this.#announcer,
       fence,
-      onAnswer: (name) => this.#replan(name, PRIORITY.single, "pod-removal-ended"),
+      replan: (name) => this.#replan(name, PRIORITY.single, "recovery-changed"),
     });
     this.#reconciler = new Reconciler({
       client,
@@ -113,7 +114,7 @@ export class Controller {
     metrics.queueRetries.inc(QUEUE, 0);
   }
 
-  /** The kinds that have yet to be listed before it can work. */
+  /** The kinds that have yet to be listed before it is ready. */
   get unsyncedKinds(): string[] {
     return this.#caches.unsyncedKinds;
   }
@@ -121,9 +122,8 @@ export class Controller {
   start(): void {
     this.#caches.start();
     void this.#status.run(this.#stop.signal);
-    setInterval(() => {
-      for (const part of [this.#contests, this.#recoverer]) part.sweep(Date.now());
-    }, 15_000).unref();
+    void this.#recoverer.run(this.#stop.signal);
+    setInterval(() => this.#contests.sweep(performance.now()), 15_000).unref();
   }
 
   /** Whatever was known as a leader is stale by the next time, so each term starts from nothing. */
@@ -166,16 +166,16 @@ export class Controller {
   }
 
   #priorityOf(node: Node, otherwise: Priority): Priority {
-    return racesKubelet(node, this.#caches.policies.all, Date.now()) ? PRIORITY.urgent : otherwise;
+    return racesKubelet(node, this.#caches.policies.all, this.client.now()) ? PRIORITY.urgent : otherwise;
   }
 
   #onNode(before: Node | undefined, after: Node | undefined): void {
-    this.#gateBudget.onNode(before, after);
+    this.#gateBudget.onNode((after ?? before)?.name ?? "");
     if (!after) {
       if (before) this.#record(before.name, undefined);
     } else if (this.#isActive) {
       // A recreated Node races the kubelet just as a new boot does.
-      const isNew = before?.uid !== after.uid && isYoung(after, Date.now());
+      const isNew = before?.uid !== after.uid && isYoung(after, this.client.now());
       if (before?.ready === "Unknown" && after.ready !== "Unknown") this.#contests.outageEnded(after.name);
       this.#queue.add(after.name, isNew ? PRIORITY.urgent : this.#priorityOf(after, PRIORITY.single), "node-changed");
     }
@@ -185,6 +185,7 @@ export class Controller {
     const versions = [before, after].filter((policy) => policy !== undefined);
     if (after?.kind === "broken")
       this.log.error({ policy: after.name, err: after.error }, "the policy is broken; what it owns stays as it is");
+    this.#gateBudget.keepOnly(this.#caches.policies.all);
     this.#announcer.declare(this.#caches.policies.all);
     this.#enqueue(
       "policy-changed",
@@ -207,7 +208,7 @@ export class Controller {
     this.#announcer.planned(job, reconciled);
     this.#queue.dropAddedBefore(job.key, plannedAt);
     this.#record(job.key, nodeResult);
-    if (wakeAt !== undefined) this.#queue.addAfter(job.key, wakeAt - Date.now());
+    if (wakeAt !== undefined) this.#queue.addAfter(job.key, wakeAt - this.client.now());
   }
 
   #onRetry(name: string, error: unknown, failures: number): void {

@@ -17,4 +17,9 @@ export class TokenBucket {
     this.#tokens--;
     return true;
   }
+
+  /** For a token that bought nothing. */
+  giveBack(): void {
+    this.#tokens++;
+  }
 }

@@ -180,3 +180,33 @@ test("recover does the same by hand: it lists, asks, and says what it left", asy
   await fleet.deletePod("job");
   assert.deepEqual([await recover(), await podsOn("by-hand")], [[0], []]);
 });
+
+test("while another writer has the record backed off, a running node is not tainted ahead of its record", async (t) => {
+  await operatorFor(t, cluster);
+  await fleet.addNode("fought", { resources: { [GPU]: 8 } });
+  await fleet.addPolicy("fought", { devicePlugins: [{ name: GPU }], gate: { whileRunning: { afterSeconds: 3600 } } });
+  await fleet.statusOf("fought", ({ readyNodes }) => readyNodes === 1);
+  await healthy("fought", 0);
+  await fleet.conditionBecomes("fought", "ExtendedResourcesReady", "False");
+  const stateIn = ({ metadata }) => metadata.annotations["restock.dev/state"];
+  const closed = [];
+  t.after(
+    await api.watch(
+      NODES,
+      ({ object }) => isGated(object) && closed.push(stateIn(object)),
+      "&labelSelector=pool%3Dfought",
+    ),
+  );
+
+  // The sixth repeat is followed by a wait of 4 s.
+  const undo = () =>
+    fleet.someoneWrites("fought", { conditions: [{ type: "ExtendedResourcesReady", status: "Unknown" }] });
+  for (let round = 0; round < 7; round++) {
+    await undo();
+    await fleet.conditionBecomes("fought", "ExtendedResourcesReady", "False");
+  }
+  const whileOpen = stateIn(await fleet.node("fought"));
+  await fleet.editPolicy("fought", { gate: { whileRunning: { afterSeconds: 1 } } });
+  await eventually(() => closed.length > 0);
+  assert.notEqual(closed[0], whileOpen);
+});

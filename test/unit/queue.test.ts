@@ -6,7 +6,7 @@ import { becomes } from "../../harness/wait.ts";
 import { KeyedQueue, PRIORITY } from "../../src/controller/node/queue.ts";
 
 /** A queue that is running a strip, which ends only when it is told to, and has bulk work waiting. */
-function queueWithStrip() {
+function queueWithStrip(concurrency = 2) {
   const started = [];
   const signals = new EventEmitter();
   const endStrip = () => signals.emit("end");
@@ -14,7 +14,7 @@ function queueWithStrip() {
     started.push(key);
     if (key === "strip") await once(signals, "end");
   };
-  const queue = new KeyedQueue({ concurrency: 2, work, onAdd() {}, onRetry: (_, error) => assert.fail(error) });
+  const queue = new KeyedQueue({ concurrency, work, onAdd() {}, onRetry: (_, error) => assert.fail(error) });
   queue.add("bulk", PRIORITY.bulk);
   queue.add("strip", PRIORITY.urgent);
   return { queue, started, endStrip };
@@ -44,4 +44,30 @@ test("a strip that hangs holds bulk work up once, and not for each node that fol
   queue.add("quick strip", PRIORITY.urgent);
   await setImmediate();
   assert.deepEqual(started, ["strip", "bulk", "quick strip", "later bulk"]);
+});
+
+test("16 bulk tasks that wait for a slow strip leave every slot to a single repair", async (t) => {
+  const { queue, started, endStrip } = queueWithStrip(16);
+  t.after(endStrip);
+  for (let index = 1; index < 16; index++) queue.add(`bulk ${index}`, PRIORITY.bulk);
+  await setImmediate();
+  queue.add("single", PRIORITY.single);
+  await setImmediate();
+  assert.deepEqual(started, ["strip", "single"]);
+});
+
+test("bulk work and single repairs share the slots, and a queue that was cleared has them all again", async () => {
+  const started = [];
+  const signals = new EventEmitter();
+  const work = ({ key }) => started.push(key) && once(signals, "end");
+  const queue = new KeyedQueue({ concurrency: 1, work, onAdd() {}, onRetry: (_, error) => assert.fail(error) });
+  queue.add("single", PRIORITY.single);
+  queue.add("dropped", PRIORITY.bulk);
+  await setImmediate();
+  await setImmediate();
+  queue.clear();
+  queue.add("bulk", PRIORITY.bulk);
+  assert.deepEqual(started, ["single"]);
+  signals.emit("end");
+  await becomes(() => started, ["single", "bulk"]);
 });

@@ -29,6 +29,8 @@ export interface CacheListener extends PolicyListener {
   onNode(before: Node | undefined, after: Node | undefined): void;
   /** The pods or slices of this node have changed. */
   onContents(nodeName: string): void;
+  /** A pod that has an owner to replace it has begun to run. */
+  onPodStarted(pod: Pod): void;
   /** The pods that wait for an extended resource have changed. */
   onQueue(): void;
 }
@@ -92,6 +94,8 @@ export class Caches {
           onChange: (before, after) => {
             this.#podIndex.replace(before, after);
             if (before && after && isSamePod(before, after)) return;
+            if (after?.replacedBy && after.stage === "running" && before?.stage !== "running")
+              listener.onPodStarted(after);
             if (this.#pods?.state === "synced") listener.onContents((after ?? before)?.nodeName ?? "");
           },
           onState,
@@ -141,7 +145,7 @@ export class Caches {
     for (const informer of [this.policies.informer, this.nodes, this.#classes]) this.#start(informer);
   }
 
-  /** The kinds that no node can be planned without. Pods and slices are not among them: no strip waits for those. */
+  /** The kinds that restock needs, and has not listed. Pods and slices are not among them: no strip waits for those. */
   get unsyncedKinds(): string[] {
     const unsynced = [this.policies.informer, this.nodes].filter(({ state }) => state !== "synced");
     return [...unsynced, ...(this.#classes.state === "pending" ? [this.#classes] : [])].map(resourceName);
@@ -168,6 +172,10 @@ export class Caches {
   /** Whether the pods are listed, and their watch is unbroken. */
   get seesPods(): boolean {
     return this.#pods?.isCurrent ?? false;
+  }
+
+  hasPod(uid: string): boolean {
+    return [this.#pods, this.#refused?.informer].some((informer) => informer?.items.has(uid));
   }
 
   /** The stale caches among those that a policy's readiness rests on; with no policy, that every policy's does. */

@@ -21,7 +21,7 @@ interface History extends Write {
   readonly backoffMs: number;
 }
 
-/** Notices when another writer keeps undoing restock's writes, and slows restock's side of the fight. */
+/** Notices when another writer keeps undoing restock's writes, and slows restock's side of the fight. Times are on the monotonic clock. */
 export class Contests {
   readonly #byNode = new Map<string, readonly History[]>();
 

@@ -16,7 +16,7 @@ export type Trigger =
   | "cache-changed"
   | "became-leader"
   | "gate-budget-changed"
-  | "pod-removal-ended"
+  | "recovery-changed"
   | "deadline"
   | "retry";
 
@@ -45,6 +45,8 @@ const GIVE_WAY_MS = 1000;
 export class KeyedQueue {
   readonly #options: QueueOptions;
   readonly #normal: PQueue;
+  /** Bulk work gives way to a strip here, before it takes a slot of `#normal` that a single repair could use. */
+  readonly #bulk: PQueue;
   /** Its own slots, so that a strip waits for no request that is already under way. */
   readonly #urgent: PQueue;
   /** One for each strip that bulk work gives way to. A strip that hangs leaves after `GIVE_WAY_MS`. */
@@ -57,6 +59,7 @@ export class KeyedQueue {
   constructor(options: QueueOptions) {
     this.#options = options;
     this.#normal = new PQueue({ concurrency: options.concurrency });
+    this.#bulk = new PQueue({ concurrency: options.concurrency });
     this.#urgent = new PQueue({ concurrency: options.concurrency });
   }
 
@@ -97,7 +100,8 @@ export class KeyedQueue {
 
   /** Drops all that has not begun. */
   clear(): void {
-    this.#normal.clear();
+    // Not `#normal`, whose tasks those of `#bulk` wait for. They stay behind, and find nothing to do.
+    this.#bulk.clear();
     this.#urgent.clear();
     this.#waiting.clear();
     this.#failures.clear();
@@ -105,7 +109,7 @@ export class KeyedQueue {
   }
 
   async idle(): Promise<void> {
-    await Promise.all([this.#normal.onIdle(), this.#urgent.onIdle()]);
+    await Promise.all([this.#bulk, this.#normal, this.#urgent].map((lane) => lane.onIdle()));
   }
 
   #cancelTimer(key: string): void {
@@ -115,19 +119,25 @@ export class KeyedQueue {
 
   #schedule(key: string, priority: Priority): void {
     const lane = priority === PRIORITY.urgent ? this.#urgent : this.#normal;
-    const run = lane
-      .add(() => this.#run(key, priority), { priority })
-      .catch((error) => this.#options.onRetry(key, error, 0));
+    const enter = () => lane.add(() => this.#run(key), { priority });
+    const run = (priority === PRIORITY.bulk ? this.#bulk.add(() => this.#giveWay().then(enter)) : enter()).catch(
+      (error) => this.#options.onRetry(key, error, 0),
+    );
     if (priority !== PRIORITY.urgent) return;
     const race: Promise<unknown> = Promise.race([run, pause(GIVE_WAY_MS)]).then(() => this.#races.delete(race));
     this.#races.add(race);
   }
 
-  async #run(key: string, priority: Priority): Promise<void> {
-    // Yielding lets the caller finish its own update, and keeps thousands of idle runs from starving the sockets.
-    await (priority === PRIORITY.bulk ? setImmediate() : undefined);
+  async #giveWay(): Promise<void> {
+    // Or thousands of idle runs would starve the sockets.
+    await setImmediate();
     // An API server that is busy with bulk work is slow to take a strip, and to show it to the kubelet.
-    if (priority === PRIORITY.bulk && this.#races.size > 0) await Promise.all(this.#races);
+    await Promise.all(this.#races);
+  }
+
+  async #run(key: string): Promise<void> {
+    // Yielding lets the caller finish its own update.
+    await undefined;
     const job = this.#waiting.get(key);
     if (!job || this.#running.has(key)) return;
     this.#waiting.delete(key);

@@ -36,6 +36,7 @@ export interface Reconciled {
   readonly nodeResult: NodeResult | undefined;
   /** How many patches landed. */
   readonly writes?: number;
+  /** By the API server's clock. */
   readonly wakeAt?: number | undefined;
   /** When the last plan's inputs were read, on the monotonic clock. */
   readonly plannedAt?: number;
@@ -56,8 +57,8 @@ export class Reconciler {
     for (let step = 0; step < MAX_STEPS; step++) {
       const node = caches.nodes.items.get(name);
       if (!node) return { nodeResult: undefined };
-      const [now, plannedAt] = [Date.now(), performance.now()];
-      const contested = contests.on(name, now);
+      const [now, plannedAt] = [client.now(), performance.now()];
+      const contested = contests.on(name, plannedAt);
       const input = { ...caches.inputFor(node, now), contests: contested.contests, unusedLabels: last?.unusedLabels };
       const plan = await this.#plan(input);
       try {
@@ -69,11 +70,12 @@ export class Reconciler {
           if (!last || !this.#isSettled(plan, node)) continue;
         }
         gateBudget.settled(name);
-        const recovering = recoverer.recover(node, plan.recoveries, now);
+        const recovering = recoverer.recover(input, plan.recoveries);
+        const ownWakes = [contested.wakeAt, recovering.wakeAt].map((at) => at && now + Math.ceil(at - plannedAt));
         return {
           nodeResult: nodeResultOf(input, plan, recovering.problems),
           writes,
-          wakeAt: earliest([plan.wakeAt, contested.wakeAt, ...recovering.wakes], now),
+          wakeAt: earliest([plan.wakeAt, ...ownWakes], now),
           plannedAt,
         };
       } catch (error) {
@@ -90,11 +92,10 @@ export class Reconciler {
 
   /** The result for a node whose writes keep failing, so that its policies do not call it ready. */
   failed(name: string, error: unknown): NodeResult | undefined {
-    const { caches, contests } = this.parts;
+    const { client, caches, contests } = this.parts;
     const node = caches.nodes.items.get(name);
     if (!node) return undefined;
-    const now = Date.now();
-    const input = { ...caches.inputFor(node, now), contests: contests.on(name, now).contests };
+    const input = { ...caches.inputFor(node, client.now()), contests: contests.on(name, performance.now()).contests };
     const plan = planNode(input);
     return {
       ...nodeResultOf(input, plan),
@@ -105,7 +106,7 @@ export class Reconciler {
   #isSettled(written: Plan, before: Node): boolean {
     const { caches, contests } = this.parts;
     const after = caches.nodes.items.get(before.name);
-    const isContested = contests.on(before.name, Date.now()).contests.length > 0;
+    const isContested = contests.on(before.name, performance.now()).contests.length > 0;
     return after !== undefined && !isContested && isFulfilled(written, before, after);
   }
 
@@ -154,7 +155,7 @@ export class Reconciler {
       contests.wrote(
         node.name,
         { subject, content: JSON.stringify([what, node.uid, node.boot]), forOutage },
-        Date.now(),
+        performance.now(),
       );
 
     const status = statusPatch(node, plan);
@@ -168,7 +169,10 @@ export class Reconciler {
       return true;
     }
     const taints = taintPatch(node, plan);
-    if (taints && !isBackedOff(input, { kind: "taints" })) {
+    // The records are the count for `maxNodes`. A running node's taint that came before its record would escape it.
+    const lacksRecord =
+      status && plan.dueToClose.length > 0 && plan.taintChanges.some(({ action }) => action === "add");
+    if (taints && !lacksRecord && !isBackedOff(input, { kind: "taints" })) {
       caches.nodes.remember(await patchNode(client, node.name, taints, fence));
       wrote(
         { kind: "taints" },

@@ -1,87 +1,113 @@
+import { pause } from "../../kube/backoff.ts";
 import type { KubeClient } from "../../kube/client.ts";
+import { ApiError } from "../../kube/errors.ts";
 import { removePod } from "../../kube/pods.ts";
 import { TokenBucket } from "../../kube/token-bucket.ts";
 import type { Node } from "../../model/node.ts";
+import type { Pod } from "../../model/pod.ts";
 import { messageOf } from "../../model/text.ts";
+import type { PlanInput } from "../../plan/context.ts";
 import type { PolicyProblem } from "../../plan/problem.ts";
 import type { Recovery } from "../../plan/state/recoverable.ts";
 import { notRecovered } from "../../plan/steps/recovery.ts";
-import type { RecoveryRights } from "../cache/recovery-rights.ts";
+import type { Caches } from "../cache/caches.ts";
 import type { Announcer } from "./announcer.ts";
+import { LoopGuard } from "./loop-guard.ts";
 
 export interface RecovererParts {
   readonly client: KubeClient;
-  readonly rights: RecoveryRights;
+  readonly caches: Caches;
   readonly announcer: Announcer;
   fence(): void;
-  /** A request has ended, so the node's result may have changed. */
-  onAnswer(nodeName: string): void;
+  /** A request has ended, or another may be made. */
+  replan(nodeName: string): void;
 }
 
-const RETRY_MS = 10_000;
-/** How long the replacements of removed pods are left alone, if they fail in the same boot of the same node. */
-const SPARED_MS = 3_600_000;
+export interface Recovering {
+  /** What stands in the way of the removals that were not started. */
+  readonly problems: readonly PolicyProblem[];
+  /** On the monotonic clock. */
+  readonly wakeAt: number | undefined;
+}
+
+const RETRY_AFTER_MS = 10_000;
+/** Half the rate of removals, so that the pods that a disruption budget blocks leave room for the rest. */
+const RETRY_EVERY_MS = 2000;
+
+const SPARED = "it replaces a pod that restock removed, and no replacement has worked yet";
 
 interface Attempt {
-  readonly retryAt: number;
+  readonly nodeName: string;
+  /** When it may join the line for a retry, on the monotonic clock; "now" once its turn has come. */
+  retryAt: number | "now";
   /** What the API server had against it. */
-  readonly refusal?: string | undefined;
+  readonly refusal: string | undefined;
 }
 
 /** Removes the pods that a plan has picked. Its requests run beside the reconciles, so that no strip waits for one. */
 export class Recoverer {
   readonly #bucket = new TokenBucket(10, 1);
-  /** By the pod's UID. */
+  readonly #guard = new LoopGuard();
+  /** By the pod's UID, the one that was tried longest ago first. */
   readonly #attempts = new Map<string, Attempt>();
-  /** When an owner's pods began to be removed, in one boot of one node. */
-  readonly #rounds = new Map<string, number>();
 
   constructor(private readonly parts: RecovererParts) {}
 
-  /** Starts what may be started now. Gives what stands in the way of the rest, and when to come back. */
-  recover(node: Node, recoveries: readonly Recovery[], now: number): { problems: PolicyProblem[]; wakes: number[] } {
+  /** Starts what may be started now. */
+  recover({ node, pods, refused = [] }: PlanInput, recoveries: readonly Recovery[]): Recovering {
+    const active = typeof pods === "string" ? [] : pods;
     const problems: PolicyProblem[] = [];
-    const wakes: number[] = [];
-    for (const each of recoveries.filter(({ action }) => this.parts.rights.allows(action))) {
-      const { pod } = each;
-      const round = JSON.stringify([node.uid, node.boot, pod.namespace, pod.replacedBy]);
-      const beganAt = this.#rounds.get(round) ?? Infinity;
-      const { retryAt = 0, refusal } = this.#attempts.get(pod.uid) ?? {};
-      if (refusal !== undefined) problems.push(...notRecovered(each, refusal));
-
-      if (pod.createdAt > beganAt) {
-        problems.push(
-          ...notRecovered(each, "it came after restock had removed another of its owner's, so that did not help"),
-        );
-        wakes.push(Math.max(beganAt + SPARED_MS, now + RETRY_MS));
-      } else if (now < retryAt) wakes.push(retryAt);
+    let wakeAt: number | undefined;
+    this.#guard.review(node, active);
+    for (const each of recoveries.filter(({ action }) => this.parts.caches.recoveryRights.allows(action))) {
+      const { retryAt = "now", refusal } = this.#attempts.get(each.pod.uid) ?? {};
+      const obstacle = this.#guard.spares(node, each) ? SPARED : refusal;
+      if (obstacle !== undefined) problems.push(...notRecovered(each, obstacle));
+      if (obstacle === SPARED || retryAt !== "now") continue;
+      if (this.#bucket.take()) void this.#remove(node, each, [...active, ...refused], refusal);
       // At random, so that the nodes of a fleet do not all come back for the same token.
-      else if (!this.#bucket.take()) wakes.push(now + 1000 + Math.random() * 4000);
-      else void this.#remove(node, each, round, refusal);
+      else wakeAt ??= performance.now() + 1000 + Math.random() * 4000;
     }
-    return { problems, wakes };
+    return { problems, wakeAt };
   }
 
-  sweep(now: number): void {
-    for (const [uid, { retryAt }] of this.#attempts) if (now > retryAt + SPARED_MS) this.#attempts.delete(uid);
-    for (const [round, at] of this.#rounds) if (now > at + SPARED_MS) this.#rounds.delete(round);
+  onPodStarted(pod: Pod): void {
+    for (const name of this.#guard.podStarted(pod)) this.parts.replan(name);
   }
 
-  async #remove(node: Node, each: Recovery, round: string, lastRefusal: string | undefined): Promise<void> {
-    const { client, announcer, fence, onAnswer } = this.parts;
-    const startedAt = Date.now();
-    this.#attempts.set(each.pod.uid, { retryAt: startedAt + 2 * RETRY_MS, refusal: lastRefusal });
+  /** Gives the pods that are still there their turns at a retry, and forgets the rest. */
+  async run(stop: AbortSignal): Promise<void> {
+    const { caches, replan } = this.parts;
+    for (; !stop.aborted; await pause(RETRY_EVERY_MS, stop)) {
+      this.#guard.sweep(caches.nodes.items);
+      for (const uid of this.#attempts.keys()) if (!caches.hasPod(uid)) this.#attempts.delete(uid);
+      const now = performance.now();
+      const next = [...this.#attempts.values()].find(({ retryAt }) => retryAt !== "now" && retryAt <= now);
+      if (!next) continue;
+      next.retryAt = "now";
+      replan(next.nodeName);
+    }
+  }
+
+  async #remove(node: Node, each: Recovery, pods: readonly Pod[], lastRefusal: string | undefined): Promise<void> {
+    const { client, announcer, fence, replan } = this.parts;
+    const { uid } = each.pod;
+    this.#attempts.set(uid, { nodeName: node.name, retryAt: Infinity, refusal: lastRefusal });
+    const uncount = this.#guard.count(node, each, pods);
     let refusal: string | undefined;
     try {
-      if (await removePod(client, each.action, each.pod, fence)) {
-        if (!this.#rounds.has(round)) this.#rounds.set(round, startedAt);
-        announcer.recovered(node, each);
-      }
+      if (await removePod(client, each.action, each.pod, fence)) announcer.recovered(node, each);
     } catch (error) {
       refusal = messageOf(error);
       if (refusal !== lastRefusal) announcer.notRecovered(node, each, error);
+      // After any other error, the pod may have been removed all the same.
+      if (error instanceof ApiError && error.status < 500) {
+        uncount();
+        this.#bucket.giveBack();
+      }
     }
-    this.#attempts.set(each.pod.uid, { retryAt: Date.now() + RETRY_MS, refusal });
-    onAnswer(node.name);
+    this.#attempts.delete(uid);
+    this.#attempts.set(uid, { nodeName: node.name, retryAt: performance.now() + RETRY_AFTER_MS, refusal });
+    replan(node.name);
   }
 }
