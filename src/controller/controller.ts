@@ -150,7 +150,7 @@ export class Controller {
   }
 
   get #isActive(): boolean {
-    return !this.#stop.signal.aborted && this.options.isLeader() && this.#caches.unsyncedKinds.length === 0;
+    return !this.#stop.signal.aborted && this.options.isLeader() && this.#caches.canPlan;
   }
 
   #enqueue(trigger: Trigger, wanted: (node: Node) => boolean = () => true): void {

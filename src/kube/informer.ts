@@ -42,7 +42,7 @@ const CATCH_UP_SECONDS = 2;
 export class Informer<Raw extends RawObject, T extends Cached> {
   /** `unavailable`: the API is missing, or was forbidden from the start. It is still tried again. */
   state: "pending" | "unavailable" | "synced" = "pending";
-  /** Wall-clock milliseconds when the cache was last known to be current. */
+  /** When the cache was last known to be current, by the API server's clock. */
   lastSync = 0;
   /** Whether the last attempt found no such API. */
   missing = false;
@@ -142,7 +142,7 @@ export class Informer<Raw extends RawObject, T extends Cached> {
     if (expired || this.missing || isAway) this.#position = undefined;
     this.#interrupted = true;
     if (this.missing || (this.state === "pending" && hasStatus(error, 403))) this.state = "unavailable";
-    if (wasOnFirstList || this.state !== stateBefore) this.#options.onState?.();
+    if (wasOnFirstList || this.state !== stateBefore || (this.missing && !wasMissing)) this.#options.onState?.();
 
     if (this.missing && this.#options.optional) {
       if (!wasMissing) this.#log.info(`the cluster does not serve ${name}; going on without them`);
@@ -151,7 +151,7 @@ export class Informer<Raw extends RawObject, T extends Cached> {
     const retryMs = Math.round(backoffMs(failures, 100, 5000, error));
     if (expired) this.#log.info({ retryMs }, `the watch of ${name} has expired; listing again`);
     else if (this.missing && !wasMissing)
-      this.#log.warn(`waiting for ${name} to be served: is its CRD installed? Until then nothing is written`);
+      this.#log.warn(`waiting for ${name} to be served: is its CRD installed? Until then no node loses anything`);
     else if (!this.missing)
       this.#log.warn(
         { ...errorFields(error), retryMs },
@@ -170,7 +170,7 @@ export class Informer<Raw extends RawObject, T extends Cached> {
   }
 
   #synced(): void {
-    this.lastSync = Date.now();
+    this.lastSync = this.#client.now();
     this.#staleTimer?.refresh();
   }
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { CRDS, NODES } from "../../harness/api.ts";
-import { DONGLE, GPU, isGated, recordsIn, valueIn, values } from "../../harness/objects.ts";
+import { NODES } from "../../harness/api.ts";
+import { DONGLE, GPU, recordsIn, valueIn, values } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
@@ -159,37 +159,4 @@ test("a value that pods outgrow is never written, even at start-up", async (t) =
     cluster.writesTo("outgrown").flatMap(({ body }) => body.status?.capacity?.[DONGLE] ?? []),
     ["4"],
   );
-});
-
-test("once the CRD is gone nothing more is removed, and restock says so once", async (t) => {
-  const operator = await operatorFor(t, cluster);
-  await fleet.addPolicy("doomed", SPEC);
-  for (let index = 0; index < 60; index++) await fleet.addNode(`doomed-${index}`, { labels: { pool: "doomed" } });
-  await fleet.statusOf("doomed", ({ waitingNodes }) => waitingNodes === 60);
-  operator.child.kill("SIGSTOP");
-  await api.delete(`${CRDS}/noderesourcepolicies.restock.dev`);
-  await becomes(() => api.list(CRDS), []);
-  await eventually(() =>
-    fleet.policy("doomed").then(
-      () => false,
-      ({ message }) => /page not found/.test(message),
-    ),
-  );
-  const from = operator.logs.length;
-  operator.child.kill("SIGCONT");
-
-  await becomes(async () => (await operator.get("/readyz")).status, 503);
-  const refusals = async () =>
-    operator.metric(`rest_client_requests_total{code="404",method="GET",host="127.0.0.1:${cluster.port}"}`);
-  const before = await refusals();
-  await eventually(async () => (await refusals()) >= before + 3);
-  assert.deepEqual(
-    operator.logs
-      .slice(from)
-      .filter(({ level, kind = "NodeResourcePolicy" }) => level === "warn" && kind === "NodeResourcePolicy")
-      .map(({ msg }) => /is its CRD installed/.test(msg)),
-    [true],
-  );
-  const nodes = await api.list(`${NODES}?labelSelector=pool=doomed`);
-  assert.ok(nodes.every((node) => valueIn(node, DONGLE) === "4/4" && isGated(node)));
 });

@@ -151,6 +151,12 @@ export class Caches {
     return [...unsynced, ...(this.#classes.state === "pending" ? [this.#classes] : [])].map(resourceName);
   }
 
+  /** With no CRD, each node is served from its own record. */
+  get canPlan(): boolean {
+    const knowsPolicies = this.policies.informer.state === "synced" || this.policies.lacksCrd;
+    return knowsPolicies && this.nodes.state === "synced" && this.#classes.state !== "pending";
+  }
+
   get hasDra(): boolean {
     return this.#slices.state !== "unavailable";
   }
@@ -194,6 +200,7 @@ export class Caches {
       refused: this.#refused?.on(node.name) ?? [],
       policies: this.policies.all,
       confirmedPlugins: this.policies.confirmedPlugins,
+      holdsReleases: this.policies.holdsReleasesOn(node),
       staleKinds: staleAmong([this.nodes, this.policies.informer, this.#pods]),
       now,
     };

@@ -1,11 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
 import { POLICIES, type Policy, type RawPolicy, readPolicy } from "../../api/policy.ts";
+import { DEFAULT_RELEASE_SECONDS } from "../../api/schema.ts";
 import type { PolicyStatus } from "../../api/status.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { Informer } from "../../kube/informer.ts";
 import { list } from "../../kube/list.ts";
+import type { Node } from "../../model/node.ts";
 import type { PlanInput } from "../../plan/context.ts";
+import { readRecord } from "../../plan/state/record.ts";
 import type { Log } from "../../telemetry/log.ts";
 
 interface StoredPolicy {
@@ -34,8 +37,16 @@ export class PolicyCache {
   #all: readonly Policy[] | undefined;
   #confirmedPlugins: PlanInput["confirmedPlugins"] | undefined;
   #check: { startedAt: number; done: Promise<void> } | undefined;
+  #lacksCrd = false;
+  /** For an hour after a missing CRD has come back: the names of the policies that have come back too. */
+  #returned: Set<string> | undefined;
+  #returnTimer: NodeJS.Timeout | undefined;
 
-  constructor(client: KubeClient, log: Log, listener: PolicyListener) {
+  constructor(
+    client: KubeClient,
+    log: Log,
+    private readonly listener: PolicyListener,
+  ) {
     this.#client = client;
     this.informer = new Informer(client, log, {
       resource: POLICIES,
@@ -48,6 +59,8 @@ export class PolicyCache {
         return { uid, resourceVersion, revision, policy, status: raw.status };
       },
       onChange: (before, after) => {
+        this.#setLacksCrd(false);
+        if (after) this.#returned?.add(after.policy.name);
         const isSameSpec = before?.policy === after?.policy;
         if (isSameSpec && isDeepStrictEqual(before?.status?.confirmedPlugins, after?.status?.confirmedPlugins))
           return listener.onPolicyStatus();
@@ -55,13 +68,32 @@ export class PolicyCache {
         this.#confirmedPlugins = undefined;
         listener.onPolicy(before?.policy, after?.policy);
       },
-      onState: () => listener.onCacheState(),
+      onState: () => {
+        if (this.informer.missing || this.informer.isCurrent) this.#setLacksCrd(this.informer.missing);
+        listener.onCacheState();
+      },
     });
   }
 
+  /** With no CRD there is no policy, though the watch may have ended before it showed each deletion. */
+  get lacksCrd(): boolean {
+    return this.#lacksCrd;
+  }
+
   get all(): readonly Policy[] {
-    this.#all ??= [...this.informer.items.values()].map(({ policy }) => policy);
+    this.#all ??= this.#stored.map(({ policy }) => policy);
     return this.#all;
+  }
+
+  /**
+   * No release falls due while the CRD is missing. Nor does one just after it is back, or putting it back would
+   * withdraw everything in the moment before the policies are applied.
+   */
+  holdsReleasesOn(node: Node): boolean {
+    const returned = this.#returned;
+    return (
+      this.#lacksCrd || (returned !== undefined && readRecord(node).policies.some(({ name }) => !returned.has(name)))
+    );
   }
 
   get confirmedPlugins(): PlanInput["confirmedPlugins"] {
@@ -88,14 +120,31 @@ export class PolicyCache {
       await check.done;
     } catch (error) {
       if (this.#check === check) this.#check = undefined;
-      if (hasStatus(error, 404)) this.informer.noteMissing(error);
-      throw error;
+      if (!hasStatus(error, 404)) throw error;
+      if (!this.#lacksCrd) this.informer.noteMissing(error);
     }
+  }
+
+  get #stored(): StoredPolicy[] {
+    return this.#lacksCrd ? [] : [...this.informer.items.values()];
+  }
+
+  #setLacksCrd(lacksCrd: boolean): void {
+    if (lacksCrd === this.#lacksCrd) return;
+    this.#lacksCrd = lacksCrd;
+    this.#all = undefined;
+    clearTimeout(this.#returnTimer);
+    if (lacksCrd) return;
+    this.#returned = new Set(this.informer.items.keys());
+    this.#returnTimer = setTimeout(() => {
+      this.#returned = undefined;
+      this.listener.onCacheState();
+    }, DEFAULT_RELEASE_SECONDS * 1000).unref();
   }
 
   async #compare(): Promise<void> {
     const { items } = await list(this.#client, { resource: POLICIES }, revisionOf);
-    const cached = new Set([...this.informer.items.values()].map(({ revision }) => revision));
+    const cached = new Set(this.#stored.map(({ revision }) => revision));
     if (items.length === cached.size && items.every((revision) => cached.has(revision))) return;
     this.informer.relist();
     throw new Error("the cached policies are behind the API server, so nothing is removed yet");
