@@ -2,9 +2,10 @@
 
 import { compareText, groupBy, own } from "../model/collections.ts";
 import type { Slice } from "../model/dra.ts";
+import { VIRTUAL_KUBELET_LABELS } from "../model/kubelet-names.ts";
 import type { Node } from "../model/node.ts";
 import type { Requirement } from "../model/selector.ts";
-import { type Member, type Stock, type Surroundings, survey } from "./discover-survey.ts";
+import { type Member, type Surroundings, type Survey, survey } from "./discover-survey.ts";
 
 /** The first of these that a node has names its pool. */
 const POOL_LABELS = [
@@ -33,11 +34,12 @@ const TYPE_LABELS = [
   "nvidia.com/gpu.replicas",
 ];
 
-export interface Group {
+interface Pool {
   readonly selector: readonly Requirement[];
   readonly members: readonly Member[];
-  readonly stock: readonly Stock[];
 }
+
+export type Group = Pool & Survey;
 
 const labelled = (key: string, value: string | undefined): Requirement =>
   value === undefined ? { key, operator: "DoesNotExist" } : { key, operator: "In", values: [value] };
@@ -70,11 +72,21 @@ function byType(whole: Group, [key, ...rest]: readonly string[], surroundings: S
     value,
     selector: [...whole.selector, labelled(key, value)],
     members,
-    stock: survey(members, surroundings),
+    ...survey(members, surroundings),
   }));
   const telling = parts.filter((part) => part.value !== undefined || !onlyFallsShort(part, whole));
   const differ = new Set(telling.map(shapeOf)).size > 1;
   return (differ ? parts : [whole]).flatMap((group) => byType(group, rest, surroundings));
+}
+
+/** One name may be a plugin's on a real node, and made up on a virtual one. */
+function apartFromVirtual(pool: Pool, [key, value]: [string, string]): Pool[] {
+  const parts = groupBy(pool.members, ({ node }) => (own(node.labels, key) === value ? "In" : "NotIn"));
+  if (parts.size === 1) return [pool];
+  return (["NotIn", "In"] as const).map((operator) => ({
+    selector: [...pool.selector, { key, operator, values: [value] }],
+    members: parts.get(operator) ?? [],
+  }));
 }
 
 export function groupsOf(
@@ -95,14 +107,15 @@ export function groupsOf(
     };
   });
 
-  const pools: Omit<Group, "stock">[] = [];
+  const pools: Pool[] = [];
   const earlier: string[] = [];
   for (const key of keys.filter((each) => nodes.some((node) => has(node, each)))) {
+    const nodesWith = groupBy(nodes, ({ labels }) => own(labels, key));
     for (const [value, members] of partition(rest, key)) {
       if (value === undefined) continue;
       // An instance type is shared by pools that are yet to come, or are at zero, so it always keeps clear of them.
       const overlapping = earlier.filter(
-        (other) => key === INSTANCE_TYPE || nodes.some((node) => has(node, other) && own(node.labels, key) === value),
+        (other) => key === INSTANCE_TYPE || nodesWith.get(value)?.some((node) => has(node, other)),
       );
       pools.push({
         selector: [labelled(key, value), ...overlapping.map((other) => labelled(other, undefined))],
@@ -113,7 +126,7 @@ export function groupsOf(
     earlier.push(key);
   }
   if (rest.length > 0) pools.push({ selector: earlier.map((key) => labelled(key, undefined)), members: rest });
-  return pools.flatMap((pool) =>
-    byType({ ...pool, stock: survey(pool.members, surroundings) }, TYPE_LABELS, surroundings),
-  );
+  return Object.entries(VIRTUAL_KUBELET_LABELS)
+    .reduce((parted, label) => parted.flatMap((pool) => apartFromVirtual(pool, label)), pools)
+    .flatMap((pool) => byType({ ...pool, ...survey(pool.members, surroundings) }, TYPE_LABELS, surroundings));
 }

@@ -1,7 +1,9 @@
 // What a group of nodes has, who writes it, and which of them fall short, for `restock discover`.
 
-import { groupBy, own, sortedSet } from "../model/collections.ts";
+import { MAX_ENTRIES } from "../api/schema-rules.ts";
+import { compareText, groupBy, own, sortedSet } from "../model/collections.ts";
 import type { Served, Slice } from "../model/dra.ts";
+import { isKubeletsOwn } from "../model/kubelet-names.ts";
 import { isExtendedName, QUALIFIED_PATTERN } from "../model/names.ts";
 import { isDown, isYoung, type Node, namesOwnedByNfd } from "../model/node.ts";
 import { formatAmount, MAX_COUNT } from "../model/quantity.ts";
@@ -27,7 +29,7 @@ export interface Shortfall {
   readonly why: string;
 }
 
-/** One resource or DRA driver of a group. */
+/** One resource, pattern or DRA driver of a group. */
 export interface Stock {
   readonly list: "advertise" | "devicePlugins" | "waitFor" | "draDrivers";
   readonly name: string;
@@ -49,23 +51,32 @@ interface Reading extends Member {
   readonly hasDied: boolean;
 }
 
+/** A plugin's value is written by the `kubelet`. `kubelet-alone` has no plugin behind it. */
 type Writer =
-  { readonly kind: "kubelet" | "hand" | "unknown" } | { readonly kind: "controller"; readonly name: string };
+  | { readonly kind: "kubelet" | "kubelet-alone" | "hand" | "unknown" }
+  | { readonly kind: "controller"; readonly name: string };
 
 function writerOn(node: Node, name: string): Writer | undefined {
   if (namesOwnedByNfd(node).includes(name)) return { kind: "controller", name: "Node Feature Discovery" };
   // A zero says nothing of its writer: the kubelet zeroes both kinds.
   if (!node.capacity.get(name)) return undefined;
-  if (node.kubeletWrote?.includes(name)) return { kind: "kubelet" };
   const manager = own(node.othersWrote, name);
+  if (!manager && isKubeletsOwn(node, name)) return { kind: "kubelet-alone" };
+  if (node.kubeletWrote?.includes(name)) return { kind: "kubelet" };
   if (!manager) return { kind: "unknown" };
-  return /^(kubectl|curl$)/.test(manager) ? { kind: "hand" } : { kind: "controller", name: clip(manager, 64) };
+  // What restock wrote, and a cleanup has left, is as good as patched in by hand.
+  return /^(kubectl|curl$|restock$)/.test(manager) ? { kind: "hand" } : { kind: "controller", name: clip(manager, 64) };
 }
 
 const describeWriter = (writer: Writer): string =>
   writer.kind === "controller"
     ? writer.name
-    : { kubelet: "the kubelet", hand: "kubectl or curl", unknown: "an unknown writer" }[writer.kind];
+    : {
+        kubelet: "the kubelet",
+        "kubelet-alone": "the kubelet with no plugin",
+        hand: "kubectl, curl or restock",
+        unknown: "an unknown writer",
+      }[writer.kind];
 
 export const isUp = (node: Node): boolean => node.ready === "True" && !isDown(node);
 
@@ -187,6 +198,8 @@ function resourceStock(name: string, members: readonly Member[], surroundings: S
   switch (kind) {
     case "kubelet":
       return { ...stock, list: "devicePlugins" };
+    case "kubelet-alone":
+      return onlyWaitedFor("is reported by the kubelet itself, with no device plugin");
     case "hand":
       if (served.has(name)) return onlyWaitedFor("was patched in by hand, and a DeviceClass serves it");
       if (!usual || minimum === 0) return onlyWaitedFor("was patched in by hand, but with no one value");
@@ -219,8 +232,51 @@ function resourcesOn(node: Node): string[] {
   return [...node.capacity.keys()].filter((name) => isExtendedName(name) || nfds.includes(name));
 }
 
-export function survey(members: readonly Member[], surroundings: Surroundings): Stock[] {
-  const names = sortedSet(members.flatMap(({ node }) => resourcesOn(node)));
+const MAX_RARE_NAMES = 3 * MAX_ENTRIES;
+
+/**
+ * Some plugins, as Akri's, make a name for each device. With an entry for each, every node would be judged by the names
+ * of all the others, here and in the controller. So a domain with many rare names gets a pattern, and the rest are capped.
+ */
+function namesToDeclare(members: readonly Member[]) {
+  const holdings = members.flatMap(({ node }) => resourcesOn(node).map((name) => ({ node, name })));
+  const all = [...groupBy(holdings, ({ name }) => name)]
+    .map(([name, holders]) => ({
+      name,
+      holders: holders.length,
+      isPlugins: holders.every(({ node }) => (writerOn(node, name)?.kind ?? "kubelet") === "kubelet"),
+    }))
+    .sort((a, b) => b.holders - a.holders || compareText(a.name, b.name));
+  const isRare = ({ holders }: (typeof all)[number]) => holders * 2 < members.length;
+  const crowds = [
+    ...groupBy(
+      all.filter((each) => isRare(each) && each.isPlugins),
+      ({ name }) => domainOf(name),
+    ),
+  ].filter(([, names]) => names.length > MAX_ENTRIES);
+  const covered = new Set(crowds.flatMap(([, names]) => names));
+  const rare = all.filter((each) => isRare(each) && !covered.has(each)).map(({ name }) => name);
+  return {
+    names: sortedSet([
+      ...all.filter((each) => !isRare(each)).map(({ name }) => name),
+      ...rare.slice(0, MAX_RARE_NAMES),
+    ]),
+    patterns: crowds.map(([domain, { length }]): Stock => {
+      const doubt = `${length} names in ${domain} are each on few nodes, so ${domain}* stands for them`;
+      return { list: "devicePlugins", name: `${domain}*`, minimum: 0, amount: 0, doubts: [doubt], shortfalls: [] };
+    }),
+    leftOut: rare.slice(MAX_RARE_NAMES),
+  };
+}
+
+export interface Survey {
+  readonly stock: readonly Stock[];
+  /** The rare names that there was no room for. */
+  readonly leftOut: readonly string[];
+}
+
+export function survey(members: readonly Member[], surroundings: Surroundings): Survey {
+  const { names, patterns, leftOut } = namesToDeclare(members);
   const resources = names.map((name) => resourceStock(name, members, surroundings));
   // In a pool that is moving to DRA, the plugin's entry is met by either.
   const standsInForPlugin = (driver: string) =>
@@ -230,8 +286,10 @@ export function survey(members: readonly Member[], surroundings: Surroundings): 
   const drivers = sortedSet(
     members.flatMap(({ slices }) => slices.flatMap((each) => (each.nodeName ? each.driver : []))),
   );
-  return [
+  const stock = [
     ...resources,
+    ...patterns,
     ...drivers.filter((name) => !standsInForPlugin(name)).map((name) => driverStock(name, members, surroundings)),
   ];
+  return { stock, leftOut };
 }

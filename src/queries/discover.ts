@@ -5,7 +5,7 @@ import { MAX_VALUES } from "../api/schema.ts";
 import { MAX_ENTRIES } from "../api/schema-rules.ts";
 import { byName, groupBy, own, sortedSet } from "../model/collections.ts";
 import type { Slice } from "../model/dra.ts";
-import { covers, isExtendedName, isNativeName } from "../model/names.ts";
+import { covers, isExtendedName, isNativeName, isPattern } from "../model/names.ts";
 import { isDown, type Node } from "../model/node.ts";
 import { formatAmount } from "../model/quantity.ts";
 import { describeRequirement, type Requirement } from "../model/selector.ts";
@@ -36,7 +36,6 @@ export interface Discovery {
   readonly doubts: readonly string[];
 }
 
-const RELEASE_AFTER_SECONDS = 3600;
 const HOSTNAME = "kubernetes.io/hostname";
 const OS = "kubernetes.io/os";
 
@@ -78,7 +77,6 @@ function manifestOf(name: string, selector: readonly Requirement[], stock: reado
         ...(labels.length > 0 && { matchLabels: Object.fromEntries(labels) }),
         ...(expressions.length > 0 && { matchExpressions: expressions }),
       },
-      releaseAfterSeconds: RELEASE_AFTER_SECONDS,
       ...Object.fromEntries(lists),
     },
   };
@@ -103,11 +101,14 @@ function changesOn({ node, slices }: Member, policies: readonly Policy[], stock:
     confirmedPlugins: new Map(policies.map(({ name }) => [name, names])),
     hasUnseenPolicies: true,
     now: fleet.now,
-  }).filter(({ resource }) => names.includes(resource));
+  }).filter(({ declared }) => names.includes(declared));
 }
 
-const onlyWaitedFor = (stock: Stock): Stock =>
-  stock.list === "draDrivers" ? stock : { ...stock, list: "waitFor", amount: stock.minimum };
+/** `waitFor` takes no pattern, and one that asks for nothing is not missed there. */
+function onlyWaitedFor(stock: Stock): Stock[] {
+  if (isPattern(stock.name)) return [];
+  return [stock.list === "draDrivers" ? stock : { ...stock, list: "waitFor", amount: stock.minimum }];
+}
 
 /** Finds the policies that already have a name on this node: by their spec, or by the node's record if they were not read. */
 function holdersOn(node: Node, policies: readonly Policy[]): (stock: Stock) => string[] {
@@ -120,9 +121,11 @@ function holdersOn(node: Node, policies: readonly Policy[]): (stock: Stock) => s
         list === "draDrivers"
           ? [...draDrivers.map((each) => each.name), ...devicePlugins.flatMap(({ draDriver }) => draDriver ?? [])]
           : [...advertise, ...devicePlugins, ...waitFor].map((each) => each.name);
-      return declared.some((each) => covers(each, name));
+      return declared.some((each) => each === name || covers(each, name));
     });
-    const recorded = record.policies.filter((each) => each.advertised.includes(name) || each.plugins.includes(name));
+    const recorded = record.policies.filter(
+      (each) => each.advertised.includes(name) || each.plugins.some((plugin) => covers(name, plugin)),
+    );
     return [...declaring, ...recorded].map((each) => each.name);
   };
 }
@@ -159,9 +162,11 @@ function proposalsFor(
   ]);
   const stock = unclaimed(group, fleet.policies, doubts);
   doubts.push(...stock.flatMap((each) => each.doubts));
+  if (group.leftOut.length > 0)
+    doubts.push(`too many names are each on few nodes, so these are left out: ${someOf(group.leftOut, 5)}`);
   if (stock.length === 0) return { proposals: [], doubts };
 
-  const values = group.selector.flatMap(({ values = [] }) => values);
+  const values = group.selector.flatMap(({ operator, values = [] }) => (operator === "In" ? values : []));
   const title = values.join("-") || "other-nodes";
   const purpose = `For ${plural(nodes.length, "node")}: ${namesOf(nodes, 5)}.`;
   // A name with a space is no real policy's, so that no record on a node is taken for this one's.
@@ -179,8 +184,8 @@ function proposalsFor(
       }),
     );
   const hostnames = sortedSet(changes.map(({ node }) => own(node.labels, HOSTNAME) ?? ""));
-  const changed = new Set(changes.map(({ change }) => change.resource));
-  const harmless = stock.map((each) => (changed.has(each.name) ? onlyWaitedFor(each) : each));
+  const changed = new Set(changes.map(({ change }) => change.declared));
+  const harmless = stock.flatMap((each) => (changed.has(each.name) ? onlyWaitedFor(each) : each));
   if (hostnames.includes("") || hostnames.length > MAX_VALUES)
     return {
       proposals: [{ title, purpose, selector, stock: harmless }],

@@ -13,6 +13,7 @@ import { dongles, NOW, policy, rawNode, reconcile } from "../support/planning.ts
 const HOSTNAME = "kubernetes.io/hostname";
 const TYPE = "node.kubernetes.io/instance-type";
 const DRIVER = "gpu.example.com";
+const CORES = "management.workload.openshift.io/cores";
 
 /** In the pool `n`, unless `labels` says otherwise. `manager` wrote the names in `byHand`. */
 function node(name, resources, { labels = { pool: "n" }, manager = "kubectl-patch", allocatable = {}, ...more } = {}) {
@@ -45,6 +46,30 @@ const waited = (resource, count, name = "n") => `${name} waitFor ${resource} ${c
 
 for (const [what, nodes, entries, said] of [
   ["curl's value is advertised", [patched("a", "4Gi", { manager: "curl" })], [`n advertise ${DONGLE} 4Gi`], /^$/],
+  [
+    "so is what restock left behind",
+    [patched("a", 4, { manager: "restock" }), patched("b", 4)],
+    [`n advertise ${DONGLE} 4`],
+    /^$/,
+  ],
+  [
+    "a name of the kubelet's own is no plugin's",
+    [node("a", { [GPU]: 8, [CORES]: 8000 })],
+    [plugin(8), waited(CORES, 8000)],
+    /cores is reported by the kubelet itself/,
+  ],
+  [
+    "nor is any name on a virtual kubelet's node, and the real nodes beside it keep their plugin",
+    [gpu("a", 8), gpu("v", 100, { labels: { pool: "n", type: "virtual-kubelet" } })],
+    [plugin(8), waited(GPU, 100, "n-virtual-kubelet")],
+    /^\[pool=n,type=virtual-kubelet\] example.com\/gpu is reported by the kubelet itself[^\n]*$/,
+  ],
+  [
+    "a virtual node that no label tells apart makes the name nobody's",
+    [gpu("a", 8), gpu("v", 8, { taints: [{ key: "virtual-kubelet.io/provider", effect: "NoSchedule" }] })],
+    [waited(GPU, 8)],
+    /2 writers \(the kubelet, the kubelet with no plugin\)/,
+  ],
   ["a controller's is waited for", [patched("a", 9, { manager: "curler" })], [waited(DONGLE, 1)], /written by curler/],
   [
     "NFD's is, whoever wrote it last",
@@ -159,6 +184,51 @@ test("more than 30 names are spread over policies", () => {
   );
 });
 
+const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+const camera = (index, more = {}) => node(`n${index}`, { [GPU]: 8, [`akri.sh/camera-${index}`]: 1 }, more);
+
+test("a name of its own on each node becomes one pattern, which changes nothing and is printed once", () => {
+  const nodes = times(40, (index) => camera(index, { ready: index === 7 ? "Unknown" : "True", ageSeconds: 60 }));
+  const { entries, bodies, said } = run(nodes);
+  assert.deepEqual(entries, [plugin(8), "n devicePlugins akri.sh/* 0", waited(GPU, 8, "n-set-aside")]);
+  assert.match(said, /n7: akri.sh\/camera-7 would go from 1\/1 to 0\/0/);
+  const policies = bodies.map(readPolicy);
+  const served = nodes.map((raw) => reconcile(raw, policies));
+  assert.deepEqual(
+    served.flatMap(({ plan }) => plan.changes),
+    [],
+  );
+  assert.match(served[0].node.metadata.annotations["restock.dev/plugins"], /akri.sh\/camera-0/);
+  assert.deepEqual([run(nodes, { policies }).bodies, run(served.map((each) => each.node)).bodies], [[], []]);
+});
+
+test("rare names that no pattern can stand for are capped, and the rest are named", () => {
+  const { entries, said } = run(times(100, (index) => node(`n${index}`, { [`d${index + 100}.example.com/x`]: 1 })));
+  assert.equal(entries.length, 90);
+  assert.match(said, /these are left out: d190.example.com\/x, .* and 5 more/);
+});
+
+for (const [what, make] of Object.entries({
+  "a plugin's name": camera,
+  "a plugin's name, and is new": (index) => camera(index, { ageSeconds: 60 }),
+  "a hand-patched name": (index) => node(`n${index}`, { [`a.io/x${index}`]: 1 }, { byHand: [`a.io/x${index}`] }),
+  "a domain": (index) => node(`n${index}`, { [`d${index}.example.com/x`]: 1 }),
+  "a pool": (index) => camera(index, { labels: index ? { pool: `p${index}` } : { agentpool: "a" } }),
+}))
+  test(`twice the nodes are read twice as often, where each has to itself ${what}`, () => {
+    const readsOf = (count) => {
+      let reads = 0;
+      const get = (target, key) => {
+        reads++;
+        return target[key];
+      };
+      run([], { nodes: times(count, (index) => new Proxy(slimNode(make(index)), { get })) });
+      return reads;
+    };
+    const ratio = readsOf(200) / readsOf(100);
+    assert.ok(ratio < 2.1, `${ratio} times`);
+  });
+
 test("what a policy has is left out and its name is not reused, whether it is read or only on record", () => {
   const existing = policy("n", dongles(4));
   const raw = node("a", { [GPU]: 8, [DONGLE]: 4 }, { byHand: [DONGLE] });
@@ -189,7 +259,6 @@ test("a file without managedFields gives only waitFor, and says how to get them"
         "n-2",
         {
           nodeSelector: { matchLabels: { pool: "n" } },
-          releaseAfterSeconds: 3600,
           waitFor: [{ name: GPU, minimum: 8 }],
           draDrivers: [{ name: DRIVER, minimum: 2 }],
         },
