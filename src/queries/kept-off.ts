@@ -1,8 +1,11 @@
+import type { V1DaemonSet } from "@kubernetes/client-node";
 import { unmetPlacement } from "../kubelet/placement.ts";
 import type { Node } from "../model/node.ts";
-import type { Placement } from "../model/pod.ts";
+import { type Placement, type Pod, slimPod } from "../model/pod.ts";
+import type { RawPodSpec } from "../model/raw-pod.ts";
 import { type Taint, type Toleration, tolerates } from "../model/taint.ts";
-import type { DaemonSet } from "../model/workload.ts";
+import type { Raw } from "../model/wire.ts";
+import { type DaemonSet, slimDaemonSet } from "../model/workload.ts";
 import { isGateTaint, OWN_TAINT_VALUE } from "../plan/state/gate-taint.ts";
 
 /** The taint has no value when the kubelet registers it, and restock's own when restock adds it. */
@@ -24,9 +27,43 @@ export function wouldBeScheduledOn(placement: Placement, node: Node): boolean {
   );
 }
 
+const isKeptOff = (placement: Placement, node: Node, key: string): boolean =>
+  !toleratesGate(placement.tolerations, key) && wouldBeScheduledOn(placement, node);
+
 /** The DaemonSets that would run on a node but for a gate. If one of them brings a resource, the gate cannot open. */
 export function keptOff(daemonSets: readonly DaemonSet[], node: Node, key: string): string[] {
-  return daemonSets
-    .filter((daemonSet) => !toleratesGate(daemonSet.tolerations, key) && wouldBeScheduledOn(daemonSet, node))
-    .map(({ id }) => id);
+  return daemonSets.filter((daemonSet) => isKeptOff(daemonSet, node, key)).map(({ id }) => id);
+}
+
+/** The API server names a DaemonSet's pod with at most 58 characters of `NAME-`, and five random ones. */
+export const daemonSetIdOf = (pod: Pod, daemonSets: readonly DaemonSet[]): string | undefined =>
+  daemonSets.find(({ id }) => {
+    const [namespace, name] = id.split("/");
+    return (
+      pod.ownerKind === "DaemonSet" && pod.namespace === namespace && pod.name.slice(0, -5) === `${name}-`.slice(0, 58)
+    );
+  })?.id;
+
+/** The pods of DaemonSets and device plugins that are on the node, and whose replacements a gate would keep off. */
+export function wouldNotReturn(daemonSets: readonly DaemonSet[], node: Node, pods: readonly Pod[], key: string): Pod[] {
+  const ids = keptOff(daemonSets, node, key);
+  return pods.filter((pod) => {
+    if (pod.stage === "finished" || pod.terminating || pod.static) return false;
+    // A replacement is made from the template, which may have gained the toleration since.
+    const id = daemonSetIdOf(pod, daemonSets);
+    return id === undefined ? pod.isDevicePlugin && !toleratesGate(pod.tolerations, key) : ids.includes(id);
+  });
+}
+
+export interface DaemonSetWithRole extends DaemonSet {
+  /** It is a device plugin or a DRA driver. */
+  readonly isPlugin: boolean;
+}
+
+export function slimDaemonSetWithRole(raw: Raw<V1DaemonSet>): DaemonSetWithRole {
+  const spec: RawPodSpec = raw.spec?.template?.spec ?? {};
+  const mounts = (folder: RegExp) => spec.volumes?.some(({ hostPath }) => folder.test(hostPath?.path ?? "")) ?? false;
+  // A CSI driver registers in the same folder as a DRA driver, but writes no CDI files.
+  const isDraDriver = mounts(/\/plugins_registry\/?$/) && mounts(/\/cdi\/?$/);
+  return { ...slimDaemonSet(raw), isPlugin: isDraDriver || slimPod({ metadata: raw.metadata, spec }).isDevicePlugin };
 }

@@ -3,15 +3,17 @@
 import { confirmedPluginsOf, livePoliciesOf, selects, type ValidPolicy } from "../api/policy.ts";
 import { costsAPod } from "../kubelet/refusal.ts";
 import { sortedSet } from "../model/collections.ts";
+import type { Node } from "../model/node.ts";
 import { type Pod, podId } from "../model/pod.ts";
-import type { DaemonSet } from "../model/workload.ts";
 import { type Context, contextOf, type PlanInput } from "../plan/context.ts";
 import { type Plan, planNode } from "../plan/plan-node.ts";
 import { podsAtRisk } from "../plan/state/at-risk.ts";
+import { recordedValue } from "../plan/state/declared-value.ts";
 import { isReportedByKubelet } from "../plan/state/evidence.ts";
 import type { PolicyRecord } from "../plan/state/record.ts";
+import { describeRecovery } from "../plan/state/recoverable.ts";
 import { findingOf } from "./finding.ts";
-import { keptOff } from "./kept-off.ts";
+import { type DaemonSetWithRole, daemonSetIdOf, keptOff, wouldNotReturn } from "./kept-off.ts";
 import { strandedPods } from "./stranded.ts";
 
 type Input = PlanInput & { readonly pods: readonly Pod[] };
@@ -20,11 +22,14 @@ export interface Application {
   readonly applied: readonly ValidPolicy[];
   /** The applied policies are all that there are. Otherwise they are added, or replace those of the same name. */
   readonly prune: boolean;
-  readonly daemonSets: readonly DaemonSet[];
+  readonly daemonSets: readonly DaemonSetWithRole[];
 }
 
 export type Protection =
   { readonly kind: "strip"; readonly resource: string } | { readonly kind: "gate"; readonly key: string };
+
+const gateKeysOf = (policies: readonly ValidPolicy[], node: Node): string[] =>
+  sortedSet(livePoliciesOf(policies, node).flatMap(({ spec }) => spec.gate?.taintKey ?? []));
 
 /** What the live policies give the node, and what `owners` have on record for it. */
 function protectionOf({ ownership }: Context, owners: readonly PolicyRecord[]) {
@@ -37,11 +42,16 @@ function protectionOf({ ownership }: Context, owners: readonly PolicyRecord[]) {
   };
 }
 
+/** With no cluster, only the record shows what the applied policies gave until now. */
+const protectionUntilNow = (before: Context) =>
+  protectionOf(
+    before,
+    before.hasUnseenPolicies ? before.record.policies.filter(({ lostAt }) => lostAt === undefined) : [],
+  );
+
 /** A node that was losing it anyway does not count. */
 function lostProtection(before: Context, after: Context, applied: readonly ValidPolicy[]): Protection[] {
-  // With no cluster, only the record shows what the applied policies gave until now.
-  const unseen = before.hasUnseenPolicies ? before.record.policies.filter(({ lostAt }) => lostAt === undefined) : [];
-  const had = protectionOf(before, unseen);
+  const had = protectionUntilNow(before);
   const has = protectionOf(
     after,
     after.ownership.frozen.filter((owner) => applied.every(({ name }) => name !== owner.name)),
@@ -61,6 +71,42 @@ function finalLimits({ ownership }: Context, { changes }: Plan): Map<string, num
   return new Map([...withdrawn, ...declared]);
 }
 
+/** The quantities that more than double, or fall below half, as they do when a digit is added or dropped. */
+function jumps({ node, record, ownership }: Context, after: Context) {
+  const countUntilNow = (name: string) => {
+    const values = [ownership.advertised.get(name)?.value, ...record.policies.map((each) => recordedValue(each, name))];
+    return values.find((value) => value?.kind === "value")?.count ?? node.capacity.get(name) ?? 0;
+  };
+  return [...after.ownership.advertised].flatMap(([resource, { value }]) => {
+    const from = countUntilNow(resource);
+    if (value.kind !== "value" || from === 0) return [];
+    return value.count > from * 2 || value.count < from / 2 ? { resource, from, to: value.count } : [];
+  });
+}
+
+/** A gate counts if it is new on the node, or has a new plugin to wait for. */
+function pluginsKeptOff(before: Context, after: Context, pods: readonly Pod[], { applied, daemonSets }: Application) {
+  const { node, ownership } = after;
+  const had = protectionUntilNow(before);
+  const awaitsMore = [...ownership.plugins.keys()].some((name) => !had.names.includes(name));
+  const keys = gateKeysOf(applied, node).filter((key) => awaitsMore || !had.keys.includes(key));
+  const plugins = daemonSets.filter(({ isPlugin }) => isPlugin);
+  // Where the DaemonSets could not be read, their pods still show it.
+  const others = pods.filter((pod) => daemonSetIdOf(pod, daemonSets) === undefined);
+  return keys.flatMap((key) => [
+    ...keptOff(plugins, node, key).map((id) => ({ kind: "DaemonSet" as const, id, key })),
+    ...wouldNotReturn([], node, others, key).map((pod) => ({ kind: "Pod" as const, id: podId(pod), key })),
+  ]);
+}
+
+const removals = (planned: Plan, unchanged: Plan) =>
+  planned.recoveries
+    .filter(({ pod }) => unchanged.recoveries.every((old) => old.pod !== pod))
+    .map((each) => {
+      const { pod, action, resource } = each;
+      return { namespace: pod.namespace, name: pod.name, action, resource, message: describeRecovery(each) };
+    });
+
 /** The gates that `whileRunning` will close on the node, unless it gets what it lacks or `maxNodes` are closed. */
 const closingIn = ({ results }: Plan) =>
   results.flatMap(({ policy, state, gate }) => {
@@ -68,7 +114,8 @@ const closingIn = ({ results }: Plan) =>
     return whileRunning && gate && !gate.closed && state === "waiting" ? { key: gate.key, ...whileRunning } : [];
   });
 
-function planOf(before: Input, after: Input, { applied, daemonSets }: Application) {
+function planOf(before: Input, after: Input, application: Application) {
+  const { applied, daemonSets } = application;
   const { node } = before;
   const [planned, unchanged] = [planNode(after), planNode(before)];
   const [was, willBe] = [before, after].map((input) => contextOf({ ...input, skipsReleaseWait: true })) as [
@@ -97,7 +144,6 @@ function planOf(before: Input, after: Input, { applied, daemonSets }: Applicatio
     results.flatMap(({ problems }) =>
       problems.filter(({ reason }) => reason === "WrongWriter").map(({ resource }) => resource),
     );
-  const gateKeys = sortedSet(livePoliciesOf(applied, node).flatMap(({ spec }) => spec.gate?.taintKey ?? []));
   return {
     name: node.name,
     selected: planned.results.some(({ policy, state }) => applied.includes(policy) && state !== "released"),
@@ -111,7 +157,9 @@ function planOf(before: Input, after: Input, { applied, daemonSets }: Applicatio
     podsAtRisk: losses
       .filter(({ pod }) => !alreadyAtRisk.has(podId(pod)))
       .map((refusal) => findingOf(node.name, refusal)),
-    keptOff: gateKeys.flatMap((key) => keptOff(daemonSets, node, key).map((daemonSet) => ({ daemonSet, key }))),
+    keptOff: gateKeysOf(applied, node).flatMap((key) =>
+      keptOff(daemonSets, node, key).map((daemonSet) => ({ daemonSet, key })),
+    ),
     deferred: deferred.map((change) => ({
       change,
       afterSeconds: Math.max(
@@ -122,6 +170,9 @@ function planOf(before: Input, after: Input, { applied, daemonSets }: Applicatio
     })),
     lostProtection: lostProtection(was, willBe, applied),
     closing: closingIn(planned).filter(({ key }) => closingIn(unchanged).every((old) => old.key !== key)),
+    jumps: jumps(was, willBe),
+    pluginsKeptOff: pluginsKeptOff(was, willBe, before.pods, application),
+    removals: removals(planned, unchanged),
     newWrongWriters: sortedSet(wrongWriters(planned)).filter((name) => !wrongWriters(unchanged).includes(name)),
     supply: {
       node,
@@ -163,5 +214,15 @@ export type NodePlan = ReturnType<typeof plan>[number];
 export const isChange = ({ changes, taints, deferred, lostProtection, closing }: NodePlan): boolean =>
   changes.length + taints.length + deferred.length + lostProtection.length + closing.length > 0;
 
-export const isRisk = ({ podsAtRisk, lostProtection, stranded, newWrongWriters, closing }: NodePlan): boolean =>
-  podsAtRisk.length + lostProtection.length + stranded.length + newWrongWriters.length + closing.length > 0;
+const RISKS = [
+  "podsAtRisk",
+  "lostProtection",
+  "stranded",
+  "newWrongWriters",
+  "closing",
+  "jumps",
+  "pluginsKeptOff",
+  "removals",
+] as const;
+
+export const isRisk = (node: NodePlan): boolean => RISKS.some((risk) => node[risk].length > 0);

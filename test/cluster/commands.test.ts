@@ -268,6 +268,7 @@ test("a mistake, an unreachable server or a 403 exits 2 with its cause, no data 
     [cluster.kubeconfig, ["status", "../pods"], /"..\/pods" is not a valid name/],
     [cluster.kubeconfig, ["preflight", "gpu-7?x=1"], /no node named/],
     [cluster.kubeconfig, ["preflight", "-l", "pool=none"], /no node matches "pool=none"/],
+    [cluster.kubeconfig, ["cleanup", "-l", "pool=none", "--yes"], /no node matches "pool=none"/],
     [cluster.kubeconfig, ["preflight", "-l", "a b c"], /cannot list nodes: 400/],
     [cluster.kubeconfig, ["preflight", "--event=flood"], /Allowed choices are restart, reboot, reimage/],
     [cluster.kubeconfig, ["prefligth"], /Did you mean preflight/],
@@ -293,6 +294,32 @@ test("a mistake, an unreachable server or a 403 exits 2 with its cause, no data 
     assert.doesNotMatch(stderr, /^\s+at /m);
     assert.deepEqual([code, stdout], [2, ""], args.join(" "));
   }
+});
+
+test("what kubectl prints for people is named as such, with the command that makes the file", async () => {
+  for (const [args, what] of [
+    ["describe node gpu-7", "the text of kubectl describe"],
+    ["get nodes", "a table from kubectl"],
+    ["get nodes -o wide --show-labels", "a table from kubectl"],
+    ["get nodes --no-headers", "a table from kubectl"],
+    ["get nodes,pods -A", "a table from kubectl"],
+    ["get nodes -o name", "a list of names from kubectl"],
+  ]) {
+    const input = await cluster.mustKubectl(args.split(" "));
+    const { code, stderr } = await restock(undefined, ["discover", "--nodes", "-"], { input });
+    assert.deepEqual(
+      [code, stderr],
+      [
+        2,
+        `error: <stdin> holds ${what}, not YAML or JSON objects; make the file with: kubectl get nodes -o yaml --show-managed-fields\n`,
+      ],
+    );
+  }
+  const input = await cluster.mustKubectl(["describe", "nrp"]);
+  assert.match(
+    (await restock(cluster.kubeconfig, ["plan", "-f", "-"], { input })).stderr,
+    /holds the text of kubectl describe, .*kubectl get noderesourcepolicies -o yaml/,
+  );
 });
 
 test("control characters in text from the cluster are escaped", async () => {
@@ -322,6 +349,8 @@ test("cleanup refuses while a controller holds the lease, fails if its work is u
   assert.deepEqual([await fleet.value("stuck", DONGLE), recordsIn(await fleet.node("stuck"))], ["4/4", []]);
 
   await api.delete(POLICIES);
+  const [rediscovered] = (await json("discover", "-l", "pool=stuck")).items;
+  assert.deepEqual(rediscovered.spec.advertise, [{ name: DONGLE, quantity: 4 }]);
   assert.equal((await admin("cleanup", "--yes")).code, 0);
   const nodes = (await api.list(NODES)).filter(({ metadata }) => !["stuck", "resting"].includes(metadata.name));
   assert.doesNotMatch(JSON.stringify(nodes), /restock|ExtendedResourcesReady|KubeletRestartSafe/);

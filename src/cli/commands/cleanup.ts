@@ -97,9 +97,11 @@ async function runCleanup(options: CleanupOptions): Promise<ExitCode> {
     const writes = writesFor(node);
     return (statusPatch(node, writes) ?? taintPatch(node, writes) ?? managerPatch(raw)) ? [node] : [];
   };
-  const readTraced = async () =>
-    (await list(client, { resource: NODES, query: { labelSelector: options.selector } }, ifTraced)).items.flat();
-  const traced = await readTraced();
+  const readSelected = async () =>
+    (await list(client, { resource: NODES, query: { labelSelector: options.selector } }, ifTraced)).items;
+  const selected = await readSelected();
+  if (selected.length === 0 && options.selector !== undefined) throw new Error(`no node matches "${options.selector}"`);
+  const traced = selected.flat();
   if (traced.length === 0) {
     note("No node has anything of restock's.");
     return EXIT.nothing;
@@ -130,7 +132,7 @@ async function runCleanup(options: CleanupOptions): Promise<ExitCode> {
   );
 
   await pause(RECHECK_AFTER_MS);
-  const left = (await readTraced()).filter(({ name }) => !failed.has(name));
+  const left = (await readSelected()).flat().filter(({ name }) => !failed.has(name));
   const [paused, undone] = [left.filter(isPaused), left.filter((node) => !isPaused(node))];
   if (failed.size > 0) errors.push(new Error(`${plural(failed.size, "node")} could not be cleaned`));
   if (paused.length > 0)

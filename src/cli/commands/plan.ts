@@ -2,21 +2,22 @@ import { type Command, Option } from "commander";
 import { driversNamedBy, selects, type ValidPolicy } from "../../api/policy.ts";
 import { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
+import { list } from "../../kube/list.ts";
+import { DAEMON_SETS } from "../../kube/resources.ts";
 import { groupBy } from "../../model/collections.ts";
 import type { Node } from "../../model/node.ts";
 import { type Pod, podId } from "../../model/pod.ts";
+import { formatAmount } from "../../model/quantity.ts";
 import { matchesAll, parseSelector } from "../../model/selector.ts";
 import { plural, someOf } from "../../model/text.ts";
-import type { DaemonSet } from "../../model/workload.ts";
 import { type Change, describeChange, isExactly, showChange } from "../../plan/change.ts";
 import type { PlanInput } from "../../plan/context.ts";
-import { gateToleration } from "../../queries/kept-off.ts";
+import { type DaemonSetWithRole, gateToleration, slimDaemonSetWithRole } from "../../queries/kept-off.ts";
 import { isChange, isRisk, type NodePlan, type Protection, plan } from "../../queries/plan.ts";
 import {
   listPolicies,
   NO_POLICIES,
   type Policies,
-  readDaemonSets,
   readDevices,
   readNodesAndPods,
   readQueuedPods,
@@ -36,14 +37,21 @@ interface World extends Policies {
   readonly nodes: readonly Node[];
   readonly pods: ReadonlyMap<string, readonly Pod[]>;
   readonly queued: readonly Pod[];
-  readonly daemonSets: readonly DaemonSet[];
+  readonly daemonSets: readonly DaemonSetWithRole[];
   devicesOf(node: Node): PlanInput["devices"];
+}
+
+async function readDaemonSets(client: KubeClient): Promise<DaemonSetWithRole[]> {
+  const listed = await list(client, { resource: DAEMON_SETS }, slimDaemonSetWithRole).catch(tolerate(403));
+  if (!listed) note("warning: you may not list DaemonSets, so only running plugins are checked against a gate");
+  return listed?.items ?? [];
 }
 
 async function fromCluster(options: PlanOptions, applied: readonly ValidPolicy[]): Promise<World> {
   const client = new KubeClient(options);
   const [fleet, policies = NO_POLICIES, daemonSets, queued] = await Promise.all([
-    readNodesAndPods(client, [], options.selector),
+    // A pod that the kubelet has refused is a finished one.
+    readNodesAndPods(client, [], options.selector, { finished: applied.some(({ spec }) => spec.recovery) }),
     listPolicies(client).catch(tolerate(404)),
     applied.some(({ spec }) => spec.gate) ? readDaemonSets(client) : [],
     readQueuedPods(client),
@@ -69,7 +77,7 @@ async function fromFile(path: string, { selector }: PlanOptions, applied: readon
     pods: snapshot.pods,
     ...NO_POLICIES,
     queued: snapshot.pods.get("") ?? [],
-    daemonSets: [],
+    daemonSets: snapshot.daemonSets,
     devicesOf: () => ({ served: new Map(), slices: [] }),
   };
 }
@@ -82,10 +90,22 @@ function changeLine(change: Change): Cell {
 
 const changeJson = (change: Change) => ({ action: change.action, resource: change.resource, ...showChange(change) });
 
+const showJump = ({ resource, from, to }: NodePlan["jumps"][number]) => ({
+  resource,
+  from: formatAmount(resource, from),
+  to: formatAmount(resource, to),
+});
+
+function describeJump(jump: NodePlan["jumps"][number]): string {
+  const { resource, from, to } = showJump(jump);
+  return `${resource} would ${jump.to > jump.from ? "more than double" : "fall below half"}, from ${from} to ${to}`;
+}
+
 const asJson = ({ newWrongWriters: _, ...node }: NodePlan) => ({
   ...node,
   changes: node.changes.map(changeJson),
   deferred: node.deferred.map(({ change, afterSeconds }) => ({ ...changeJson(change), afterSeconds })),
+  jumps: node.jumps.map(showJump),
   taints: node.taints.map(({ action, key, why }) => ({ action, key, cause: why })),
 });
 
@@ -104,6 +124,9 @@ function linesOf({
   podsAtRisk,
   stranded,
   keptOff,
+  jumps,
+  pluginsKeptOff,
+  removals,
 }: NodePlan): Cell[] {
   return [
     ...changes.map(changeLine),
@@ -119,10 +142,20 @@ function linesOf({
       ),
     ),
     ...new Set(problems.map(({ reason, message }) => `! ${reason}: ${message}`)),
-    ...keptOff.map(
-      ({ daemonSet, key }) =>
-        `! The gate keeps the DaemonSet ${daemonSet} off; it needs the toleration ${gateToleration(key)}`,
+    ...jumps.map((jump) => paint("red", `! ${describeJump(jump)}`)),
+    ...pluginsKeptOff.map(({ kind, id, key }) =>
+      paint(
+        "red",
+        `! The gate would keep the plugin's ${kind === "Pod" ? "pod" : kind} ${id} off, so its devices could not come; it needs the toleration ${gateToleration(key)}`,
+      ),
     ),
+    ...keptOff
+      .filter(({ daemonSet, key }) => !pluginsKeptOff.some((each) => each.id === daemonSet && each.key === key))
+      .map(
+        ({ daemonSet, key }) =>
+          `! The gate keeps the DaemonSet ${daemonSet} off; it needs the toleration ${gateToleration(key)}`,
+      ),
+    ...removals.map((pod) => paint("red", `! Recovery would ${pod.action} ${podId(pod)}: ${pod.message}`)),
     ...stranded.map((pod) =>
       paint("red", `! A replacement for ${podId(pod)} could not be scheduled: no node has its ${pod.resource}`),
     ),
@@ -183,6 +216,7 @@ async function runPlan(options: PlanOptions): Promise<ExitCode> {
     podsAtRisk: plans.flatMap(({ podsAtRisk }) => podsAtRisk).length,
     lostProtection: plans.filter(({ lostProtection }) => lostProtection.length > 0).length,
     stranded: plans.flatMap(({ stranded }) => stranded).length,
+    removals: plans.flatMap(({ removals }) => removals).length,
     risky: plans.some(isRisk),
   };
   if (!printStructured(options.output, { summary, nodes: plans.map(asJson) })) {
@@ -194,6 +228,7 @@ async function runPlan(options: PlanOptions): Promise<ExitCode> {
       note(
         `${plural(summary.lostProtection, "node")} would lose protection; ${plural(summary.stranded, "pod")} could not be replaced.`,
       );
+    if (summary.removals > 0) note(`Recovery would remove ${plural(summary.removals, "pod")}.`);
   }
   return summary.risky || (options.failOn === "change" && summary.changed > 0) ? EXIT.found : EXIT.nothing;
 }
@@ -207,7 +242,7 @@ export function addPlan(program: Command): void {
       "a file or folder of policies, or - for standard input; may be repeated",
       collect,
     )
-    .option("--nodes <path>", "read nodes, and any pods, from this file and use no cluster")
+    .option("--nodes <path>", "read nodes, and any pods and DaemonSets, from this file and use no cluster")
     .option("--prune", "take the files as all the policies that there are, so that any other is deleted")
     .addOption(
       new Option("--fail-on <what>", "exit 1 for any change, or only for a risk")

@@ -65,19 +65,37 @@ function* objectsIn(
     );
 }
 
-/** The objects that `isWanted` accepts. It says which others it skips. */
+/** What kubectl prints for people, and not for programs. */
+const PRINTOUTS: readonly (readonly [RegExp, string])[] = [
+  [/^Name: {2,}\S+\n(Namespace|Roles|Labels):/m, "the text of kubectl describe"],
+  [/^[A-Z][-A-Z_]+ {2,}[A-Z][-A-Z_]+|^\S+ {2,}(Ready|NotReady|Unknown)\b\S* {2,}/m, "a table from kubectl"],
+  [/^(node|noderesourcepolicy\.restock\.dev)\/\S+$/m, "a list of names from kubectl"],
+];
+
+function manifestsIn(source: Source, makeIt: string): Manifest[] {
+  try {
+    return parseDocuments(source).flatMap((document, index) => [...objectsIn(source, index, document, [])]);
+  } catch (error) {
+    const [, printout] = PRINTOUTS.find(([form]) => form.test(source.text)) ?? [];
+    if (printout === undefined) throw error;
+    throw new Error(`${source.name} holds ${printout}, not YAML or JSON objects; make the file with: ${makeIt}`, {
+      cause: error,
+    });
+  }
+}
+
+/** The objects that `isWanted` accepts. It says which others it skips. `makeIt` is a command that prints such a file. */
 export async function readManifests(
   paths: readonly string[],
   isWanted: (manifest: Manifest) => boolean,
+  makeIt: string,
 ): Promise<Manifest[]> {
   const wanted: Manifest[] = [];
   for (const source of await readSources(paths)) {
     const skipped = new Map<string, number>();
-    for (const [index, document] of parseDocuments(source).entries()) {
-      for (const manifest of objectsIn(source, index, document, [])) {
-        if (isWanted(manifest)) wanted.push(manifest);
-        else skipped.set(manifest.kind, (skipped.get(manifest.kind) ?? 0) + 1);
-      }
+    for (const manifest of manifestsIn(source, makeIt)) {
+      if (isWanted(manifest)) wanted.push(manifest);
+      else skipped.set(manifest.kind, (skipped.get(manifest.kind) ?? 0) + 1);
     }
     for (const [kind, count] of skipped) note(`skipping ${plural(count, "object")} of kind ${kind} in ${source.name}`);
   }

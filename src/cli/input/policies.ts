@@ -1,6 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
-import { expressionsIn, GROUP, isValid, KIND, readPolicy, type ValidPolicy, VERSION } from "../../api/policy.ts";
+import {
+  expressionsIn,
+  GROUP,
+  isValid,
+  KIND,
+  PLURAL,
+  readPolicy,
+  type ValidPolicy,
+  VERSION,
+} from "../../api/policy.ts";
 import { specSchema } from "../../api/schema.ts";
 import { DOMAIN_PATTERN } from "../../model/names.ts";
 import { check, throwIfAny } from "./check.ts";
@@ -50,7 +59,7 @@ const isMeantAsPolicy = ({ kind, body }: Manifest): boolean =>
 export async function readPolicyFiles(paths: readonly string[]): Promise<ValidPolicy[]> {
   const errors: Error[] = [];
   const policies = new Map<string, { policy: ValidPolicy; file: string }>();
-  for (const manifest of await readManifests(paths, isMeantAsPolicy)) {
+  for (const manifest of await readManifests(paths, isMeantAsPolicy, `kubectl get ${PLURAL} -o yaml`)) {
     const checked = check(manifestSchema, manifest, errors);
     const policy = checked && readPolicy({ metadata: { name: checked.metadata.name }, spec: checked.spec });
     if (!policy || !isValid(policy)) continue;

@@ -7,6 +7,7 @@ import { slimNode } from "../../model/node.ts";
 import { slimPod } from "../../model/pod.ts";
 import { parseNano } from "../../model/quantity.ts";
 import { messageOf } from "../../model/text.ts";
+import { slimDaemonSetWithRole } from "../../queries/kept-off.ts";
 import { check, throwIfAny } from "./check.ts";
 import { readManifests } from "./manifests.ts";
 
@@ -43,10 +44,12 @@ const lastOfEach = <T extends { name: string }>(items: readonly T[]): T[] => [
 /** Gives what `slim` makes of each manifest of that kind. */
 type Reader = <Raw, T>(kind: string, slim: (raw: Raw) => T) => T[];
 
+const MAKE_IT = "kubectl get nodes -o yaml --show-managed-fields";
+
 /** The file's nodes, and what `more` reads of the other `kinds`. */
 async function readWithNodes<T>(path: string, kinds: readonly string[], more: (read: Reader) => T) {
   const errors: Error[] = [];
-  const manifests = await readManifests([path], ({ kind }) => kind === "Node" || kinds.includes(kind));
+  const manifests = await readManifests([path], ({ kind }) => kind === "Node" || kinds.includes(kind), MAKE_IT);
   const read: Reader = (kind, slim) =>
     manifests
       .filter((manifest) => manifest.kind === kind)
@@ -62,13 +65,15 @@ async function readWithNodes<T>(path: string, kinds: readonly string[], more: (r
   const nodes = lastOfEach(read("Node", slimNode)).sort(byName);
   const rest = more(read);
   throwIfAny(errors);
-  if (nodes.length === 0)
-    throw new Error(`found no Node in ${path}; make the file with: kubectl get nodes -o yaml --show-managed-fields`);
+  if (nodes.length === 0) throw new Error(`found no Node in ${path}; make the file with: ${MAKE_IT}`);
   return { nodes, ...rest };
 }
 
 export const readSnapshot = (path: string) =>
-  readWithNodes(path, ["Pod"], (read) => ({ pods: groupBy(read("Pod", slimPod), ({ nodeName }) => nodeName) }));
+  readWithNodes(path, ["Pod", "DaemonSet"], (read) => ({
+    pods: groupBy(read("Pod", slimPod), ({ nodeName }) => nodeName),
+    daemonSets: read("DaemonSet", slimDaemonSetWithRole),
+  }));
 
 export const readFleet = (path: string) =>
   readWithNodes(path, ["ResourceSlice", "DeviceClass", KIND], (read) => ({
