@@ -5,7 +5,7 @@ import { wasRefused } from "../kubelet/refusal.ts";
 import { groupBy, own, sortedSet } from "../model/collections.ts";
 import { covers, isExtendedName, isPattern } from "../model/names.ts";
 import { conditionOf, isDown, isPaused, namesOn, RESOURCES_READY } from "../model/node.ts";
-import { inUse, type Pod } from "../model/pod.ts";
+import { inUse, type Pod, podId } from "../model/pod.ts";
 import { formatAmount } from "../model/quantity.ts";
 import { describeTaint } from "../model/taint.ts";
 import { timestamp } from "../model/time.ts";
@@ -17,15 +17,20 @@ import type { Reason } from "../plan/problem.ts";
 import { podsAtRisk, restartSafetyOf } from "../plan/state/at-risk.ts";
 import { carries, orphanedGateKeys } from "../plan/state/gate-taint.ts";
 import { describeMissingDevice, missingDevices, namedPods } from "../plan/state/missing-devices.ts";
+import { describeHolder } from "../plan/state/ownership.ts";
 import { type ResourceCheck, resourceChecksOf } from "../plan/state/readiness.ts";
 import { isClosed, policyRecordOf } from "../plan/state/record.ts";
 import { describeRelease, releasedAt } from "../plan/state/release.ts";
 import { closesAt, isClosedWhileRunning } from "../plan/state/running-gate.ts";
 import { timesOutAt } from "../plan/steps/gate.ts";
 import { findingOf } from "./finding.ts";
-import { keptOff } from "./kept-off.ts";
+import { daemonSetIdOf, keptOff, wouldNotReturn } from "./kept-off.ts";
+import { unmetWhileFrozen } from "./status-frozen.ts";
 
 type Input = PlanInput & { readonly pods: readonly Pod[] };
+
+const membersOf = (name: string, ownership: Context["ownership"]): string[] =>
+  isPattern(name) ? ownership.namesMatching(name) : [name];
 
 function resourceRow(
   policy: string,
@@ -35,7 +40,9 @@ function resourceRow(
 ) {
   const show = (amount: number | undefined) => (amount === undefined ? null : formatAmount(name, amount));
   const isSum = list === "draDrivers" || restsOnSlices || isPattern(name);
-  const members = isPattern(name) ? ownership.namesMatching(name) : [name];
+  const members = membersOf(name, ownership);
+  const holder = conflict && ownership.holderOf(name);
+  const overruling = holder && `${name} is not advertised by the policy ${policy}: ${describeHolder(holder)}`;
   return {
     name,
     policy,
@@ -45,8 +52,32 @@ function resourceRow(
     inUse: list === "draDrivers" ? null : show(members.reduce((sum, member) => sum + inUse(pods, member), 0)),
     ...(statuses && { declared: statuses.wanted, actual: statuses.present ?? "absent", inUse: null }),
     reason: (unmet ?? conflict)?.reason ?? null,
-    message: (unmet ?? conflict)?.message ?? null,
+    message: unmet?.message ?? overruling ?? null,
     missing: unmet !== undefined,
+    overruled: conflict !== undefined,
+  };
+}
+
+/** A kubelet counts a plugin's unhealthy devices in capacity, and leaves them out of allocatable. */
+function unhealthyDevices({ node, ownership }: Context, checks: readonly ResourceCheck[]): string[] {
+  const isMissing = (name: string) => checks.some((check) => check.unmet && covers(check.name, name));
+  return checks
+    .filter(({ list, restsOnSlices }) => list === "devicePlugins" && !restsOnSlices)
+    .flatMap(({ name }) => membersOf(name, ownership))
+    .flatMap((name) => {
+      const { capacity = 0, allocatable = 0 } = valueOn(node, name);
+      if (allocatable >= capacity || isMissing(name)) return [];
+      return `${name}: only ${formatAmount(name, allocatable)} of ${formatAmount(name, capacity)} are healthy, which meets the minimum; allHealthy would ask for all`;
+    });
+}
+
+/** A gate keeps a DaemonSet off only if it has no pod on the node. A NoSchedule taint removes none. */
+function heldBackBy(key: string, { node, pods }: Input, daemonSets: readonly DaemonSet[]) {
+  const running = wouldNotReturn(daemonSets, node, pods, key);
+  const withPod = running.map((pod) => daemonSetIdOf(pod, daemonSets));
+  return {
+    keptOff: keptOff(daemonSets, node, key).filter((id) => !withPod.includes(id)),
+    wouldNotReturn: running.map(podId),
   };
 }
 
@@ -99,9 +130,13 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
   const context = contextOf(input);
   const { record, ownership } = context;
   const plan = planNode(input);
-  const resources = ownership.live.flatMap((policy) =>
-    resourceChecksOf(context, node, policy).map((check) => resourceRow(policy.name, check, context, pods)),
-  );
+  const checks = [
+    ...ownership.live.flatMap((policy) =>
+      resourceChecksOf(context, node, policy).map((check) => ({ policy: policy.name, check })),
+    ),
+    ...unmetWhileFrozen(context),
+  ];
+  const resources = checks.map(({ policy, check }) => resourceRow(policy, check, context, pods));
 
   const gates = [
     ...ownership.live.flatMap(({ name, spec: { gate } }) => {
@@ -124,7 +159,7 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
       onTimeout: null,
       whileRunning: false,
     })),
-  ].map((gate) => ({ ...gate, keptOff: keptOff(daemonSets, node, gate.key) }));
+  ].map((gate) => ({ ...gate, ...heldBackBy(gate.key, input, daemonSets) }));
 
   const atRisk = isDown(node) ? [] : podsAtRisk(context);
   const withoutDevice = namedPods(missingDevices(context).missing);
@@ -149,6 +184,10 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
         problems.filter(({ reason }) => NOTED.includes(reason)).map(({ message }) => message),
       ),
       ...closingGates(context),
+      ...unhealthyDevices(
+        context,
+        checks.map(({ check }) => check),
+      ),
     ]),
     releases: plan.releases.map((release) => ({
       policy: release.name,
@@ -174,6 +213,10 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
 
 export type NodeStatus = ReturnType<typeof status>;
 
+/** Whether restock has anything to do with the node. */
+export const isServed = ({ policies, resources, releases, gates, unwritten }: NodeStatus): boolean =>
+  [policies, resources, releases, gates, unwritten].some(({ length }) => length > 0);
+
 /** What makes the command exit 1. */
 export const isTroubled = ({ state, restartSafe, unwritten, releases }: NodeStatus): boolean =>
   (state !== "ready" && state !== "unmanaged") || restartSafe === "False" || unwritten.length + releases.length > 0;
@@ -184,6 +227,10 @@ export function problemNodes(nodes: readonly NodeStatus[]): NodeStatus[] {
     paused || notes.length + podsAtRisk.length + refusedPods.length > 0;
   return [...nodes.filter(isTroubled), ...nodes.filter((node) => !isTroubled(node) && hasRemarks(node))];
 }
+
+/** It is degraded only by pods that may have their device after all. */
+export const isMaybeDegraded = ({ state, podsWithoutDevice }: NodeStatus): boolean =>
+  state === "degraded" && podsWithoutDevice.every(({ certainty }) => certainty !== "certain");
 
 /** A policy's nodes, by their state. */
 export function policyLine(policy: Policy, nodes: readonly NodeStatus[]) {
@@ -196,6 +243,7 @@ export function policyLine(policy: Policy, nodes: readonly NodeStatus[]) {
     ready: count("ready"),
     waiting: count("waiting"),
     degraded: count("degraded"),
+    maybeDegraded: selected.filter(isMaybeDegraded).length,
     down: count("down"),
   };
 }

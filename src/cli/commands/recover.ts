@@ -15,30 +15,46 @@ import { confirm, EXIT, type ExitCode, note, type Output, printStructured, print
 interface RecoverOptions extends ReaderOptions {
   readonly yes?: boolean;
   readonly dryRun?: boolean;
+  readonly possible?: boolean;
 }
 
-type Found = Recovery & { readonly node: Node };
+interface Found extends Recovery {
+  readonly node: Node;
+  /** Why it is not removed. */
+  readonly whyLeft: string | undefined;
+}
 
 interface Outcome {
   readonly result: "deleted" | "evicted" | "gone" | "would-delete" | "would-evict" | "left" | "failed";
   readonly message: string;
 }
 
-async function find(client: KubeClient, names: readonly string[], selector?: string): Promise<Found[]> {
+function whyLeft({ obstacle, certainty }: Recovery, { possible }: RecoverOptions): string | undefined {
+  if (obstacle) return OBSTACLES[obstacle];
+  return certainty === "certain" || possible
+    ? undefined
+    : "nothing proves that; look in the container, and pass --possible to evict it";
+}
+
+async function find(client: KubeClient, names: readonly string[], options: RecoverOptions): Promise<Found[]> {
   const [{ nodes, pods }, policies, served] = await Promise.all([
-    readNodesAndPods(client, names, selector, { finished: true }),
+    readNodesAndPods(client, names, options.selector, { finished: true }),
     requirePolicies(client),
     readServed(client),
   ]);
   const [devices, now] = [{ served, slices: "unavailable" } as const, Date.now()];
   return nodes.flatMap((node) =>
-    recover({ node, pods: pods.get(node.name) ?? [], devices, ...policies, now }).map((each) => ({ ...each, node })),
+    recover({ node, pods: pods.get(node.name) ?? [], devices, ...policies, now }).map((each) => ({
+      ...each,
+      node,
+      whyLeft: whyLeft(each, options),
+    })),
   );
 }
 
 const planned = (each: Found): Outcome =>
-  each.obstacle
-    ? { result: "left", message: `${describeRecovery(each)}, but ${OBSTACLES[each.obstacle]}` }
+  each.whyLeft
+    ? { result: "left", message: `${describeRecovery(each)}, but ${each.whyLeft}` }
     : { result: `would-${each.action}`, message: describeRecovery(each) };
 
 async function remove(client: KubeClient, each: Found): Promise<Outcome> {
@@ -71,7 +87,7 @@ function report(rows: readonly ReturnType<typeof rowOf>[], output: Output): Exit
   if (!printStructured(output, { pods: rows })) {
     const cells = rows.map((row) => [row.node, podId(row), row.result, row.message]);
     if (rows.length > 0) printTable(["NODE", "POD", "RESULT", "WHY"], cells);
-    else note("No pod was refused for a declared resource, and none runs without its device.");
+    else note("No pod was refused for a declared resource, and none is known to run without its device.");
   }
   if (rows.some(({ result }) => result === "failed")) return EXIT.error;
   return rows.every(({ result }) => ["deleted", "evicted", "gone"].includes(result)) ? EXIT.nothing : EXIT.found;
@@ -79,8 +95,8 @@ function report(rows: readonly ReturnType<typeof rowOf>[], output: Output): Exit
 
 async function runRecover(options: RecoverOptions, names: string[]): Promise<ExitCode> {
   const client = new KubeClient(options);
-  const found = await find(client, names, options.selector);
-  const agreed = found.filter(({ obstacle }) => !obstacle);
+  const found = await find(client, names, options);
+  const agreed = found.filter(({ whyLeft }) => !whyLeft);
   if (options.dryRun || agreed.length === 0)
     return report(
       found.map((each) => rowOf(each, planned(each))),
@@ -92,11 +108,11 @@ async function runRecover(options: RecoverOptions, names: string[]): Promise<Exi
       note(`${each.action} ${podId(each.pod)} on ${each.node.name}: ${describeRecovery(each)}`);
   await confirm(`Remove ${plural(agreed.length, "pod")}?`, options.yes);
   // A person may take long to answer, and a container may have restarted with its device meanwhile.
-  const current = options.yes ? found : await find(client, names, options.selector);
+  const current = options.yes ? found : await find(client, names, options);
   const rows = [];
   for (const each of current) {
     const isAgreed =
-      !each.obstacle && agreed.some(({ pod, action }) => pod.uid === each.pod.uid && action === each.action);
+      !each.whyLeft && agreed.some(({ pod, action }) => pod.uid === each.pod.uid && action === each.action);
     rows.push(rowOf(each, isAgreed ? await remove(client, each) : planned(each)));
   }
   return report(rows, options.output);
@@ -109,6 +125,7 @@ export function addRecover(program: Command): void {
       "delete the pods that were refused for a resource, and evict those without their device, once it is back",
     )
     .argument("[node...]", "the nodes to recover (default: all)")
+    .option("--possible", "also evict the pods that may be without their device, though nothing proves it")
     .option("--dry-run", "only say what would be removed")
     .addOption(selectorOption())
     .addOption(yesOption())

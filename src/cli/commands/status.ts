@@ -5,7 +5,7 @@ import { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { byName } from "../../model/collections.ts";
 import { plural } from "../../model/text.ts";
-import { isTroubled, type NodeStatus, policyLine, problemNodes, status } from "../../queries/status.ts";
+import { isServed, isTroubled, type NodeStatus, policyLine, problemNodes, status } from "../../queries/status.ts";
 import {
   readDaemonSets,
   readDevices,
@@ -69,8 +69,9 @@ function printSummary(
   printTable(
     ["POLICY", "NODES", "READY", "WAITING", "DEGRADED", "DOWN", "NOTE"],
     policies.toSorted(byName).map((policy) => {
-      const { nodes: selected, ready, waiting, degraded, down } = policyLine(policy, all);
-      const states = [ready, waiting, degraded, down].map((count) => (isLive(policy) ? String(count) : "-"));
+      const { nodes: selected, ready, waiting, degraded, maybeDegraded, down } = policyLine(policy, all);
+      const ailing = maybeDegraded > 0 ? `${degraded - maybeDegraded} (+${maybeDegraded} maybe)` : degraded;
+      const states = [ready, waiting, ailing, down].map((count) => (isLive(policy) ? String(count) : "-"));
       return [policy.name, String(selected), ...states, remarkOn(policy, statuses.get(policy.name))];
     }),
   );
@@ -92,10 +93,7 @@ async function runStatus(options: StatusOptions, names: string[]): Promise<ExitC
   const all = nodes.map((node) =>
     status({ node, pods: pods.get(node.name) ?? [], devices: devicesOf(node), ...policies, queued, now }, daemonSets),
   );
-  const served = all.filter(
-    (node) =>
-      names.length > 0 || node.policies.length + node.releases.length + node.gates.length + node.unwritten.length > 0,
-  );
+  const served = names.length > 0 ? all : all.filter(isServed);
   const shown = options.problems ? problemNodes(served) : served;
 
   if (!printStructured(output, { nodes: shown })) {
