@@ -226,6 +226,7 @@ test("so is each pod that it would evict, once both signs are there", needs("Res
     ...NO_CONFIG,
     NODE_OPTIONS: `--import ${resolve("harness/shift-clock.js")}`,
     CLOCK_SHIFT_SECONDS: "60",
+    CLOCK_SKEW_SECONDS: "0",
   };
   await becomes(async () => {
     const args = ["plan", "-f", "-", "--fail-on=risk", "--nodes", await dumpOf("nodes,pods")];
