@@ -1,10 +1,10 @@
-// The least that can repair a fleet: restock's own patches over kept-alive connections, with the replies thrown away.
-// With `watchFrom` it also watches the nodes and parses each event, as any operator must.
-import { once } from "node:events";
+// The least that can do a job of restock's. It sends the patches that it is given over kept-alive connections, and throws
+// the replies away. With `watch` it also watches that path and parses each event, as any operator must.
+import { EventEmitter, once } from "node:events";
 import { readFileSync } from "node:fs";
 import { Agent, request } from "node:https";
 
-const [{ port, caFile, token, patches, watchFrom }] = await once(process, "message");
+const [{ port, caFile, token, patches, watch }] = await once(process, "message");
 const agent = new Agent({ ca: readFileSync(caFile), keepAlive: true });
 const headers = {
   authorization: `Bearer ${token}`,
@@ -15,47 +15,44 @@ const headers = {
 
 const send = (method, path, body) =>
   new Promise((resolve, reject) =>
-    request({ agent, host: "127.0.0.1", port, method, path: `/api/v1/nodes${path}`, headers }, (response) =>
+    request({ agent, host: "127.0.0.1", port, method, path, headers }, (response) =>
       response.statusCode === 200 ? resolve(response) : reject(new Error(`${path} got ${response.statusCode}`)),
     )
       .on("error", reject)
       .end(body && JSON.stringify(body)),
   );
 
-async function seeEveryPatch(resourceVersion) {
+const progress = new EventEmitter();
+let seen = 0;
+
+async function watchForever({ path, resourceVersion, counts }) {
   // A busy API server ends the watch of a client that it takes to be behind.
-  for (let seen = 0; seen < patches.length; ) {
-    const response = await send("GET", `?watch=true&resourceVersion=${resourceVersion}`);
+  for (;;) {
+    const response = await send("GET", `${path}&resourceVersion=${resourceVersion}`);
     let rest = "";
-    await new Promise((resolve) =>
-      response
-        .setEncoding("utf8")
-        .on("end", resolve)
-        .on("data", (text) => {
-          const lines = (rest + text).split("\n");
-          rest = lines.pop();
-          for (const line of lines) resourceVersion = JSON.parse(line).object.metadata.resourceVersion;
-          seen += lines.length;
-          if (seen >= patches.length) resolve();
-        }),
-    );
+    response.setEncoding("utf8").on("data", (text) => {
+      const lines = (rest + text).split("\n");
+      rest = lines.pop();
+      for (const line of lines) {
+        const { type, object } = JSON.parse(line);
+        if (type === "ERROR") throw new Error(`the watch of ${path} failed: ${object.message}`);
+        resourceVersion = object.metadata.resourceVersion;
+        if (type === counts) progress.emit(`${++seen}`);
+      }
+    });
+    await once(response, "end");
   }
 }
 
-const watched = watchFrom && seeEveryPatch(watchFrom);
-process.send("ready");
-
-const [{ concurrency }] = await once(process, "message");
-const patchMs = [];
 const queue = patches.values();
 async function work() {
-  for (const { name, body } of queue) {
-    const sentAt = performance.now();
-    await once((await send("PATCH", `/${name}/status`, body)).resume(), "end");
-    patchMs.push(performance.now() - sentAt);
-  }
+  for (const { path, body } of queue) await once((await send("PATCH", path, body)).resume(), "end");
 }
-await Promise.all([watched, ...Array.from({ length: concurrency }, work)]);
-process.send(patchMs);
-// It stays, so that its CPU time can be read.
-await once(process, "message");
+
+if (watch) void watchForever(watch);
+// It answers once its patches are sent and it has counted this many events since it started.
+process.on("message", async ({ concurrency = 0, events }) => {
+  await Promise.all([seen >= events || once(progress, `${events}`), ...Array.from({ length: concurrency }, work)]);
+  process.send("done");
+});
+process.send("ready");

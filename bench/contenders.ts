@@ -1,18 +1,19 @@
-// Starts the contenders, on the image's Node. Progress is read from their logs, as a watch would itself load the server.
+// Starts restock on the image's Node. Progress is read from its log, as a watch would itself load the server.
 import { EventEmitter, once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
-import { NO_CONFIG, restock, startOperator } from "../harness/operator.ts";
-import { start, stop } from "../harness/processes.ts";
+import { startOperator } from "../harness/operator.ts";
+import { stop } from "../harness/processes.ts";
 import { node24 } from "../harness/tools.ts";
 import { eventually } from "../harness/wait.ts";
 import { LONG, timed } from "./measure.ts";
 
 export const REPAIRED = "restored a resource";
+const PROFILER = "switched the profiler";
 
 /** Counts a process's log lines by what they say. */
 function follow(child) {
-  const counts = new Map([REPAIRED, "listed a node", "listed nodes", "listed pods"].map((phrase) => [phrase, 0]));
+  const counts = new Map([REPAIRED, PROFILER, "listed nodes", "listed pods"].map((phrase) => [phrase, 0]));
   const progress = new EventEmitter().setMaxListeners(0);
   let last = "";
   child.on("close", () => progress.listenerCount("error") && progress.emit("error", new Error(`it ended: ${last}`)));
@@ -39,13 +40,25 @@ function follow(child) {
 }
 
 /** restock with its default flags. */
-export async function startRestock({ cluster, program = undefined }) {
-  const operator = await startOperator(cluster, { node: node24(), program, ready: false, keepLogs: false });
+export async function startRestock({ cluster, program = undefined, profile = undefined }) {
+  const profiler = profile && new URL(`profiler.js?${new URLSearchParams({ file: profile })}`, import.meta.url);
+  const nodeFlags = profiler ? ["--import", profiler.href] : [];
+  const operator = await startOperator(cluster, { node: node24(), nodeFlags, program, ready: false, keepLogs: false });
+  const followed = follow(operator.child);
+  const switchProfiler = () =>
+    profile && operator.child.kill("SIGUSR2") && followed.reaches(PROFILER, followed.count(PROFILER) + 1);
   const isIdle = async () => (await operator.metric('workqueue_depth{name="nodes"}')) === 0;
   const hasPods = async () => (await operator.metric('restock_watch_last_sync_timestamp_seconds{kind="Pod"}')) > 0;
   return {
     ...operator,
-    ...follow(operator.child),
+    ...followed,
+    /** Runs `work`. With a `profile`, that file then shows where restock's CPU went meanwhile. */
+    async profiled(work) {
+      await switchProfiler();
+      const result = await work();
+      await switchProfiler();
+      return result;
+    },
     /** Waits until it has planned every node with its pods, and its last requests have been answered. */
     async settled() {
       await operator.ready();
@@ -58,20 +71,4 @@ export async function startRestock({ cluster, program = undefined }) {
       }, LONG);
     },
   };
-}
-
-/** How long a command takes, with its start-up. It must succeed, and its notes must say `expected`. */
-export async function timeCommand({ cluster, program }, args, expected) {
-  const options = { node: node24(), program };
-  const startedAt = performance.now();
-  const { code, stderr } = await restock(cluster.kubeconfig, args, options);
-  if (code !== 0 || !stderr.includes(expected)) throw new Error(`${args[0]} exited with ${code}: ${stderr}`);
-  return performance.now() - startedAt;
-}
-
-export async function startBaseline({ cluster, nodes }) {
-  const env = { ...NO_CONFIG, KUBECONFIG: cluster.kubeconfigFor("restock") };
-  const contender = follow(start(node24(), ["bench/baseline.cjs"], { env }));
-  await contender.reaches("listed a node", nodes);
-  return contender;
 }

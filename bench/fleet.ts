@@ -4,16 +4,16 @@ import { NODES, PODS, POLICIES } from "../harness/api.ts";
 import { DONGLE, GPU, policyObject, values } from "../harness/objects.ts";
 
 export const POLICY = "bench";
-export const WHOLE_FLEET = { matchLabels: { fleet: "bench" } };
-export const SHARDS = 100;
-/** No policy has the last, so that `discover` has work to do. */
-const DEVICES = { [GPU]: 8, [DONGLE]: 1, "example.com/nic": 2 };
+const WHOLE_FLEET = { matchLabels: { fleet: "bench" } };
+/** No other number in a node's record is near it, so the floor can find it there. */
+export const FIRST_QUANTITY = 7001;
+const DEVICES = { [GPU]: 8, [DONGLE]: FIRST_QUANTITY, "example.com/nic": 2 };
 
-export const range = (count, from = 0) => Array.from({ length: count - from }, (_, index) => from + index);
+export const range = (count) => Array.from({ length: count }, (_, index) => index);
 export const nodeName = (index) => `bench-${String(index).padStart(5, "0")}`;
 const hash = (text, length) => createHash("sha256").update(text).digest("hex").slice(0, length);
 
-export async function inParallel(items, concurrency, work) {
+async function inParallel(items, concurrency, work) {
   const queue = items.values();
   await Promise.all(
     range(concurrency).map(async () => {
@@ -38,7 +38,7 @@ async function addNode(api, index) {
     ...Object.fromEntries(range(27).map((label) => [`label-${label}`, `value-${index % (label + 1)}`])),
     "kubernetes.io/hostname": name,
     fleet: "bench",
-    shard: String(index % SHARDS),
+    shard: String(index % 100),
   };
   const status = {
     ...values({ cpu: 64, memory: "263846912Ki", pods: 110, "ephemeral-storage": "500Gi", ...DEVICES }),
@@ -69,7 +69,7 @@ async function addNode(api, index) {
   await api.strategicPatch(`${NODES}/${name}/status`, { status }, { manager: "kubelet" });
 }
 
-export const addNodes = (api, from, to) => inParallel(range(to, from), 16, (index) => addNode(api, index));
+export const addNodes = (api, count) => inParallel(range(count), 16, (index) => addNode(api, index));
 
 /** One of 1,000 workloads. Every tenth is like a DaemonSet's, whose pods each have an affinity of their own. */
 export async function addPod(api, index, nodes, { nodeSelector = {}, devices = {} } = {}) {
@@ -128,5 +128,8 @@ export const addPods = (api, count, nodes) => inParallel(range(count), 16, (inde
 
 export const advertising = (quantity) => ({ advertise: [{ name: DONGLE, quantity }] });
 
-export const addPolicy = (api, name, nodeSelector, quantity) =>
-  api.create(POLICIES, policyObject(name, { nodeSelector, ...advertising(quantity), devicePlugins: [{ name: GPU }] }));
+export const addPolicy = (api) =>
+  api.create(
+    POLICIES,
+    policyObject(POLICY, { nodeSelector: WHOLE_FLEET, ...advertising(FIRST_QUANTITY), devicePlugins: [{ name: GPU }] }),
+  );

@@ -13,10 +13,7 @@ export async function timed(pid, work) {
 /** Runs `work`, and tells stderr what came of it. */
 export async function step(name, work) {
   const result = await work();
-  const brief = (_, value) => {
-    if (Array.isArray(value) && value.length > 5) return `${value.length} values`;
-    return typeof value === "number" ? Math.round(value * 100) / 100 : value;
-  };
+  const brief = (_, value) => (typeof value === "number" ? Math.round(value * 100) / 100 : value);
   console.error(`${(performance.now() / 1000).toFixed(0).padStart(4)} s ${name}`, JSON.stringify(result, brief) ?? "");
   return result;
 }
@@ -33,19 +30,8 @@ export async function alternate(rounds, measurements) {
   return results;
 }
 
-/** The writes that the API server has counted so far. */
-export async function countWrites(api) {
-  const counts = { nodes: 0, events: 0, noderesourcepolicies: 0 };
-  for (const line of (await api.get("/metrics")).split("\n")) {
-    const [, resource, subresource, count] =
-      /^apiserver_request_total\{.*resource="(\w+)",scope=.*subresource="(\w*)",verb="(?:PATCH|POST|PUT)".* (\S+)$/.exec(
-        line,
-      ) ?? [];
-    if (resource in counts && (resource !== "noderesourcepolicies" || subresource === "status"))
-      counts[resource] += Number(count);
-  }
-  return counts;
+/** How many writes to Nodes the API server has counted so far. */
+export async function nodeWrites(api) {
+  const series = /^apiserver_request_total\{.*resource="nodes",scope=.*verb="(?:PATCH|POST|PUT)".* (\S+)$/gm;
+  return [...(await api.get("/metrics")).matchAll(series)].reduce((sum, [, count]) => sum + Number(count), 0);
 }
-
-export const writesSince = async (api, before) =>
-  Object.fromEntries(Object.entries(await countWrites(api)).map(([kind, count]) => [kind, count - before[kind]]));

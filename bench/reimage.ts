@@ -13,7 +13,7 @@ import { helm, node24 } from "../harness/tools.ts";
 import { becomes, eventually } from "../harness/wait.ts";
 import { REPAIRED, startRestock } from "./contenders.ts";
 import { CONTENDER_CORE, pin, SERVER_CORE } from "./cores.ts";
-import { addNodes, addPolicy, advertising, POLICY, range, WHOLE_FLEET } from "./fleet.ts";
+import { addNodes, addPolicy, advertising, FIRST_QUANTITY, POLICY, range } from "./fleet.ts";
 import { LONG } from "./measure.ts";
 import { readOptions } from "./options.ts";
 
@@ -28,8 +28,8 @@ const machine = await startMachine({ audit: false, durable: true, controllers, f
 const { cluster, api, fleet } = machine;
 await machine.reset();
 if (guard) await setGuard(cluster, true);
-await addNodes(api, 0, nodes);
-await addPolicy(api, POLICY, WHOLE_FLEET, 1);
+await addNodes(api, nodes);
+await addPolicy(api);
 await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU }] });
 for (const pid of cluster.pids()) pin(pid, SERVER_CORE);
 pin(process.pid, CONTENDER_CORE);
@@ -64,7 +64,7 @@ async function reimage(round) {
   await becomes(() => machine.starts(pod), [true]);
   await machine.powerOff({ wipe: true });
 
-  await fleet.editPolicy(POLICY, advertising(round + 2));
+  await fleet.editPolicy(POLICY, advertising(FIRST_QUANTITY + round + 1));
   await operator.reaches(REPAIRED, operator.count(REPAIRED) + 1);
   const isLost = await starved(async () => {
     await machine.startKubelet();

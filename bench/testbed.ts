@@ -1,18 +1,18 @@
 // A control plane on its own core, with a fleet and the one policy that every scenario edits.
 import { rmSync } from "node:fs";
-import { NODES } from "../harness/api.ts";
-import { startControlPlane } from "../harness/control-plane.ts";
+import { CRDS, NODES } from "../harness/api.ts";
+import { readCrd, startControlPlane } from "../harness/control-plane.ts";
 import { fleetOf } from "../harness/fleet.ts";
 import { GUARD_FLAGS } from "../harness/helm.ts";
 import { DONGLE, valueIn } from "../harness/objects.ts";
 import { startRestock } from "./contenders.ts";
 import { SERVER_CORE, startingOn } from "./cores.ts";
 import { folderWith } from "./fixture.ts";
-import { advertising, POLICY } from "./fleet.ts";
+import { advertising, FIRST_QUANTITY, POLICY } from "./fleet.ts";
 import { LONG } from "./measure.ts";
 
 /** Each scenario leaves every node and the policy at one quantity, with no operator running. */
-export function testbedOn(cluster, { program = undefined, nodes, pods, quantity = 1 }) {
+function testbedOn(cluster, { program, profile, nodes, pods }) {
   const { api } = cluster;
   const fleet = fleetOf(cluster);
   const testbed = {
@@ -20,12 +20,13 @@ export function testbedOn(cluster, { program = undefined, nodes, pods, quantity 
     api,
     fleet,
     program,
+    profile,
     nodes,
     pods,
-    quantity,
+    quantity: FIRST_QUANTITY,
     raise: () => fleet.editPolicy(POLICY, advertising(++testbed.quantity)),
     /** Waits until restock has published that it is done with the policy as it stands. */
-    published: (name = POLICY) => fleet.statusOf(name, () => {}, LONG),
+    published: () => fleet.statusOf(POLICY, () => {}, LONG),
 
     /** Every node's name, version and record. It throws unless all have the quantity: no contender is taken at its word. */
     async verify() {
@@ -66,14 +67,15 @@ export function testbedOn(cluster, { program = undefined, nodes, pods, quantity 
 }
 
 /** Gives `work` a cluster of its own with this many nodes and pods. */
-export async function withTestbed({ nodes, pods, program }, work) {
-  const folder = await folderWith(nodes, pods);
-  // The baseline's watches name no version. With an etcd this old, they fail unless it reports its progress unasked.
-  process.env.ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL = "1s";
+export async function withTestbed(settings, work) {
+  const folder = await folderWith(settings);
   const cluster = await startingOn([SERVER_CORE], () =>
     startControlPlane({ folder, crd: false, audit: false, durable: true, flags: GUARD_FLAGS }),
   );
-  const testbed = testbedOn(cluster, { program, nodes, pods });
+  // The kept fleet may be older than the CRD.
+  const { metadata, spec } = readCrd();
+  await cluster.api.patch(`${CRDS}/${metadata.name}`, { spec });
+  const testbed = testbedOn(cluster, settings);
   // This warms the server, and brings the records up to what this restock writes.
   await testbed.withRestock(() => {});
   const result = await work(testbed);

@@ -28,14 +28,3 @@ export async function inTurns(contenders) {
     for (const each of all) signal(each, "SIGCONT");
   }
 }
-
-/** Runs `work` with these clusters stopped. Even an idle API server collects its garbage, on the core that they all share. */
-export async function whileStopped(testbeds, work) {
-  const pids = testbeds.flatMap(({ cluster }) => cluster.pids());
-  for (const pid of pids) process.kill(pid, "SIGSTOP");
-  try {
-    return await work();
-  } finally {
-    for (const pid of pids) process.kill(pid, "SIGCONT");
-  }
-}
