@@ -1,5 +1,6 @@
-import { after, test } from "node:test";
+import { after, afterEach, test } from "node:test";
 import { lacksRoot } from "../../../harness/kubelet/isolation.ts";
+import { endOfLog } from "../../../harness/kubelet/log.ts";
 import { startMachine } from "../../../harness/kubelet/machine.ts";
 
 /** Starts a machine for one test file and hands it to `define`. Without root the file is skipped, but never in CI. */
@@ -9,6 +10,7 @@ export async function withMachine(options, define) {
     return test(process.argv[1], { skip: "the kubelet tests need root" }, () => {});
   }
   const machine = await startMachine(options);
+  afterEach((t) => t.passed || t.diagnostic(endOfLog(machine)));
   after(() => machine.stop());
   return define(machine);
 }
