@@ -1,4 +1,4 @@
-// Stands between restock and the real API server, and breaks the exchanges that a test chooses.
+// Stands between a client and the real API server, and breaks the exchanges that a test chooses.
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -7,13 +7,15 @@ import { Agent, request as forward } from "node:https";
 /**
  * `proxy.decide({method, path, isWatch})` may give, at once or as a promise:
  * a status code, "reset", "silence", "half-line", "lost-reply", or nothing to let the request through.
+ * With `token` it signs each request, for a client that sends no credentials over plain HTTP.
  */
-export async function startProxy(cluster) {
+export async function startProxy(cluster, { token = undefined } = {}) {
   const agent = new Agent({ ca: readFileSync(cluster.caFile), keepAlive: true });
   const watches = new Set();
 
   const server = createServer(async (request, response) => {
-    const { method, url: path, headers } = request;
+    const { method, url: path } = request;
+    const headers = { ...request.headers, ...(token && { authorization: `Bearer ${token}` }) };
     const body = Buffer.concat(await request.toArray().catch(() => []));
     const exchange = {
       method,
@@ -63,8 +65,8 @@ export async function startProxy(cluster) {
   return proxy;
 }
 
-export async function proxyFor(t, cluster) {
-  const proxy = await startProxy(cluster);
+export async function proxyFor(t, cluster, options = {}) {
+  const proxy = await startProxy(cluster, options);
   t.after(() => proxy.close());
   return proxy;
 }

@@ -2,7 +2,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
-import { text } from "node:stream/consumers";
 import { lacksRoot } from "../harness/kubelet/isolation.ts";
 import * as tools from "../harness/tools.ts";
 
@@ -22,9 +21,7 @@ const SUITES = {
     ],
   },
   kubelet: {
-    // Most of these must win a race with the kubelet. Those that need not run beside them, on the CPU that is left.
-    concurrency: 1,
-    background: /\/(helm|preflight|service|trial)\./,
+    concurrency: 3,
     needs: () =>
       lacksRoot() || [
         tools.kubernetes("kubelet"),
@@ -53,23 +50,9 @@ await import("./build.js");
 // Fetched up front: test files run side by side, and the kubelet's have no network.
 for (const { needs } of runs) needs();
 
-async function runFiles(files, concurrency, isBackground) {
-  if (files.length === 0) return "";
+for (const { concurrency, files } of runs) {
   const options = ["--test", "--test-reporter=spec", `--test-concurrency=${concurrency}`, "--test-timeout=900000"];
-  const node = [process.execPath, "--import=tsx", ...options, ...flags, ...files];
-  const [program, ...args] = isBackground ? ["nice", ...node] : node;
-  const child = spawn(program, args, { stdio: ["inherit", isBackground ? "pipe" : "inherit", "inherit"] });
-  const [[code], output] = await Promise.all([once(child, "exit"), isBackground ? text(child.stdout) : ""]);
+  const child = spawn(process.execPath, ["--import=tsx", ...options, ...flags, ...files], { stdio: "inherit" });
+  const [code] = await once(child, "exit");
   if (code !== 0) process.exitCode = 1;
-  return output;
-}
-
-for (const { concurrency, files, background } of runs) {
-  const foreground = files.filter((file) => !background?.test(file));
-  const others = files.filter((file) => !foreground.includes(file));
-  const outputs = await Promise.all([
-    runFiles(foreground, concurrency, false),
-    runFiles(others, concurrency, foreground.length > 0),
-  ]);
-  process.stdout.write(outputs.join(""));
 }

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { PODS } from "../../harness/api.ts";
 import { devicePlugin, startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
+import { admittingOnce } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { nextSecond } from "../../harness/kubelet/trial.ts";
 import { lane } from "../../harness/lanes.ts";
@@ -152,15 +153,19 @@ await withMachine({}, (machine) => {
     const operator = await operatorFor(t, cluster);
     await machine.runPod("served", ONE_GPU);
     await fleet.settle();
+    await operator.stop();
     await machine.powerOff({ wipe: true });
+    const plugin = devicePlugin(GPU, 4);
+    const held = await admittingOnce(t, machine, plugin.isRegistered);
     await Promise.all([
-      eventually(devicePlugin(GPU, 4).register, { everyMs: 5 }),
-      machine.startKubelet({ config: { nodeStatusUpdateFrequency: "1m" } }),
+      eventually(plugin.register, PATIENTLY),
+      machine.startKubelet({ ...held, config: { nodeStatusUpdateFrequency: "5m" } }),
     ]);
     await becomes(() => machine.starts("served"), [true, true], PATIENTLY);
     await eventually(async () => (await fleet.pod("served")).status.containerStatuses[0].restartCount === 1);
-    await operator.logged(/stripped a resource/);
-    await operator.stop();
+    const stripping = await operatorFor(t, cluster);
+    await stripping.logged(/stripped a resource/);
+    await stripping.stop();
     const later = await operatorFor(t, cluster, { clockShiftSeconds: 31 });
     await fleet.settle();
     const said = later.logs

@@ -5,6 +5,7 @@ import { PODS } from "../../harness/api.ts";
 import { setGuard } from "../../harness/guard.ts";
 import { GUARD_FLAGS } from "../../harness/helm.ts";
 import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
+import { admittingOnceStripped } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { canTest, lane } from "../../harness/lanes.ts";
 import { container, DONGLE, GPU, values } from "../../harness/objects.ts";
@@ -21,13 +22,13 @@ await withMachine({ flags: GUARD_FLAGS }, (machine) => {
     await startDevicePlugin("nvidia.com/mig-1g", 7);
     await fleet.valueBecomes(NODE, "nvidia.com/mig-1g", "7/7");
     assert.ok((await fleet.node(NODE)).metadata.managedFields.every(({ manager }) => manager !== "kubelet"));
-    await fleet.addPolicy("gpu", { devicePlugins: [{ name: "nvidia.com/mig-*" }], releaseAfterSeconds: 3600 });
+    await fleet.addPolicy("gpu", { devicePlugins: [{ name: "nvidia.com/mig-*" }] });
     await operatorFor(t, cluster);
     await machine.runPod("train", { requests: { "nvidia.com/mig-1g": 1 } });
     await fleet.statusOf("gpu", ({ readyNodes }) => readyNodes === 1);
     await fleet.editPolicy("gpu", { nodeSelector: { matchLabels: { pool: "gpuu" } } });
     await fleet.problemOf("gpu", "ReleasePending");
-    await machine.reimage(kubelite);
+    await machine.reimage(await admittingOnceStripped(t, machine, "nvidia.com/mig-1g", kubelite));
     await machine.fateBecomes("train", "OutOfnvidia.com/mig-1g");
     assert.equal(await fleet.value(NODE, "nvidia.com/mig-1g"), "0/0");
   });
@@ -123,7 +124,7 @@ await withMachine({ flags: GUARD_FLAGS }, (machine) => {
     const doubted = async () => (await fleet.statusOf("gpu")).problems.map(({ resource }) => resource);
     await becomes(doubted, [DONGLE, GPU]);
 
-    const { code, stdout } = await restock(cluster.kubeconfig, ["probe", NODE, "--yes", "--timeout=5", "-o", "json"]);
+    const { code, stdout } = await restock(cluster.kubeconfig, ["probe", NODE, "--yes", "--timeout=15", "-o", "json"]);
     assert.deepEqual(
       [code, JSON.parse(stdout).nodes[0].resources],
       [

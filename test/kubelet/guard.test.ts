@@ -4,6 +4,7 @@ import { DAEMON_SETS, NODES, PODS } from "../../harness/api.ts";
 import { setGuard } from "../../harness/guard.ts";
 import { GUARD_FLAGS } from "../../harness/helm.ts";
 import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
+import { admittingOnceStripped } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { needs } from "../../harness/lanes.ts";
 import { DONGLE, daemonSetObject, GATE, GPU, recordsIn, valueIn, values } from "../../harness/objects.ts";
@@ -55,9 +56,9 @@ await withMachine({ flags: GUARD_FLAGS }, (machine) => {
   test(
     "with the guard, a pod on a reimaged node is refused, and the value returns with the plugin",
     GUARD,
-    async () => {
+    async (t) => {
       await unattendedPod(true, GPU);
-      await machine.reimage();
+      await machine.reimage(await admittingOnceStripped(t, machine, GPU));
       await machine.fateBecomes("job", `OutOf${GPU}`);
       assert.ok(!(await machine.starts("job")).includes(false));
       await startDevicePlugin(GPU, 2);
@@ -73,7 +74,7 @@ await withMachine({ flags: GUARD_FLAGS }, (machine) => {
       await machine.powerOff({ wipe: true });
       await fleet.deleteNode(NODE);
       await machine.addPod("eager");
-      await machine.startKubelet({ flags: ["--node-labels=pool=gpu"] });
+      await machine.startKubelet(await admittingOnceStripped(t, machine, GPU, { flags: ["--node-labels=pool=gpu"] }));
       await machine.fateBecomes("job", `OutOf${GPU}`);
       assert.ok(!(await machine.starts("job")).includes(false));
       assert.deepEqual([await fleet.value(NODE, GPU), await fleet.gated(NODE)], ["0/0", true]);

@@ -98,7 +98,6 @@ await withMachine({ gates: ["ResourceHealthStatus"] }, (machine) => {
     await eventually(plugin.register);
     const recovery = { deleteRefusedPods: true, evictPodsWithoutDevice: true };
     await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU }], gate: {}, recovery });
-    let operator = await operatorFor(t, cluster);
     await startWorkloads(t);
     await machine.addPod("crashed", {
       restartPolicy: "Never",
@@ -106,15 +105,20 @@ await withMachine({ gates: ["ResourceHealthStatus"] }, (machine) => {
     });
     await become({ deployment: ["device"], statefulset: ["device"], job: ["device"], bare: ["device"] });
     await eventually(async () => (await fleet.pod("crashed")).status.phase === "Failed");
+    const listsDevices = canTest(t, "ResourceHealthStatus");
+    if (listsDevices)
+      await eventually(
+        async () => (await fleet.pod("bare")).status.containerStatuses[0].allocatedResourcesStatus.length > 0,
+      );
+    // It starts only now, so its first sight of the pods shows it that this kubelet lists devices.
+    let operator = await operatorFor(t, cluster);
+    await fleet.conditionBecomes(NODE, "KubeletRestartSafe", "True");
 
-    if (canTest(t, "ResourceHealthStatus")) {
+    if (listsDevices) {
       await api.create(BUDGETS, {
         metadata: { name: "keep" },
         spec: { minAvailable: 1, selector: { matchLabels: { app: "statefulset" } } },
       });
-      await eventually(async () =>
-        (await fleet.node(NODE)).metadata.annotations["restock.dev/state"].includes("healthReported"),
-      );
       await operator.stop();
       await machine.reimage(LISTING_DEVICES);
       await become({ deployment: ["no device"], statefulset: ["no device"], job: ["no device"], bare: ["no device"] });

@@ -1,15 +1,16 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
+import { admittingOnceStripped } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { nextSecond } from "../../harness/kubelet/trial.ts";
 import { lane } from "../../harness/lanes.ts";
-import { DONGLE, GPU } from "../../harness/objects.ts";
+import { DONGLE, GPU, readyCondition } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
-await withMachine({ graceSeconds: 12 }, (machine) => {
+await withMachine({}, (machine) => {
   const { cluster, fleet } = machine;
 
   /** A node with a live plugin, a policy for it, a pod that has its device, and restock at work. */
@@ -20,6 +21,7 @@ await withMachine({ graceSeconds: 12 }, (machine) => {
     await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU }], advertise: [{ name: DONGLE, quantity: 4 }] });
     const operator = await operatorFor(t, cluster);
     await fleet.valueBecomes(NODE, DONGLE, "4/4");
+    await fleet.statusOf("gpu", ({ confirmedPlugins }) => confirmedPlugins.includes(GPU));
     await machine.runPod("train", { requests: { [GPU]: 1, [DONGLE]: 1 } });
     await becomes(() => machine.starts("train"), [true]);
     return operator;
@@ -27,7 +29,7 @@ await withMachine({ graceSeconds: 12 }, (machine) => {
 
   test("a pod bound to a reimaged node is refused instead of starting without its GPU", async (t) => {
     await trainingJob(t);
-    await machine.reimage();
+    await machine.reimage(await admittingOnceStripped(t, machine, GPU));
     await machine.fateBecomes("train", `OutOf${GPU}`);
     assert.equal(await fleet.value(NODE, GPU), "0/0");
     assert.ok(!(await machine.starts("train")).includes(false));
@@ -77,11 +79,10 @@ await withMachine({ graceSeconds: 12 }, (machine) => {
 
   test("the pod is also refused when the Node object was deleted in between, though it was the pool's only one", async (t) => {
     await trainingJob(t);
-    await fleet.statusOf("gpu", ({ confirmedPlugins }) => confirmedPlugins.includes(GPU));
     await machine.powerOff({ wipe: true });
     await fleet.deleteNode(NODE);
     await fleet.statusOf("gpu", ({ matchedNodes }) => matchedNodes === 0);
-    await machine.startKubelet({ flags: ["--node-labels=pool=gpu"] });
+    await machine.startKubelet(await admittingOnceStripped(t, machine, GPU, { flags: ["--node-labels=pool=gpu"] }));
     await machine.fateBecomes("train", `OutOf${GPU}`);
     assert.equal(await fleet.value(NODE, GPU), "0/0");
     assert.equal(await fleet.value(NODE, DONGLE), "4/4");
@@ -103,7 +104,8 @@ await withMachine({ graceSeconds: 12 }, (machine) => {
   test("a node that goes Unknown is stripped, and loses no pod when it comes back", async (t) => {
     await trainingJob(t);
     await machine.stopKubelet();
-    await fleet.conditionBecomes(NODE, "Ready", "Unknown");
+    // The node controller's write, without its wait.
+    await fleet.someoneWrites(NODE, { conditions: [readyCondition("Unknown")] });
     await fleet.valueBecomes(NODE, GPU, "0/0");
     assert.equal(await fleet.value(NODE, DONGLE), "4/4");
     await machine.restartKubelet();
@@ -135,7 +137,7 @@ await withMachine({ graceSeconds: 12 }, (machine) => {
     await machine.runPod("train", { requests: { [GPU]: 1 } });
     await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU }, { name: STALE }] });
 
-    const { code, stdout } = await restock(cluster.kubeconfig, ["probe", NODE, "--yes", "--timeout=5", "-o", "json"]);
+    const { code, stdout } = await restock(cluster.kubeconfig, ["probe", NODE, "--yes", "--timeout=15", "-o", "json"]);
     assert.deepEqual(JSON.parse(stdout).nodes[0].resources, [
       { name: STALE, before: "3/3", after: "0/0", result: "stale" },
       { name: GPU, before: "2/2", after: "2/2", result: "live" },

@@ -1,0 +1,32 @@
+// Takes the race out of a kubelet's start. It admits no pod until it has read its Node, so that read is kept waiting.
+import { NODES } from "../api.ts";
+import { valueIn } from "../objects.ts";
+import { proxyFor } from "../proxy.ts";
+import { eventually } from "../wait.ts";
+import { NODE_NAME as NODE } from "./isolation.ts";
+
+const USER = `system:node:${NODE}`;
+
+/**
+ * Settings for a kubelet that registers and reports as usual, but admits its pods only once `check` accepts the Node. If
+ * that never happens it is let go, so that the test fails on what then becomes of the pods.
+ */
+export async function admittingOnce(t, { cluster, api }, check) {
+  const proxy = await proxyFor(t, cluster, { token: cluster.tokens[USER] });
+  let opened = null;
+  proxy.decide = async ({ method, path }) => {
+    if (method !== "GET" || !path.startsWith(`${NODES}?`)) return;
+    // The kubelet is answered from the API server's cache, so that is where the Node must show it.
+    opened ??= eventually(async () => check(await api.get(`${NODES}/${NODE}?resourceVersion=0`))).catch((error) =>
+      t.diagnostic(`the kubelet was let go: ${error.message}`),
+    );
+    await opened;
+  };
+  return { flags: [`--kubeconfig=${cluster.kubeconfigFor(USER, { cluster: proxy.address })}`] };
+}
+
+/** As `admittingOnce`, for the 0/0 that restock or the guard is to write at this start. */
+export async function admittingOnceStripped(t, machine, name, { flags = [], ...settings } = {}) {
+  const held = await admittingOnce(t, machine, (node) => valueIn(node, name) === "0/0");
+  return { ...settings, flags: [...flags, ...held.flags] };
+}
