@@ -1,4 +1,4 @@
-// The policy that people keep getting wrong. Its `releaseAfterSeconds` outlasts the soak, so none of that may cost a node.
+// The policy that people keep getting wrong. Each mistake is undone well within the default hour, so none may cost a node.
 import { GPU } from "../objects.ts";
 import { KEPT } from "./oracle.ts";
 
@@ -9,7 +9,6 @@ const RIGHT = {
   advertise: [{ name: KEPT, quantity: 1 }],
   devicePlugins: [{ name: GPU }],
   gate: { timeoutSeconds: 86_400, onTimeout: "Hold" },
-  releaseAfterSeconds: 86_400,
 };
 
 export async function createMistakes(fleet, pick, onPluginDropped) {

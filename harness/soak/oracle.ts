@@ -2,6 +2,8 @@
 import { conditionIn, GPU, isGated, valueIn } from "../objects.ts";
 
 export const POOLS = ["red", "blue", "none"];
+/** Its policy has the default wait, so a node that leaves it keeps its values until `restock release`. */
+export const PATIENT_POOL = "blue";
 /** Declared for every node, and at another quantity by the pools' policies, which outrank that. */
 export const SHARED = "soak.io/shared";
 /** Always declared for the pool. */
@@ -62,12 +64,13 @@ export function faultsOf(node, notes, quantities) {
 }
 
 /** What is wrong with a patch that restock tried to send, whether or not it then landed. */
-export function faultsOfPatch(name, { metadata, status }, notes, fickleUndeclaredAt) {
+export function faultsOfPatch(name, { metadata, status }, notes, { fickleUndeclaredAt, isReleasing }) {
   const pool = notes.poolHistory.findLast(({ version }) => version <= Number(metadata.resourceVersion))?.pool;
   const isDeclared = (resource) =>
     resource === KEPT ||
     resource === SHARED ||
     resource === steadyName(pool) ||
+    (resource === steadyName(PATIENT_POOL) && !isReleasing) ||
     (resource === FICKLE && pool === "red" && performance.now() - fickleUndeclaredAt > DECISION_AGE_MS);
   return Object.entries({ ...status?.capacity, ...status?.allocatable }).flatMap(([resource, value]) => {
     if (resource === GPU) return value === "0" ? [] : `${name}: restock wrote ${value} to the plugin's name`;

@@ -2,7 +2,7 @@
 import { setTimeout } from "node:timers/promises";
 import { startControlPlane } from "../control-plane.ts";
 import { fleetOf } from "../fleet.ts";
-import { BUNDLE, startOperator } from "../operator.ts";
+import { BUNDLE, restock, startOperator } from "../operator.ts";
 import { startProxy } from "../proxy.ts";
 import { seeded } from "../random.ts";
 import { eventually } from "../wait.ts";
@@ -14,12 +14,15 @@ const FAULTS = {
   read: [410, 429, 500, "reset", "half-line"],
 };
 
+const KILL = "SIGKILL between two writes";
+
 /** The rate of change. Faster, restock would mostly see the sum of many changes and few of the states between. */
 const STEP_MS = 25;
 
 /**
  * The seed fixes what happens to the cluster, and the order of the faults. Which request meets which fault depends on
- * timing. With `calm`, there are no faults at all.
+ * timing, so the soak goes on past `steps` until each kind has been met. With `calm`, there are no faults at all.
+ * `story` is played after the steps, with the fleet and a function that makes a chosen thing happen to a chosen node.
  */
 export async function soak({
   seed,
@@ -29,10 +32,12 @@ export async function soak({
   program = BUNDLE,
   settleMs = 150_000,
   onMemory = () => {},
+  story = async () => {},
 }) {
   const cluster = await startControlPlane({ audit: false });
   const [random, dice] = [seeded(seed), seeded(`${seed}/faults`)];
-  const world = await createWorld(cluster.api, fleetOf(cluster), random, nodes);
+  const fleet = fleetOf(cluster);
+  const world = await createWorld(cluster.api, fleet, random, nodes);
   const proxy = await startProxy(cluster);
   const token = await rotatingToken(cluster);
   const kubeconfig = cluster.kubeconfigFor("soak", {
@@ -64,7 +69,7 @@ export async function soak({
         await operator.stop("SIGKILL");
         operator = await launch();
       });
-      count("SIGKILL between two writes");
+      count(KILL);
       return "reset";
     }
     if (name && !subresource && dice.chance(0.3)) await inTurn(() => world.happenings.otherWriter(name));
@@ -84,7 +89,8 @@ export async function soak({
   };
   const outageEvery = Math.min(400, Math.floor(steps / 7));
   const happenings = Object.keys(world.happenings);
-  for (let step = 1; step <= steps; step++) {
+  const owesAFault = () => !calm && [...FAULTS.write, ...FAULTS.read, KILL].some((fault) => !counts[fault]);
+  for (let step = 1; step <= steps || (owesAFault() && step <= steps * 10); step++) {
     const [happening, name] = [random.pick(happenings), random.pick(world.names)];
     await inTurn(() => world.happenings[happening](name));
     count(happening);
@@ -101,9 +107,12 @@ export async function soak({
   }
 
   [faulty, killsOwed] = [false, 0];
+  await story(fleet, (happening, name) => inTurn(() => world.happenings[happening](name)));
   await inTurn(world.undoMistakes);
   let remaining = [];
   const isSettled = async () => {
+    // The controller may still be behind, or cut off, so one request need not be enough.
+    await world.release((args) => restock(cluster.kubeconfig, args, { program }));
     remaining = await inTurn(world.remainingFaults);
     return remaining.length === 0;
   };

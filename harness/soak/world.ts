@@ -2,13 +2,14 @@
 import { NODES } from "../api.ts";
 import { GPU, valueIn, values } from "../objects.ts";
 import { createMistakes, LABEL } from "./mistakes.ts";
-import { ADVERTISED, declaredFor, faultsOf, faultsOfPatch, lostFrom, POOLS } from "./oracle.ts";
+import { ADVERTISED, declaredFor, faultsOf, faultsOfPatch, lostFrom, PATIENT_POOL, POOLS } from "./oracle.ts";
 
 export async function createWorld(api, fleet, { pick, between, chance }, size) {
   const quantities = { fleet: 1, red: 2, blue: 3, fickle: 4 };
   const notes = new Map(Array.from({ length: size }, (_, index) => [`soak-${index}`, { poolHistory: [] }]));
   const faults = [];
   let fickleUndeclaredAt = Number.NEGATIVE_INFINITY;
+  let isReleasing = false;
   let marks = 0;
   // A new Node that has no plugin on record yet has nothing to wait for, and a gate that has opened stays so until a boot.
   const mistakes = await createMistakes(fleet, pick, async () => {
@@ -87,7 +88,8 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
   };
 
   await fleet.addPolicy("fleet", { nodeSelector: { matchLabels: { soak: "true" } }, advertise: advertise("none") });
-  for (const pool of ["red", "blue"]) await fleet.addPolicy(pool, { priority: 1, advertise: advertise(pool) });
+  await fleet.addPolicy("red", { priority: 1, advertise: advertise("red"), releaseAfterSeconds: 0 });
+  await fleet.addPolicy(PATIENT_POOL, { priority: 1, advertise: advertise(PATIENT_POOL) });
   for (const name of notes.keys()) await create(name);
 
   return {
@@ -95,7 +97,14 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
     names: [...notes.keys()],
     faults,
     undoMistakes: mistakes.undo,
-    judgePatch: (name, patch) => faults.push(...faultsOfPatch(name, patch, notes.get(name), fickleUndeclaredAt)),
+    judgePatch: (name, patch) =>
+      faults.push(...faultsOfPatch(name, patch, notes.get(name), { fickleUndeclaredAt, isReleasing })),
+
+    /** Says that the moves out of the patient pool were meant. `restock` runs a command. */
+    release(restock) {
+      isReleasing = true;
+      return restock(["release", "--policy", PATIENT_POOL, "--yes"]);
+    },
 
     /** Does what the kubelets would for live plugins, and gives what is still wrong. */
     async remainingFaults() {

@@ -2,8 +2,11 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { values } from "../../harness/objects.ts";
 import { scratchFolder, stopAll } from "../../harness/processes.ts";
+import { KEPT } from "../../harness/soak/oracle.ts";
 import { soak } from "../../harness/soak/soak.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { bundle } from "../../scripts/bundle.js";
 
 after(stopAll);
@@ -56,7 +59,18 @@ test("the oracle catches planted bugs: a missed boot, a blind taint write, and a
     ["plan/patch.ts", "metadata: { resourceVersion: node.resourceVersion }, spec", "metadata: {}, spec"],
     ["plan/steps/advertise.ts", "if (count === 0)", "if (count === 0 || node.capacity.get(name) === 77)"],
   ]);
-  const faults = (await soak({ seed: 2, steps: 400, calm: true, program, settleMs: 3000 })).faults.join("\n");
+  const nodes = 10;
+  async function story(fleet, happen) {
+    // The other writer gets in ahead of some of these taints. The seed alone decides how many.
+    for (let index = 0; index < nodes; index++) await becomes(() => fleet.gated(`soak-${index}`), true);
+    await happen("startPlugin", "soak-0");
+    await becomes(() => fleet.gated("soak-0"), false);
+    await happen("reboot", "soak-0");
+    await fleet.valueBecomes("soak-1", KEPT, "1/1");
+    await fleet.kubeletWrites("soak-1", values({ [KEPT]: 77 }));
+    await eventually(async () => (await fleet.value("soak-1", KEPT)) !== "77/77");
+  }
+  const faults = (await soak({ seed: 2, steps: 0, nodes, calm: true, program, settleMs: 0, story })).faults.join("\n");
   assert.match(faults, /example.com\/gpu is 2\/2, not 0\/0/);
   assert.match(faults, /the other writer's taints are/);
   assert.match(faults, /restock dropped soak.io\/\w+ while it was declared/);
