@@ -2,9 +2,9 @@
 import { subscribe } from "node:diagnostics_channel";
 
 /** Time that has passed for the operator and the API server alike. */
-let shiftMs = Number(process.env.CLOCK_SHIFT_SECONDS) * 1000;
+let shiftMs = Number(process.env.CLOCK_SHIFT_SECONDS ?? 0) * 1000;
 /** How far the operator's own clock is ahead of the API server's. */
-const skewMs = Number(process.env.CLOCK_SKEW_SECONDS) * 1000;
+const skewMs = Number(process.env.CLOCK_SKEW_SECONDS ?? 0) * 1000;
 
 const realNow = Date.now;
 Date.now = () => realNow() + shiftMs + skewMs;

@@ -216,7 +216,7 @@ test("dryRun reports and writes to no node; what the policy owned stays frozen, 
   await operatorFor(t, cluster);
   await fleet.addNode("dry", { resources: { [GPU]: 2 } });
   await fleet.addPolicy("dry", { ...dongles(4), devicePlugins: [{ name: GPU }], dryRun: true });
-  const { wouldChangeNodes, problems } = await fleet.statusOf("dry");
+  const { wouldChangeNodes, problems } = await fleet.statusOf("dry", ({ matchedNodes }) => matchedNodes === 1);
   assert.equal(wouldChangeNodes, 1);
   assert.equal(problems[0].message, `would change ${DONGLE}: absent -> 4/4 (the policy dry declares it)`);
   assert.deepEqual(cluster.writesTo("dry"), []);
@@ -296,6 +296,7 @@ test("forged annotations remove no native resource and lift no foreign taint", a
     advertised: natives,
     plugins: natives,
     gate: { key, phase: "open" },
+    releaseAfterSeconds: 0,
   }));
   const annotations = {
     "restock.dev/advertised": natives.join(),

@@ -17,7 +17,7 @@ interface DiscoverOptions extends ReaderOptions {
   readonly nodes?: string;
 }
 
-async function fromCluster(options: DiscoverOptions): Promise<Omit<Fleet, "now">> {
+async function fromCluster(options: DiscoverOptions): Promise<Fleet> {
   const client = new KubeClient(options);
   const doubts: string[] = [];
   const unless = (forbidden: string) => (error: unknown) => {
@@ -31,7 +31,14 @@ async function fromCluster(options: DiscoverOptions): Promise<Omit<Fleet, "now">
     list(client, { resource: SLICES }, slimSlice).catch(unless("you may not list ResourceSlices, so DRA is left out")),
     readServed(client),
   ]);
-  return { nodes, policies: existing?.policies ?? [], slices: slices?.items ?? [], served, doubts: doubts.sort() };
+  return {
+    nodes,
+    policies: existing?.policies ?? [],
+    slices: slices?.items ?? [],
+    served,
+    doubts: doubts.sort(),
+    now: client.now(),
+  };
 }
 
 async function runDiscover(options: DiscoverOptions): Promise<ExitCode> {
@@ -44,7 +51,7 @@ async function runDiscover(options: DiscoverOptions): Promise<ExitCode> {
     : (await import("../input/snapshot.ts")).readFleet(options.nodes));
   const nodes = fleet.nodes.filter(({ labels }) => matchesAll(within, labels));
   requireNodes(nodes, options.selector);
-  const { documents, doubts } = discover({ ...fleet, nodes, within, by: options.by, now: Date.now() });
+  const { documents, doubts } = discover({ now: Date.now(), ...fleet, nodes, within, by: options.by });
   printDocuments(options.output, documents);
   for (const doubt of doubts) note(doubt);
   note(`Read ${plural(nodes.length, "node")} and changed nothing. Policies to add: ${documents.length}.`);

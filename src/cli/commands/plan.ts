@@ -38,6 +38,7 @@ interface World extends Policies {
   readonly pods: ReadonlyMap<string, readonly Pod[]>;
   readonly queued: readonly Pod[];
   readonly daemonSets: readonly DaemonSetWithRole[];
+  readonly now: number;
   devicesOf(node: Node): PlanInput["devices"];
 }
 
@@ -62,6 +63,7 @@ async function fromCluster(options: PlanOptions, applied: readonly ValidPolicy[]
     daemonSets,
     queued,
     devicesOf: await readDevices(client, [...policies.policies, ...applied]),
+    now: client.now(),
   };
 }
 
@@ -79,6 +81,7 @@ async function fromFile(path: string, { selector }: PlanOptions, applied: readon
     queued: snapshot.pods.get("") ?? [],
     daemonSets: snapshot.daemonSets,
     devicesOf: () => ({ served: new Map(), slices: [] }),
+    now: Date.now(),
   };
 }
 
@@ -188,14 +191,12 @@ async function runPlan(options: PlanOptions): Promise<ExitCode> {
     : fromFile(options.nodes, options, applied));
   // Applying some policies deletes no other, and a file of nodes does not show the others.
   const hasUnseenPolicies = options.nodes !== undefined;
-  const now = Date.now();
   const inputs = nodes.map((node) => ({
     ...world,
     node,
     pods: pods.get(node.name) ?? [],
     devices: devicesOf(node),
     hasUnseenPolicies,
-    now,
   }));
   const plans = plan(inputs, { applied, prune: options.prune ?? false, daemonSets }).filter(
     (each) => each.selected || linesOf(each).length > 0,

@@ -51,7 +51,7 @@ async function runPreflight(options: PreflightOptions, names: string[]): Promise
     listPolicies(client).catch(tolerate(403, 404)),
     readServed(client),
   ]);
-  const now = Date.now();
+  const now = client.now();
   const devices = { served, slices: "unavailable" } as const;
   const results = nodes.map((node) =>
     preflight({ node, pods: pods.get(node.name) ?? [], ...policies, devices, now }, event),

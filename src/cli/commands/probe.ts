@@ -67,7 +67,7 @@ async function runProbe(options: ProbeOptions, names: string[]): Promise<ExitCod
     readServed(client),
   ]);
   const inputFor = (node: Node) =>
-    ({ node, ...policies, pods: "off", devices: { served, slices: "unavailable" }, now: Date.now() }) as const;
+    ({ node, ...policies, pods: "off", devices: { served, slices: "unavailable" }, now: client.now() }) as const;
   const zeroesFor = (node: Node) => probe(inputFor(node));
   const planned = nodes.map((node) => ({
     node,

@@ -42,7 +42,7 @@ async function find(client: KubeClient, names: readonly string[], options: Recov
     requirePolicies(client),
     readServed(client),
   ]);
-  const [devices, now] = [{ served, slices: "unavailable" } as const, Date.now()];
+  const [devices, now] = [{ served, slices: "unavailable" } as const, client.now()];
   return nodes.flatMap((node) =>
     recover({ node, pods: pods.get(node.name) ?? [], devices, ...policies, now }).map((each) => ({
       ...each,

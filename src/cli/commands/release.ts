@@ -28,7 +28,7 @@ async function findPending(client: KubeClient, names: readonly string[], policy:
     listPolicies(client).catch(tolerate(404)),
     readServed(client),
   ]);
-  const shared = { ...policies, pods: "off", devices: { served, slices: "unavailable" }, now: Date.now() } as const;
+  const shared = { ...policies, pods: "off", devices: { served, slices: "unavailable" }, now: client.now() } as const;
   return nodes
     .map((node) => ({
       node,

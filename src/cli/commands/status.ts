@@ -89,7 +89,7 @@ async function runStatus(options: StatusOptions, names: string[]): Promise<ExitC
     output === "json" || output === "yaml" ? undefined : doubtAboutLeader(client),
   ]);
   const devicesOf = await readDevices(client, policies.policies);
-  const now = Date.now();
+  const now = client.now();
   const all = nodes.map((node) =>
     status({ node, pods: pods.get(node.name) ?? [], devices: devicesOf(node), ...policies, queued, now }, daemonSets),
   );
