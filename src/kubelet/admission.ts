@@ -2,18 +2,23 @@
 
 import { compareText, groupBy } from "../model/collections.ts";
 import { isKubeletsOwn } from "../model/kubelet-names.ts";
-import { type HostPort, type Pod, podId } from "../model/pod.ts";
+import { type HostPort, hasStarted, type Pod, podId } from "../model/pod.ts";
 import { compares, tolerates } from "../model/taint.ts";
 import { deviceFindings } from "./devices.ts";
 import { shortageFindings, victimsOf } from "./fit.ts";
-import { isUnsuitedBy, kubeletMayRestore, labelEdits, unmetPlacement } from "./placement.ts";
+import { flipsAgainst, isUnsuitedBy, kubeletMayRestore, labelEdits, unmetPlacement } from "./placement.ts";
+import { isRefusedUnder, pressuresOn } from "./pressure.ts";
 import { costsAPod, type Finding, type Refusal } from "./refusal.ts";
 import type { Before, Start } from "./start.ts";
 import { rulesOf } from "./versions.ts";
 
 function misplacement(pod: Pod, { node, pods }: Start): Finding[] {
   const unmet = unmetPlacement(pod, node);
-  if (!unmet) return [];
+  if (!unmet)
+    return flipsAgainst(pod, node).map((flip) => ({
+      certainty: "possible",
+      cause: { kind: "flipping-label", ...flip },
+    }));
   const isRace = unmet.length > 0 && unmet.every(kubeletMayRestore);
   const others = pods.filter((other) => other !== pod && other.stage !== "finished" && !other.terminating);
   const costs = others.filter((other) => isUnsuitedBy(labelEdits(unmet), other, node));
@@ -46,7 +51,11 @@ function untolerated(pod: Pod, { node }: Start): Finding[] {
     });
 }
 
-/** The surest finding, and of those the one that the kubelet would meet first. */
+/** The surest finding, and of those the first. */
+const surest = (found: readonly Refusal[]): Refusal | undefined =>
+  found.find(({ certainty }) => certainty === "certain") ?? found.find(costsAPod) ?? found[0];
+
+/** The rules are in the order in which the kubelet meets them. */
 function judge(pod: Pod, start: Start, before: Before): Refusal | undefined {
   const shortages = shortageFindings(pod, start, before);
   const misfits = [
@@ -55,28 +64,21 @@ function judge(pod: Pod, start: Start, before: Before): Refusal | undefined {
     ...takenPorts(pod, start, before.maybe, "possible"),
     ...untolerated(pod, start),
   ];
-  const refusals = [
+  const findings = [
     ...deviceFindings(pod, start, before),
     ...(pod.critical ? [...misfits, ...shortages] : [...shortages, ...misfits]),
-  ].map((finding) => ({ pod, ...finding }));
-  return refusals.find(({ certainty }) => certainty === "certain") ?? refusals.find(costsAPod) ?? refusals[0];
+  ];
+  return surest(findings.map((finding) => ({ pod, ...finding })));
 }
 
 /**
- * The pods that a start of the kubelet would or could refuse, oldest first. It admits in order of creation, which is
- * stamped in seconds, so pods of the same second come in any order. Static pods come from disk, ahead of them all.
+ * The kubelet admits in order of creation, which is stamped in seconds, so pods of the same second come in any order.
+ * Static pods come from disk, ahead of them all.
  */
-export function refusals(known: Start): Refusal[] {
-  // The kubelet admits a name of its own against the node's value, as it does an advertised one, and asks no plugin.
-  const start: Start = {
-    ...known,
-    writerOf: (name) => (isKubeletsOwn(known.node, name) ? "advertised" : known.writerOf(name)),
-  };
-  const turnOf = (pod: Pod) => (pod.static ? -1 : pod.createdAt);
-  // A static pod that has finished is admitted again too, and takes its share for as long as it then runs.
-  const queue = start.pods
-    .filter((pod) => pod.static || pod.stage !== "finished")
-    .sort((a, b) => turnOf(a) - turnOf(b) || compareText(podId(a), podId(b)));
+const turnOf = (pod: Pod): number => (pod.static ? -1 : pod.createdAt);
+
+/** What the kubelet refuses of these pods, which are in the order of their turns. */
+function admit(queue: readonly Pod[], start: Start): Map<Pod, Refusal> {
   const found = new Map<Pod, Refusal>();
   const judged: Pod[] = [];
   const earlier = (): Before => ({
@@ -112,6 +114,56 @@ export function refusals(known: Start): Refusal[] {
     }
     judged.push(...turn);
   }
+  return found;
+}
+
+/**
+ * A pressure condition outlasts its cause, by five minutes as a rule, and a new kubelet measures afresh. So the pods are
+ * judged both with the pressure and without, and only a pod that is lost either way is certain to be.
+ */
+function admitUnderPressure(queue: readonly Pod[], start: Start): Map<Pod, Refusal> {
+  const ifEnded = admit(queue, start);
+  const conditions = pressuresOn(start.node);
+  if (conditions.length === 0) return ifEnded;
+  const spared = queue.filter((pod) => !isRefusedUnder(conditions, pod));
+  const ifLasting = admit(spared, start);
+  for (const pod of queue.filter((each) => !spared.includes(each)))
+    ifLasting.set(pod, { pod, certainty: "certain", cause: { kind: "pressure", conditions } });
+
+  const found = new Map<Pod, Refusal>();
+  for (const pod of queue) {
+    const [ended, lasting] = [ifEnded.get(pod), ifLasting.get(pod)];
+    // A cause that stays once the pressure has gone needs a fix of its own, so it is the one to name.
+    const refusal = ended && costsAPod(ended) ? ended : (lasting ?? ended);
+    const isCertain = ended?.certainty === "certain" && lasting?.certainty === "certain";
+    if (refusal) found.set(pod, { ...refusal, certainty: isCertain ? "certain" : "possible" });
+  }
+  return found;
+}
+
+/** Such a pod is admitted, and takes its share, before the kubelet finds that its containers have stopped. */
+function endedByBoot(pod: Pod, { event }: Start): Refusal[] {
+  if (event === "restart" || pod.runsOnce === "none" || !hasStarted(pod)) return [];
+  // After a reimage nothing remembers that a static pod has run.
+  if (pod.static && event === "reimage") return [];
+  const certainty = pod.runsOnce === "all" && pod.stage === "running" ? "certain" : "possible";
+  return [{ pod, certainty, cause: { kind: "never-restarts" } }];
+}
+
+/** The pods that a start of the kubelet would or could cost, oldest first. */
+export function refusals(known: Start): Refusal[] {
+  // The kubelet admits a name of its own against the node's value, as it does an advertised one, and asks no plugin.
+  const start: Start = {
+    ...known,
+    writerOf: (name) => (isKubeletsOwn(known.node, name) ? "advertised" : known.writerOf(name)),
+  };
+  // A static pod that has finished is admitted again too, and takes its share for as long as it then runs.
+  const queue = start.pods
+    .filter((pod) => pod.static || pod.stage !== "finished")
+    .sort((a, b) => turnOf(a) - turnOf(b) || compareText(podId(a), podId(b)));
+  const found = admitUnderPressure(queue, start);
   // A pod that is being deleted still takes its share, but losing it is no loss.
-  return queue.flatMap((pod) => (pod.terminating || pod.stage === "finished" ? [] : (found.get(pod) ?? [])));
+  return queue
+    .filter((pod) => !pod.terminating && pod.stage !== "finished")
+    .flatMap((pod) => surest([found.get(pod) ?? [], endedByBoot(pod, start)].flat()) ?? []);
 }

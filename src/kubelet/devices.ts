@@ -53,6 +53,28 @@ function whyAsks(pod: Pod, container: Container, name: string, start: Start): De
 }
 
 /**
+ * Whether the kubelet lists no device for one of the pod's containers, though it does for a container that started
+ * later. That is how a pod looks that started before the name had a plugin. Only main containers are ever listed.
+ */
+export function isPassedOver(pod: Pod, name: string, pods: readonly Pod[]): boolean {
+  const isListedAfter = (time: number) =>
+    pods.some(({ containers }) =>
+      containers.some(({ devices, startedAt = 0 }) => devices.includes(name) && startedAt > time),
+    );
+  return (
+    !pod.draResources.includes(name) &&
+    pod.containers.some(
+      ({ role, state, resources, devices, startedAt = Infinity }) =>
+        role === "main" &&
+        state === "running" &&
+        resources.includes(name) &&
+        !devices.includes(name) &&
+        isListedAfter(startedAt),
+    )
+  );
+}
+
+/**
  * The kubelet raises a plugin's value to the devices in its checkpoint, and no further. A pod that has none there is
  * either refused, or takes the share of a newer pod that does.
  */

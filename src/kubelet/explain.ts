@@ -1,5 +1,5 @@
 import { isExtendedName } from "../model/names.ts";
-import { type Pod, podId } from "../model/pod.ts";
+import { isDaemon, type Pod, podId } from "../model/pod.ts";
 import { formatAmount } from "../model/quantity.ts";
 import { describeRequirement } from "../model/selector.ts";
 import { describeTaint } from "../model/taint.ts";
@@ -43,7 +43,7 @@ function explainPlacement(node: string, { unmet, costs }: Extract<Cause, { kind:
   return [facts.join("; "), kubectl("label", "node", node, ...words, ...(overwrite ? ["--overwrite"] : []))];
 }
 
-function explainRace(node: string, { name, container, why, hasBarePods }: DeviceRace): Explained {
+function explainRace(node: string, pod: Pod, { name, container, why, hasBarePods }: DeviceRace): Explained {
   const race = "is refused if the kubelet admits it before the device plugin is back";
   const itsContainer = (what: string) => `its container ${container} asked for ${name} and ${what}, so the pod ${race}`;
   const fact = {
@@ -55,6 +55,8 @@ function explainRace(node: string, { name, container, why, hasBarePods }: Device
     "plugin-is-a-pod": `it holds ${name}, whose plugin runs as a pod on this node, and so starts only after the kubelet has refused this one`,
     reimage: `it holds ${name}, which a reimage takes away: it is refused if the value is zeroed in time, and otherwise starts without its device`,
   }[why];
+  if (isDaemon(pod))
+    return [fact, advice("no drain moves a DaemonSet's pod, so see afterwards that it runs and has its device")];
   return [fact, kubectl("drain", node, "--ignore-daemonsets", ...(hasBarePods ? ["--force"] : []))];
 }
 
@@ -90,6 +92,21 @@ function explainCause(node: string, { pod, cause }: Refusal): Explained {
       return explainShortage(cause);
     case "placement":
       return explainPlacement(node, cause);
+    case "flipping-label":
+      return [
+        `it needs the label ${cause.key} to stay as it is, and ${cause.by} may set that to ${cause.value} while the kubelet starts`,
+        advice("move the pod first; if it runs a virtual machine, migrate that"),
+      ];
+    case "pressure":
+      return [
+        `the node has ${cause.conditions.join(" and ")}, and a kubelet that starts under that refuses this pod, even if it is running`,
+        advice(`relieve the node, and wait until it no longer reports ${cause.conditions.join(" or ")}`),
+      ];
+    case "never-restarts":
+      return [
+        `${pod.runsOnce === "all" ? "it" : "a container of it"} has restartPolicy: Never, so what the boot stops is not started again`,
+        advice("cordon the node, and wait for the pod to finish"),
+      ];
     case "port":
       return [
         `host port ${cause.port.port}/${cause.port.protocol} is also taken by ${podId(cause.holder)}`,
@@ -103,7 +120,7 @@ function explainCause(node: string, { pod, cause }: Refusal): Explained {
         kubectl("taint", "node", node, `${cause.taint.key}:NoExecute-`),
       ];
     case "device":
-      return explainRace(node, cause);
+      return explainRace(node, pod, cause);
     case "no-device":
       return explainMissingDevice(pod, cause.name, cause.holder);
     case "preemption":

@@ -23,6 +23,18 @@ const KUBELET_LABELS = [
 export const kubeletMayRestore = ({ requirement, isField }: Unmet): boolean =>
   !isField && KUBELET_LABELS.includes(requirement.key);
 
+/**
+ * Labels that another program changes for a while when the kubelet starts. KubeVirt's heartbeat marks the node as
+ * unschedulable whenever it finds that its device plugins have yet to register again.
+ */
+const FLIPPING_LABELS = [{ key: "kubevirt.io/schedulable", value: "false", by: "KubeVirt" }];
+
+/** The flips that would stand between the pod and a node that suits it now. */
+export const flipsAgainst = (pod: Placement, node: Node): typeof FLIPPING_LABELS =>
+  FLIPPING_LABELS.filter(
+    ({ key, value }) => own(node.labels, key) !== undefined && isUnsuitedBy(new Map([[key, value]]), pod, node),
+  );
+
 const isTerm = ({ matchExpressions = [], matchFields = [] }: AffinityTerm): boolean =>
   matchExpressions.length + matchFields.length > 0;
 

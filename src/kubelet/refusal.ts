@@ -37,6 +37,11 @@ export type Cause =
   | { kind: "no-device"; name: string; holder: Pod }
   /** `costs` are the other pods that the label edit which would save this one does not suit. */
   | { kind: "placement"; unmet: readonly Unmet[]; costs: readonly Pod[] }
+  /** The pod suits the node now, but something sets the label `key` to `value` whenever the kubelet starts. */
+  | { kind: "flipping-label"; key: string; value: string; by: string }
+  | { kind: "pressure"; conditions: readonly string[] }
+  /** A boot stops the pod's containers, and its restart policy leaves them stopped. */
+  | { kind: "never-restarts" }
   | { kind: "port"; port: HostPort; holder: Pod }
   | { kind: "taint"; taint: Taint; needsFeatureGate: boolean }
   | { kind: "preemption"; name: string; by: Pod };
@@ -56,7 +61,7 @@ export function costsAPod({ certainty, cause }: Refusal): boolean {
   return certainty === "certain" || cause.kind === "port" || cause.kind === "preemption";
 }
 
-/** The `status.reason` that the kubelet would give the pod. */
+/** The `status.reason` that the kubelet would give the pod or, where it gives none, the pod's phase. */
 export function reasonOf(cause: Cause): string {
   switch (cause.kind) {
     case "resource":
@@ -64,7 +69,12 @@ export function reasonOf(cause: Cause): string {
     case "no-device":
       return `OutOf${cause.name}`;
     case "placement":
+    case "flipping-label":
       return "NodeAffinity";
+    case "pressure":
+      return "Evicted";
+    case "never-restarts":
+      return "Failed";
     case "port":
       return "NodePorts";
     case "taint":

@@ -43,6 +43,9 @@ export interface Pod extends Placement, Requests {
   /** The kubelet evicts other pods to make room for a critical one. */
   readonly critical: boolean;
   readonly priority: number;
+  readonly bestEffort: boolean;
+  /** Which of its main containers are not started again once they have stopped. */
+  readonly runsOnce: "all" | "some" | "none";
   /** The kind of its controller. */
   readonly ownerKind: string | undefined;
   /** The controller that is sure to replace it, as `Kind/name`. Kept only if it requests an extended resource. */
@@ -90,6 +93,13 @@ function stageOf({ phase, startTime }: NonNullable<RawPod["status"]>): Pod["stag
   return startTime ? "admitted" : "bound";
 }
 
+/** A container's own policy overrides the pod's, and its rules may restart it after all, for some exit codes. */
+function runsOnce({ containers = [], restartPolicy }: RawPodSpec): Pod["runsOnce"] {
+  const once = containers.filter((container) => (container.restartPolicy ?? restartPolicy) === "Never");
+  if (once.length === 0) return "none";
+  return once.length === containers.length && !once.some((each) => each.restartPolicyRules?.length) ? "all" : "some";
+}
+
 export function placementOf(spec: RawPodSpec): Placement {
   const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   return {
@@ -124,6 +134,8 @@ export function slimPod(raw: RawPod): Pod {
     ownerKind: owner && sharedText(owner.kind ?? ""),
     replacedBy: containers.length > 0 && isReplaced ? sharedText(`${owner?.kind}/${owner?.name}`) : undefined,
     priority: spec.priority ?? 0,
+    bestEffort: (status.qosClass ?? "BestEffort") === "BestEffort",
+    runsOnce: runsOnce(spec),
     isDevicePlugin: spec.volumes?.some(({ hostPath }) => PLUGIN_FOLDER.test(hostPath?.path ?? "")) ?? false,
     requests,
     specRequests,
@@ -141,6 +153,9 @@ export const isSamePod = (a: Pod, b: Pod): boolean =>
   isDeepStrictEqual({ ...a, resourceVersion: b.resourceVersion }, b);
 
 export const hasStarted = ({ stage }: Pod): boolean => stage === "admitted" || stage === "running";
+
+/** No drain moves such a pod. */
+export const isDaemon = ({ ownerKind }: Pod): boolean => ownerKind === "DaemonSet";
 
 export const podId = ({ namespace, name }: Pick<Pod, "namespace" | "name">): string => `${namespace}/${name}`;
 

@@ -2,6 +2,7 @@ import type { NodeEvent, Refusal } from "../kubelet/refusal.ts";
 import { doubtAbout } from "../kubelet/versions.ts";
 import { sortedSet } from "../model/collections.ts";
 import type { Node } from "../model/node.ts";
+import { isDaemon } from "../model/pod.ts";
 import { contextOf, type PlanInput } from "../plan/context.ts";
 import { refusalsAt } from "../plan/state/at-risk.ts";
 
@@ -9,8 +10,8 @@ const NEVER_CHECKED = [
   "NUMA alignment and the CPU and memory managers",
   "a change of the kubelet's version or configuration",
   "sysctls, AppArmor and other features of the machine",
-  "the kubelet's device checkpoint",
-  "disk, memory or PID pressure as the kubelet starts",
+  "the kubelet's device checkpoint, which has nothing for a pod that started before its resource had a plugin",
+  "disk, memory or PID pressure that the node does not report yet",
 ];
 
 export const unknownKubelets = (nodes: readonly Node[]): string[] =>
@@ -23,12 +24,20 @@ export interface Preflight {
   readonly name: string;
   readonly verdict: "safe" | "possible" | "unsafe";
   readonly refusals: readonly Refusal[];
+  /** Those of `refusals` that do not count towards the verdict. */
+  readonly excused: readonly Refusal[];
+}
+
+function verdictOn(refusals: readonly Refusal[]): Preflight["verdict"] {
+  if (refusals.length === 0) return "safe";
+  return refusals.some(({ certainty }) => certainty === "certain") ? "unsafe" : "possible";
 }
 
 /** What an event would cost on the node as it is now. The policies serve only to tell who writes each resource. */
 export function preflight(input: PlanInput, event: NodeEvent): Preflight {
-  const { name } = input.node;
   const refusals = refusalsAt(contextOf(input), event);
-  if (refusals.length === 0) return { name, verdict: "safe", refusals };
-  return { name, verdict: refusals.some(({ certainty }) => certainty === "certain") ? "unsafe" : "possible", refusals };
+  // A boot stops a DaemonSet's pods in any case, and no drain moves them, so a drained node could never pass.
+  const excused = refusals.filter(({ pod }) => event !== "restart" && isDaemon(pod));
+  const verdict = verdictOn(refusals.filter((refusal) => !excused.includes(refusal)));
+  return { name: input.node.name, verdict, refusals, excused };
 }

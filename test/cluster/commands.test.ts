@@ -96,7 +96,7 @@ test("a pod with no owner that holds a plugin's device is safe for a restart, an
   assert.deepEqual(await findings("devices", "--event=reimage"), [["bare", `OutOf${GPU}`, "possible"]]);
   const { code, stdout } = await admin("preflight", "devices", "--event=reboot");
   assert.match(stdout, /nothing will recreate it/);
-  assert.deepEqual([code, (await admin("preflight", "devices", "--event=reboot", "--strict")).code], [0, 1]);
+  assert.deepEqual([code, (await admin("preflight", "devices", "--event=reboot", "--strict=false")).code], [1, 0]);
 });
 
 test("a 0 is possible, certain or harmless, by what is known of its writer", async () => {

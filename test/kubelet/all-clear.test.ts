@@ -46,9 +46,9 @@ await withMachine({}, (machine) => {
     await nextSecond();
     await machine.runPod("greater", { requests: { [SLOT]: 1 }, priorityClassName: "system-node-critical" });
     await machine.runPod("too-big", { requests: { [DONGLE]: 2 }, priorityClassName: "system-node-critical" });
-    const lenient = await json("preflight");
+    const lenient = await json("preflight", "--strict=false");
     assert.deepEqual(
-      [lenient.code, lenient.safe, lenient.verdict, (await json("preflight", "--strict")).code],
+      [lenient.code, lenient.safe, lenient.verdict, (await json("preflight")).code],
       [0, true, "possible", 1],
     );
 

@@ -1,11 +1,15 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
+import { admittingOnce } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
+import { softThresholds } from "../../harness/kubelet/machine.ts";
 import { nextSecond, predictAndRestart, shrinkNode, TRIAL_MACHINE } from "../../harness/kubelet/trial.ts";
 import { canTest, lane, offers } from "../../harness/lanes.ts";
 import { container, DONGLE, GPU, requiring, values } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
+import { becomes } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
 const MAINTENANCE = { key: "maintenance", value: "soon", effect: "NoExecute" };
@@ -119,6 +123,25 @@ await withMachine(TRIAL_MACHINE, (machine) => {
     }
   }
 
+  /** The exit code, and each finding as `name reason certainty`. */
+  async function ask(...flags) {
+    const { code, stdout } = await restock(cluster.kubeconfig, ["preflight", NODE, "-o=json", ...flags]);
+    const { pods } = JSON.parse(stdout).nodes[0];
+    return [code, ...pods.map(({ name, reason, certainty }) => `${name} ${reason} ${certainty}`).sort()];
+  }
+
+  const runAll = (pods) => Promise.all(Object.entries(pods).map(([name, spec]) => machine.runPod(name, spec)));
+
+  /** Starts the stopped kubelet, and expects it to refuse the pods that preflight names, which are to be these. */
+  async function assertEvicts(t, names, config = {}) {
+    const hasMeasured = () => readFileSync(machine.kubeletLog, "utf8").includes("eviction criteria not yet met");
+    const settings = { ...(await admittingOnce(t, machine, hasMeasured)), config };
+    const { code, predicted, refused } = await predictAndRestart(machine, settings);
+    await fleet.deletePod("last");
+    assert.deepEqual(refused, new Map(names.map((name) => [name, "Evicted"])));
+    assert.deepEqual([code, new Map([...predicted].map(([name, { reason }]) => [name, reason]))], [1, refused]);
+  }
+
   test("preflight names exactly the pods that a restarted kubelet refuses, with the kubelet's own reasons", async (t) => {
     canTest(t, "PodLevelResources");
     await machine.reset();
@@ -140,7 +163,7 @@ await withMachine(TRIAL_MACHINE, (machine) => {
     await machine.fateBecomes("finished", "Succeeded");
     await addAll(RUNNING);
     for (const [name] of RUNNING.flat()) await machine.fateBecomes(name, "Running");
-    assert.equal((await restock(cluster.kubeconfig, ["preflight", NODE, "--strict"])).code, 0);
+    assert.equal((await restock(cluster.kubeconfig, ["preflight", NODE])).code, 0);
 
     await machine.stopKubelet();
     await addAll(BOUND);
@@ -162,6 +185,86 @@ await withMachine(TRIAL_MACHINE, (machine) => {
     assert.deepEqual(new Map([...predicted].map(([name, { reason }]) => [name, reason])), refused);
     assert.deepEqual([...new Set([...predicted.values()].map(({ certainty }) => certainty))], ["certain"]);
     assert.equal(code, 1);
+  });
+
+  test("a restart under pressure refuses the running pods that preflight names", async (t) => {
+    const ordinary = {
+      "best-effort": {},
+      burstable: { requests: { cpu: "10m" } },
+      tolerant: { tolerations: [{ operator: "Exists" }] },
+    };
+    await machine.reset();
+    await runAll({ ...ordinary, critical: { priorityClassName: "system-cluster-critical" } });
+    assert.deepEqual(await ask(), [0]);
+    await machine.setDiskPressure(true);
+    await machine.diskPressureBecomes("True");
+    await machine.stopKubelet();
+    await assertEvicts(t, Object.keys(ordinary));
+
+    // The machine cannot be made short of memory or PIDs, so the next kubelet gets a threshold that is always met.
+    const stopUnder = async (pressure) => {
+      await machine.stopKubelet();
+      const status = (kind) => (kind === pressure ? "True" : "False");
+      await fleet.kubeletWrites(NODE, {
+        conditions: ["Disk", "Memory", "PID"].map((kind) => ({ type: `${kind}Pressure`, status: status(kind) })),
+      });
+    };
+    await Promise.all(Object.keys(ordinary).map(fleet.deletePod));
+    await machine.stopKubelet();
+    await machine.setDiskPressure(false);
+    await machine.startKubelet();
+    await runAll(ordinary);
+    await stopUnder("Memory");
+    await assertEvicts(t, ["best-effort"], softThresholds({ "memory.available": "1Pi" }));
+    await stopUnder("PID");
+    await assertEvicts(t, ["burstable", "tolerant"], softThresholds({ "pid.available": "1G" }));
+    assert.equal(await machine.fate("critical"), "Running");
+  });
+
+  test("a pod with restartPolicy Never outlasts a restart, and fails in a reboot and in a reimage", async () => {
+    await machine.reset();
+    await runAll({ once: { restartPolicy: "Never" }, retried: { restartPolicy: "OnFailure" } });
+    assert.deepEqual(await ask(), [0]);
+    await machine.restartKubelet();
+    await machine.assertUnharmed("once");
+
+    assert.deepEqual(await ask("--event=reboot"), [1, "once Failed certain"]);
+    await machine.powerOff();
+    await machine.startKubelet();
+    await machine.fateBecomes("once", "Failed");
+    await becomes(async () => (await machine.starts("retried")).length, 2, { timeoutMs: 90_000 });
+
+    await machine.runPod("again", { restartPolicy: "Never" });
+    assert.deepEqual(await ask("--event=reimage"), [1, "again Failed certain"]);
+    await machine.reimage();
+    await machine.fateBecomes("again", "Failed");
+  });
+
+  test("a pod that needs a label which flips during a restart is named, and dies of it", async () => {
+    const SCHEDULABLE = "kubevirt.io/schedulable";
+    await machine.reset({ flags: [`--node-labels=${SCHEDULABLE}=true`] });
+    await runAll({ vm: { nodeSelector: { [SCHEDULABLE]: "true" } }, plain: {} });
+    assert.deepEqual(await ask(), [1, "vm NodeAffinity possible"]);
+    await machine.stopKubelet();
+    await fleet.label(NODE, { [SCHEDULABLE]: "false" });
+    assert.deepEqual((await predictAndRestart(machine, {})).refused, new Map([["vm", "NodeAffinity"]]));
+  });
+
+  test("a pod that started before its plugin costs a later one its place, which only a listing of devices shows", async () => {
+    await machine.reset();
+    await machine.runPod("early", { requests: { [GPU]: 1 } });
+    await nextSecond();
+    await startDevicePlugin(GPU, 2);
+    await fleet.valueBecomes(NODE, GPU, "2/2");
+    await machine.runPod("late", { requests: { [GPU]: 1 } });
+    if (lane.gates.includes("ResourceHealthStatus")) {
+      await becomes(ask, [1, `early OutOf${GPU} possible`, `late OutOf${GPU} possible`], { timeoutMs: 60_000 });
+    } else {
+      const { stdout } = await restock(cluster.kubeconfig, ["preflight", NODE, "-o=json"]);
+      assert.match(JSON.parse(stdout).unchecked.join(), /a pod that started before its resource had a plugin/);
+    }
+    await machine.stopKubelet();
+    assert.deepEqual((await predictAndRestart(machine, {})).refused, new Map([["late", `OutOf${GPU}`]]));
   });
 
   test("a pod that holds a plugin's device is lost in a reboot, for the reason that preflight gives", async () => {

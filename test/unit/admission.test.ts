@@ -8,15 +8,12 @@ import { slimNode } from "../../src/model/node.ts";
 import { preflight, unchecked } from "../../src/queries/preflight.ts";
 import { gpuPod, inputFor, pod, rawNode, shown, withStatus } from "../support/planning.ts";
 
-const judge = (pods, { event = "restart", allocatable = {}, ...options } = {}) =>
-  preflight(
-    inputFor(
-      withStatus(rawNode({ resources: { [GPU]: 2, [DONGLE]: 1 }, byHand: [DONGLE], ...options }), { allocatable }),
-      [],
-      { pods },
-    ),
-    event,
-  ).refusals;
+function ask(pods, { event = "restart", allocatable = {}, under = [], ...options } = {}) {
+  const node = rawNode({ resources: { [GPU]: 2, [DONGLE]: 1 }, byHand: [DONGLE], ...options });
+  const conditions = under.map((kind) => ({ type: `${kind}Pressure`, status: "True" }));
+  return preflight(inputFor(withStatus(node, { allocatable, conditions }), [], { pods }), event);
+}
+const judge = (pods, options) => ask(pods, options).refusals;
 const cores = (name, second, cpu, more = {}) => pod(name, { second, requests: { cpu }, ...more });
 const CLUSTER_CRITICAL = { priority: 2e9 };
 const NODE_CRITICAL = { priority: 2e9 + 1000 };
@@ -43,6 +40,19 @@ const podLevel = pod("a", {
 });
 const RACE = "a UnexpectedAdmissionError possible";
 const mirror = { metadata: { annotations: { "kubernetes.io/config.mirror": "x" } } };
+const BURSTABLE = { status: { phase: "Running", qosClass: "Burstable" } };
+const everyKind = [
+  pod("best-effort"),
+  pod("burstable", BURSTABLE),
+  pod("critical", CLUSTER_CRITICAL),
+  pod("static", mirror),
+  pod("tolerant", { tolerations: [{ operator: "Exists" }] }),
+];
+const NOT_CRITICAL = ["best-effort", "burstable", "tolerant"].map((name) => `${name} Evicted possible`);
+const onPort = (name, second, more = {}) => pod(name, { second, containers: [container("main", {}, PORT)], ...more });
+const NEVER = { restartPolicy: "Never" };
+const SCHEDULABLE = "kubevirt.io/schedulable";
+const listing = (name, second, devices) => gpuPod(name, shown("main", second, { devices }), { second });
 
 // What the real kubelet can be made to show is in test/kubelet/preflight.test.ts. The node has 8 cores.
 for (const [story, pods, expected, options] of [
@@ -218,6 +228,79 @@ for (const [story, pods, expected, options] of [
     ["gt-4 TaintToleration possible", "gt-5 TaintToleration certain"],
     { taints: [{ key: "t", value: "5", effect: "NoExecute" }] },
   ],
+  ["disk pressure refuses all but critical pods", everyKind, NOT_CRITICAL, { under: ["Disk"] }],
+  ["so does PID pressure, with memory pressure or without", everyKind, NOT_CRITICAL, { under: ["Memory", "PID"] }],
+  [
+    "memory pressure alone refuses only BestEffort pods",
+    everyKind,
+    ["best-effort Evicted possible"],
+    { under: ["Memory"] },
+  ],
+  [
+    "a pod that is lost whether or not the pressure lasts is still certain to be",
+    [cores("a", 0, 5), cores("b", 1, 5)],
+    ["a Evicted possible", "b OutOfcpu certain"],
+    { under: ["Disk"] },
+  ],
+  [
+    "a pod that the pressure would make room for is not",
+    [onPort("a", 0), onPort("b", 1, BURSTABLE)],
+    ["a Evicted possible", "b NodePorts possible"],
+    { under: ["Memory"] },
+  ],
+  ["restartPolicy Never is no risk at a restart", [pod("a", NEVER)], []],
+  ...["reboot", "reimage"].map((event) => [
+    `a ${event} ends what has started and is never restarted`,
+    [
+      pod("a-running", NEVER),
+      pod("b-starting", { ...NEVER, status: { phase: "Pending", startTime: "2026-01-01T00:00:00Z" } }),
+      pod("c-bound", { ...NEVER, status: { phase: "Pending" } }),
+      pod("d-done", { ...NEVER, status: { phase: "Succeeded" } }),
+      pod("e-retried", { restartPolicy: "OnFailure" }),
+      pod("f-one-container", { containers: [container("main"), container("once", {}, NEVER)] }),
+      pod("g-overridden", { ...NEVER, containers: [container("main", {}, { restartPolicy: "Always" })] }),
+      pod("h-ruled", {
+        containers: [container("main", {}, { ...NEVER, restartPolicyRules: [{ action: "Restart" }] })],
+      }),
+      pod("i-with-device", { ...NEVER, requests: { [GPU]: 1 } }),
+      pod("static", { ...NEVER, ...mirror }),
+    ],
+    [
+      ...(event === "reboot" ? ["static Failed certain"] : []),
+      "a-running Failed certain",
+      "b-starting Failed possible",
+      "f-one-container Failed possible",
+      "h-ruled Failed possible",
+      "i-with-device Failed certain",
+    ],
+    { event },
+  ]),
+  [
+    "such a pod takes its share first",
+    [cores("a", 0, 5, NEVER), cores("b", 1, 5)],
+    ["a Failed certain", "b OutOfcpu certain"],
+    { event: "reboot" },
+  ],
+  [
+    "a label that flips costs only the pods that need its value",
+    [
+      pod("exists", { affinity: requiring({ matchExpressions: [{ key: SCHEDULABLE, operator: "Exists" }] }) }),
+      pod("not-false", {
+        affinity: requiring({ matchExpressions: [{ key: SCHEDULABLE, operator: "NotIn", values: ["false"] }] }),
+      }),
+      pod("plain"),
+      pod("vm", { nodeSelector: { [SCHEDULABLE]: "true" } }),
+    ],
+    ["not-false NodeAffinity possible", "vm NodeAffinity possible"],
+    { labels: { [SCHEDULABLE]: "true" } },
+  ],
+  [
+    "a pod with no device listed, where a later one has, started before the plugin",
+    [listing("a", -200, []), listing("b", -100, [GPU])],
+    [`a OutOf${GPU} possible`, `b OutOf${GPU} possible`],
+  ],
+  ["the newest pod may just not be listed yet", [listing("a", -200, [GPU]), listing("b", -100, [])], []],
+  ["a kubelet that lists no devices tells nothing", [listing("a", -200, []), listing("b", -100, [])], []],
 ]) {
   test(story, () => {
     assert.deepEqual(
@@ -226,6 +309,17 @@ for (const [story, pods, expected, options] of [
     );
   });
 }
+
+test("a DaemonSet's pod is listed, and fails the node only at a restart", () => {
+  const metadata = { ownerReferences: [{ controller: true, apiVersion: "apps/v1", kind: "DaemonSet", name: "d" }] };
+  const daemon = gpuPod("daemon", shown("main", -3000, { state: "backoff" }), { metadata });
+  for (const [event, verdict] of Object.entries({ restart: "possible", reboot: "safe", reimage: "safe" })) {
+    const result = ask([daemon], { event });
+    assert.deepEqual([result.verdict, result.refusals.length], [verdict, 1]);
+    assert.equal(explain("n", result.refusals[0]).fix.kind, "advice");
+  }
+  assert.equal(ask([daemon, running], { event: "reboot" }).verdict, "possible");
+});
 
 test("a fix is the smallest command that repairs the node, and is safe to paste", () => {
   const needing = (...terms) =>

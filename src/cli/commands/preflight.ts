@@ -13,7 +13,7 @@ import { EXIT, type ExitCode, note, paint, print, printStructured, printTable } 
 
 interface PreflightOptions extends ReaderOptions {
   readonly event: NodeEvent;
-  readonly strict?: boolean;
+  readonly strict: boolean;
 }
 
 function printResults(results: readonly Preflight[], wide: boolean): void {
@@ -43,6 +43,17 @@ function printResults(results: readonly Preflight[], wide: boolean): void {
   for (const fix of fixes) print(`  ${fix}`);
 }
 
+function printSummary(results: readonly Preflight[], event: NodeEvent): void {
+  const safe = results.filter(({ verdict }) => verdict === "safe").length;
+  const refusals = results.flatMap((result) => result.refusals);
+  const certain = refusals.filter(({ certainty }) => certainty === "certain").length;
+  note(
+    `${safe} of ${plural(results.length, "node")} safe for a ${event}: ${plural(certain, "pod")} would be refused, and ${refusals.length - certain} might be.`,
+  );
+  const excused = results.flatMap((result) => result.excused).length;
+  if (excused > 0) note(`Not held against a node: ${plural(excused, "pod")} of a DaemonSet, which no drain moves.`);
+}
+
 async function runPreflight(options: PreflightOptions, names: string[]): Promise<ExitCode> {
   const { event, strict, output } = options;
   const client = new KubeClient(options);
@@ -66,16 +77,12 @@ async function runPreflight(options: PreflightOptions, names: string[]): Promise
   }));
   if (!printStructured(output, { event, unchecked: unchecked(nodes), nodes: report })) {
     printResults(results, output === "wide");
-    const safe = results.filter(({ verdict }) => verdict === "safe").length;
-    const count = (certainty: string) =>
-      report.flatMap(({ pods }) => pods).filter((pod) => pod.certainty === certainty).length;
-    note(
-      `${safe} of ${plural(nodes.length, "node")} safe for a ${event}: ${plural(count("certain"), "pod")} would be refused, and ${count("possible")} might be.`,
-    );
+    printSummary(results, event);
     // A kubelet whose rules are not known is news, unlike what is never checked.
     const doubts = output === "wide" ? unchecked(nodes) : unknownKubelets(nodes);
     if (doubts.length > 0) note(`Not checked: ${doubts.join("; ")}.`);
   }
+  if (results.some(passes)) note("This assumes that the kubelet comes back with the same version and configuration.");
   return results.every(passes) ? EXIT.nothing : EXIT.found;
 }
 
@@ -85,8 +92,13 @@ export function addPreflight(program: Command): void {
     .description("say which pods a kubelet restart, a reboot or a reimage would kill")
     .argument("[node...]", "the nodes to check (default: all)")
     .addOption(new Option("--event <event>", "what is about to happen").choices(NODE_EVENTS).default("restart"))
-    .option("--strict", "count a possible loss as unsafe too")
+    .option("--strict", "fail a node over a possible loss too", true)
+    .addOption(new Option("--strict=true").hideHelp())
+    .option("--strict=false", "pass a node whose losses are only possible")
     .addOption(selectorOption())
     .addOption(outputOption());
+  // These are flags of their own because an optional value would take the node's name in `--strict NODE`.
+  for (const strict of [true, false])
+    command.on(`option:strict=${strict}`, () => command.setOptionValue("strict", strict));
   handle(command, runPreflight);
 }

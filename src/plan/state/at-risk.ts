@@ -1,7 +1,7 @@
 // The one meaning of "at risk". The condition, the metrics, `status`, `plan` and `preflight` all ask here.
 
 import { refusals } from "../../kubelet/admission.ts";
-import { steadyAt } from "../../kubelet/devices.ts";
+import { isPassedOver, steadyAt } from "../../kubelet/devices.ts";
 import { costsAPod, type NodeEvent, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
 import { hasStarted, type Pod } from "../../model/pod.ts";
 import type { Context } from "../context.ts";
@@ -18,13 +18,21 @@ function judge(context: Context, event: NodeEvent, pods: readonly Pod[], planned
   const judged = planned ?? { node: context.node, listed: context.record, remembered: context.remembered };
   if (pods.length === 0) return [];
   const { missing } = missingDevices(context, planned?.listed);
+  const lacking = new Map<string, Pod[]>();
+  const thoseLacking = (name: string) =>
+    pods.filter(
+      (pod) => missing.some((found) => found.pod === pod && found.resource === name) || isPassedOver(pod, name, pods),
+    );
   return refusals({
     node: judged.node,
     pods,
     event,
     now: context.now,
     writerOf: resourceWriters(context, judged),
-    lacks: (pod, name) => missing.some((found) => found.pod === pod && found.resource === name),
+    lacks: (pod, name) => {
+      if (!lacking.has(name)) lacking.set(name, thoseLacking(name));
+      return lacking.get(name)?.includes(pod) ?? false;
+    },
     wasAtRisk: ({ uid }) => context.record.warned.some((key) => key.startsWith(`${uid}/`)),
   });
 }
