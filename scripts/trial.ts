@@ -11,8 +11,7 @@ import { describeResult, describeTotals, hasFailed } from "../harness/trial/repo
 const { values: options } = parseArgs({
   options: {
     seed: { type: "string", default: "1" },
-    histories: { type: "string" },
-    rounds: { type: "string", default: "10" },
+    histories: { type: "string", default: "10" },
     jobs: { type: "string", default: "1" },
     program: { type: "string", default: BUNDLE },
     verbose: { type: "boolean", default: false },
@@ -32,7 +31,7 @@ function wholeNumber(flag, least) {
 }
 
 const first = wholeNumber("seed", 0);
-const length = wholeNumber(options.histories === undefined ? "rounds" : "histories", 1);
+const length = wholeNumber("histories", 1);
 const jobs = wholeNumber("jobs", 1);
 const program = resolve(options.program);
 if (!existsSync(program)) refuse(`--program is ${program}, and there is no such file`);

@@ -1,6 +1,7 @@
 // A history is plain data that its seed alone decides: a node, its pods, and what happens around each kubelet start.
 import { DONGLE, GPU } from "../objects.ts";
 import { seeded } from "../random.ts";
+import { withHazards } from "./hazards.ts";
 import { withMistakes } from "./mistakes.ts";
 import { demand, LABEL_KEYS, LABEL_VALUES, randomPod, TAINT_KEY } from "./pods.ts";
 
@@ -99,5 +100,5 @@ export function historyOf(seed) {
   const starts = some(1, chance(0.7) ? 2 : 1, (index) => randomStart(random, setting, index));
   const gateNewNodes = setting.guard && seeded(`${seed}/guard`).chance(0.5);
   const recovery = seeded(`${seed}/recovery`).chance(0.6);
-  return withMistakes({ seed, ...setting, gateNewNodes, recovery, starts });
+  return withHazards(withMistakes({ seed, ...setting, gateNewNodes, recovery, starts }));
 }

@@ -12,9 +12,9 @@ const TRIES = 3;
 
 /**
  * Gives a result for each seed: `{seed, seconds}`, with `{starts, failures, totals}`; or `{error}` if it broke off; or
- * `{panic}` if the kubelet panicked at every try.
+ * `{panic}` if the kubelet panicked at every try. Without `compare`, no history is played again without restock.
  */
-export async function runTrial({ seeds, program, jobs = 1, onResult = () => {} }) {
+export async function runTrial({ seeds, program, jobs = 1, compare = true, onResult = () => {} }) {
   // Fetched up front, since the machines have no network.
   kubernetes("kubelet");
   containerRuntime();
@@ -26,7 +26,9 @@ export async function runTrial({ seeds, program, jobs = 1, onResult = () => {} }
 
   /** Gives whether the machine answered at all. */
   async function playOnNewMachine() {
-    const worker = start(process.execPath, ["--import=tsx", WORKER, program], { stdio: ["pipe", "pipe", "inherit"] });
+    const worker = start(process.execPath, ["--import=tsx", WORKER, program, String(compare)], {
+      stdio: ["pipe", "pipe", "inherit"],
+    });
     const exited = once(worker, "exit");
     const next = () => (queue.length > 0 ? worker.stdin.write(`${queue.shift()}\n`) : worker.stdin.end());
     let hasAnswered = false;

@@ -43,13 +43,18 @@ function containerOf(pod, each) {
   });
 }
 
+function restartPolicyOf({ runsOnce, containers }) {
+  if (runsOnce) return "Never";
+  return containers.some(({ role, does }) => role === "main" && does === "finishes") ? "OnFailure" : "Always";
+}
+
 export function manifestOf(pod) {
   const { name, rank, containers, nodeSelector, terms, toleration } = pod;
   const built = (isWanted) => containers.filter(isWanted).map((each) => containerOf(pod, each));
   return podObject(name, {
     nodeName: NODE,
     hostNetwork: true,
-    restartPolicy: containers.some(({ role, does }) => role === "main" && does === "finishes") ? "OnFailure" : "Always",
+    restartPolicy: restartPolicyOf(pod),
     initContainers: built(({ role }) => role !== "main"),
     containers: built(({ role }) => role === "main"),
     volumes: [{ name: "records", hostPath: { path: RECORDS } }],

@@ -25,9 +25,5 @@ export function withMistakes(history) {
       policy: { ...listing(DONGLE), advertise: [] },
       starts: kept,
     };
-  return {
-    ...history,
-    policy: { ...policy, releaseAfterSeconds: 3600 },
-    starts: kept.map((start) => ({ ...start, mistake: pick(PASSING) })),
-  };
+  return { ...history, starts: kept.map((start) => ({ ...start, mistake: pick(PASSING) })) };
 }

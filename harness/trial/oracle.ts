@@ -21,23 +21,40 @@ const lacked = (name, { reason, message }) =>
 /** A critical pod's refusal lists all that it lacked. */
 const lackedOnlyDevices = (death) => lacked(GPU, death) && death.message.split("res: ").length <= 2;
 
+const needsReplacing = (pod) =>
+  pod.death
+    ? wasLost(pod) && lackedOnlyDevices(pod.death)
+    : pod.runsWithoutDevice && pod.accusation?.certainty === "certain";
+
 export const leftBehind = rule(
   "left-behind",
-  (pod) =>
-    pod.owner === "ReplicaSet" &&
-    wasLost(pod) &&
-    lackedOnlyDevices(pod.death) &&
-    pod.hasDevicesAgain &&
-    !pod.wasRemoved,
+  (pod) => pod.owner === "ReplicaSet" && needsReplacing(pod) && pod.hasDevicesAgain && !pod.wasRemoved,
 );
 
 const mayBeRemoved = ({ owner, death, lacksDevice }) =>
   owner === "ReplicaSet" && (death ? lacked(GPU, death) || lacked(DONGLE, death) : lacksDevice);
 
+/** What a node that is still on record has lost while a mistake stands. */
+function costsOfMistake({ mistake, selected, declared, advertised, offered, event, plugin }) {
+  if (!mistake || !selected) return [];
+  const isStale = event !== "restart" && plugin === "never" && offered > 0;
+  return [
+    ...(advertised < declared ? [`the node has ${advertised} of its ${declared} ${DONGLE}`] : []),
+    ...(isStale ? [`the node still offers ${offered} ${GPU} with no plugin`] : []),
+  ];
+}
+
 const RULES = [
+  (starts) =>
+    starts.flatMap((start, at) => costsOfMistake(start).map((cost) => ({ check: "mistake-had-a-cost", at, cost }))),
   leftBehind,
   rule("removed-wrongly", (pod) => pod.wasRemoved && !mayBeRemoved(pod)),
   rule("died-unnamed", (pod) => wasLost(pod) && !pod.finding),
+  // No drain moves a DaemonSet's pod, so at a boot it does not fail the node.
+  rule(
+    "passed-but-died",
+    (pod, { passed, event }) => passed && wasLost(pod) && pod.finding && !(pod.isDaemon && event !== "restart"),
+  ),
   rule("certain-but-lived", ({ death, finding }) => !death && finding?.certainty === "certain"),
   unnamedWithoutDevice,
   // The kubelet admits a static pod before it has read its Node.
@@ -56,7 +73,12 @@ export const breaches = (starts) => RULES.flatMap((each) => each(starts));
 const didWell = (pod) => !wasLost(pod) && !pod.lacksDevice;
 
 /** Whether nothing that can be written to a Node would have helped the pod, so that a replay could show only chance. */
-function wasBeyondHelp({ death, asksForDevice }, { plugin, checkpointWasLost, nodeWasAsEdited }) {
+function wasBeyondHelp(
+  { death, asksForDevice, runsOnce },
+  { event, plugin, pressure, checkpointWasLost, nodeWasAsEdited },
+) {
+  if (death?.reason === "Evicted") return pressure;
+  if (death?.reason === "Failed") return runsOnce && event !== "restart";
   if (asksForDevice && checkpointWasLost && plugin === "never") return true;
   // The history itself kept the plugin away until the pod's containers had started.
   if (!death && checkpointWasLost && plugin === "after-pods") return true;

@@ -1,10 +1,12 @@
 // Plays a history on the real kubelet, and gives what was seen at each of its starts. It judges nothing.
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import { PLUGIN_FOLDER } from "../kubelet/device-plugin.ts";
 import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
 import { nextSecond, shrinkNode } from "../kubelet/trial.ts";
-import { lane } from "../lanes.ts";
+import { kubeletFlagsFor, lane } from "../lanes.ts";
 import { DONGLE, GPU, readyCondition, values } from "../objects.ts";
 import { eventually } from "../wait.ts";
 import { POOL } from "./history.ts";
@@ -15,6 +17,9 @@ import { TAINT_KEY } from "./pods.ts";
 import { playRecovery } from "./recovery.ts";
 import { HAS_GUARD } from "./stage.ts";
 import { PATIENCE, STATIC_PODS, startWorkload } from "./workload.ts";
+
+const LISTING = "ResourceHealthStatus";
+const CHECKPOINT = join(PLUGIN_FOLDER, "kubelet_internal_checkpoint");
 
 /** A kubelet heeds these only when it makes the Node. */
 function registration({ labels, taint }) {
@@ -47,7 +52,7 @@ async function pluginReported({ stage, plugin }) {
 
 async function setUp(scene) {
   const { stage, history, product, workload, node } = scene;
-  await stage.reset({ flags: registration(node), config: node.config });
+  await stage.reset({ flags: [...node.flags, ...registration(node)], config: node.config });
   scene.plugin = await startPlugin(stage, history);
   const quantity = history.handPatched ?? history.policy.advertise[0].quantity;
   if (history.handPatched) await stage.fleet.someoneWrites(NODE, values({ [DONGLE]: quantity }));
@@ -76,14 +81,16 @@ async function edit(scene, { labels, taint, policy, loseDeviceOf }, pods) {
   }
   if (plugin.isRegistered()) await pluginReported(scene);
   await product.settle();
+  // A node that has also left the policy would be released whole.
+  if (policy?.advertise === null && node.labels.pool === POOL) await product.release();
 }
 
 /** Asks preflight and stops the kubelet. An answer counts only if the pods were the same before and after it. */
 async function askAndStop({ stage, product, workload, node }, { event, whileStopped }) {
   const ask = async (look) => {
     const before = await look();
-    const findings = await product.preflight(event);
-    return isDeepStrictEqual(before, workload.look()) && { before, findings };
+    const answer = await product.preflight(event);
+    return isDeepStrictEqual(before, workload.look()) && { before, ...answer };
   };
   if (!whileStopped) {
     const asked = await eventually(() => ask(workload.steady), PATIENCE);
@@ -107,6 +114,8 @@ async function goDown({ stage, product, workload, plugin, node }, start) {
   }
   if (start.newDisk) await stage.runtime.removePods();
   if (start.event === "reimage") node.checkpointIsLost = true;
+  if (start.event === "reimage" && start.pressure) await stage.setDiskPressure(false);
+  if (start.deletesCheckpoint) rmSync(CHECKPOINT);
   if (start.goesUnknown) {
     // The node controller's write, without its wait.
     await stage.fleet.someoneWrites(NODE, { conditions: [readyCondition("Unknown")] });
@@ -117,7 +126,10 @@ async function goDown({ stage, product, workload, plugin, node }, start) {
 
 async function comeUp(scene, start) {
   const { stage, product, workload, plugin, node } = scene;
-  await stage.startKubelet({ flags: start.recreated ? registration(node) : [], config: node.config });
+  await stage.startKubelet({
+    flags: [...node.flags, ...(start.recreated ? registration(node) : [])],
+    config: node.config,
+  });
   await workload.admitted();
   if (start.plugin === "after-admission") plugin.release();
   await workload.steady();
@@ -129,6 +141,7 @@ async function comeUp(scene, start) {
     plugin.release();
     await pluginReported(scene);
   }
+  if (start.latecomer) await workload.add(start.latecomer);
   await product.start();
   await product.settle();
 }
@@ -154,20 +167,31 @@ async function playStart(scene, start, seen) {
   }
   if (start.mistake) await product.settle();
   const undo = await product.err(start.mistake, history.policy, node.labels.pool ?? null);
+  if (start.pressure) await stage.setDiskPressure(true);
   await edit(scene, start.edits, pods);
-  const { before, findings } = await askAndStop(scene, start);
+  if (start.pressure) await stage.diskPressureBecomes("True");
+  const { before, findings, passed } = await askAndStop(scene, start);
   if (start.restock === "late") await product.stop();
   await goDown(scene, start);
   await comeUp(scene, start);
 
   const isSelected = node.labels.pool === POOL;
-  const wasOnRecord = history.policy.releaseAfterSeconds !== undefined && seen.every(({ selected }) => selected);
+  const wasOnRecord = seen.every(({ selected }) => selected);
   // While a release is pending the record stands in for the policy, but a new Node has none.
   const selected = start.recreated
     ? isSelected && [undefined, "blink"].includes(start.mistake)
     : isSelected || wasOnRecord;
   const byPattern = history.policy.devicePlugins[0].name !== GPU;
+  const object = await stage.fleet.node(NODE);
   const facts = {
+    passed,
+    mistake: start.mistake,
+    declared: history.policy.advertise[0]?.quantity,
+    advertised: Number(object.status.allocatable[DONGLE] ?? 0),
+    offered: Number(object.status.allocatable[GPU] ?? 0),
+    pressure: start.pressure,
+    deletedCheckpoint: start.deletesCheckpoint,
+    listsDevices: node.flags.length > 0,
     event: start.event,
     recreated: start.recreated,
     plugin: start.plugin,
@@ -178,7 +202,7 @@ async function playStart(scene, start, seen) {
     byPattern,
     newNodeIsGuarded: start.recreated && HAS_GUARD && history.guard && selected && !byPattern && node.isConfirmed,
     registeredLate: start.recreated && admittedBeforeRegistering(stage),
-    nodeWasAsEdited: isAsEdited(await stage.fleet.node(NODE), node),
+    nodeWasAsEdited: isAsEdited(object, node),
   };
   if (start.plugin !== "never") node.checkpointIsLost = false;
   // A policy that loses the name has to see the plugin report it again.
@@ -186,8 +210,10 @@ async function playStart(scene, start, seen) {
   const allHadDevices = before.every(({ lacksDevice }) => !lacksDevice);
   const observed = await observe(scene, seen, (after, accused) => ({
     ...facts,
-    pods: after.map(({ name, death, asksForDevice, lacksDevice, runsWithoutDevice }) => ({
+    pods: after.map(({ name, isDaemon, runsOnce, death, asksForDevice, lacksDevice, runsWithoutDevice }) => ({
       name,
+      isDaemon,
+      runsOnce,
       asksForDevice,
       isStatic: history.pods.some((pod) => pod.rank === "static" && nameInCluster(pod) === name),
       wasPlain: allHadDevices && before.find((pod) => pod.name === name)?.isPlain,
@@ -205,6 +231,7 @@ export async function play(stage, history, product) {
   await stage.clear(history);
   const node = {
     labels: { ...history.labels },
+    flags: history.listsDevices || lane.gates.includes(LISTING) ? kubeletFlagsFor(LISTING) : [],
     config: { staticPodPath: STATIC_PODS },
     checkpointIsLost: false,
     isConfirmed: true,

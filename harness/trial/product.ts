@@ -3,17 +3,21 @@ import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
 import { DONGLE, values } from "../objects.ts";
 import { restock, startOperator } from "../operator.ts";
 import { POOL } from "./history.ts";
-import { EVENTS } from "./workload.ts";
 
 const byName = (pods) => new Map(pods.map((pod) => [pod.name, pod]));
 
-export function withRestock({ cluster, api, fleet }, program) {
+export function withRestock({ cluster, fleet }, program) {
   let operator = null;
 
-  async function ask(...args) {
-    const { code, stdout, stderr } = await restock(cluster.kubeconfig, [...args, "-o", "json"], { program });
+  async function run(...args) {
+    const { code, stdout, stderr } = await restock(cluster.kubeconfig, args, { program });
     if (code !== 0 && code !== 1) throw new Error(`restock ${args.join(" ")} exited with ${code}: ${stderr}`);
-    return JSON.parse(stdout).nodes[0];
+    return { code, stdout };
+  }
+
+  async function ask(...args) {
+    const { code, stdout } = await run(...args, "-o", "json");
+    return { code, ...JSON.parse(stdout).nodes[0] };
   }
 
   const product = {
@@ -45,16 +49,17 @@ export function withRestock({ cluster, api, fleet }, program) {
       operator = null;
     },
     settle: () => operator && fleet.settle(),
-    preflight: async (event) => byName((await ask("preflight", NODE, "--event", event)).pods),
+    /** Ends the wait for a name that was dropped on purpose, which only a running controller can. */
+    release: () => operator && run("release", NODE, "--yes"),
+
+    async preflight(event) {
+      const { code, safe, pods } = await ask("preflight", NODE, ...(event === "restart" ? [] : ["--event", event]));
+      return { passed: code === 0 || safe, findings: byName(pods) };
+    },
 
     /** The pods that are said to have no device, and how long restock may take to add one. */
     async accused() {
-      const { podsWithoutDevice } = await ask("status", NODE);
-      if (podsWithoutDevice) return { pods: byName(podsWithoutDevice), patienceMs: 40_000 };
-      // A release without that field only sends an Event.
-      const events = await api.list(`${EVENTS}?fieldSelector=reason=StartedWithoutDevice`);
-      const pods = events.map(({ involvedObject }) => ({ name: involvedObject.name, certainty: "certain" }));
-      return { pods: byName(pods), patienceMs: 40_000 };
+      return { pods: byName((await ask("status", NODE)).podsWithoutDevice), patienceMs: 40_000 };
     },
   };
   return product;
@@ -70,7 +75,8 @@ export function withoutRestock({ fleet }) {
     start: nothing,
     stop: nothing,
     settle: nothing,
-    preflight: async () => new Map(),
+    release: nothing,
+    preflight: async () => ({ passed: false, findings: new Map() }),
     accused: async () => ({ pods: new Map(), patienceMs: 0 }),
   };
 }

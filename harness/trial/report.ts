@@ -5,8 +5,17 @@ import { isPlainAlarm, sum } from "./totals.ts";
 
 export const hasFailed = ({ error, failures }) => error !== undefined || failures.length > 0;
 
-const describeStart = ({ event, recreated, plugin, restock, mistake }) =>
-  `${event}${recreated ? " with a new Node" : ""}, plugin ${plugin}, restock ${restock}${mistake ? `, mistake: ${mistake}` : ""}`;
+const describeStart = ({ event, recreated, plugin, restock, mistake, pressure, deletesCheckpoint }) =>
+  [
+    recreated ? `${event} with a new Node` : event,
+    pressure && "under pressure",
+    deletesCheckpoint && "checkpoint deleted",
+    `plugin ${plugin}`,
+    `restock ${restock}`,
+    mistake && `mistake: ${mistake}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
 
 function describePod({ name, finding, death, lacksDevice, accusation, owner, wasRemoved }) {
   return [
@@ -39,8 +48,9 @@ export function describeResult(result, { program, verbose = false }) {
   return [
     head,
     ...(error ? [error] : []),
-    ...failures.map(({ check, at, pod }) => `  ${check}, start ${at + 1}: ${describePod(pod)}`),
+    ...failures.map(({ check, at, pod, cost }) => `  ${check}, start ${at + 1}: ${cost ?? describePod(pod)}`),
     ...(verbose ? fates : []),
+    ...(verbose || error ? [result.log ?? ""] : []),
     "  History:",
     ...describeHistory(history),
     `  Replay: RESTOCK_TEST_KUBERNETES=${lane.name} npm run trial -- --seed=${seed} --histories=1 --program=${program}`,

@@ -17,6 +17,8 @@ export async function startStage() {
     // Others would evict or collect pods before the kubelet could judge them.
     controllers: "daemonset-controller",
     audit: false,
+    // The API server keeps the field, and each history says whether its kubelet writes it.
+    gates: ["ResourceHealthStatus"],
     flags: HAS_GUARD ? GUARD_FLAGS : [],
   });
   await machine.cluster.grant("restock", [...CONTROLLER_RULES, ...RECOVERY_RULES]);

@@ -29,6 +29,12 @@ export function totalsOf({ starts, replays, excused }) {
     "ran without a device": count(({ runsWithoutDevice }) => runsWithoutDevice),
     "ran without a device, and named": count(({ runsWithoutDevice, accusation }) => runsWithoutDevice && accusation),
     "removed by recovery": count(({ wasRemoved }) => wasRemoved),
+    "of those, evicted": count(({ wasRemoved, death }) => wasRemoved && !death),
+    "starts under a mistake": starts.filter(({ mistake }) => mistake).length,
+    "refused under pressure": count(({ death }) => death?.reason === "Evicted"),
+    "ended by a boot, with restartPolicy Never": count(({ runsOnce, death }) => runsOnce && death?.reason === "Failed"),
+    "starts with a deleted checkpoint": starts.filter(({ deletedCheckpoint }) => deletedCheckpoint).length,
+    "pods whose listing another writer dropped": count(({ lostListing }) => lostListing),
     "plain GPU pods at a restart": count(isPlainAtRestart),
     ...Object.fromEntries(
       EXCUSE_IDS.map((id) => [`excused: ${id}`, excused.filter(({ excuse }) => excuse === id).length]),

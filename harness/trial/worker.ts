@@ -1,6 +1,7 @@
 // One isolated machine. It reads seeds from standard input, and answers each with a line of JSON.
 import { createInterface } from "node:readline";
 import { inspect } from "node:util";
+import { endOfLog } from "../kubelet/log.ts";
 import { historyOf } from "./history.ts";
 import { betterWithoutRestock, breaches, suspects } from "./oracle.ts";
 import { play } from "./player.ts";
@@ -8,11 +9,12 @@ import { withoutRestock, withRestock } from "./product.ts";
 import { startStage } from "./stage.ts";
 import { totalsOf } from "./totals.ts";
 
-const [program] = process.argv.slice(2);
+const [program, comparing] = process.argv.slice(2);
 const stage = await startStage();
 
 async function judge(history) {
   const starts = await play(stage, history, withRestock(stage, program));
+  const log = endOfLog(stage);
   const found = breaches(starts);
   const excused = [...found, ...suspects(starts)].filter(({ excuse }) => excuse);
 
@@ -21,24 +23,25 @@ async function judge(history) {
     replays++;
     return play(stage, { ...history, guard, recovery: false, starts: history.starts.slice(0, length) }, product);
   };
-  const better = await betterWithoutRestock(starts, {
+  const plays = {
     playWithout: (length) => replay(length, withoutRestock(stage), false),
     async playWith(length) {
       const again = await replay(length, withRestock(stage, program), history.guard);
       found.push(...breaches(again));
       return again;
     },
-  });
+  };
+  const better = comparing === "true" ? await betterWithoutRestock(starts, plays) : [];
   const failures = [...found, ...better].filter(({ excuse }) => !excuse);
-  const distinct = new Map(failures.map((each) => [`${each.check} ${each.at} ${each.pod.name}`, each]));
-  return { starts, failures: [...distinct.values()], totals: totalsOf({ starts, replays, excused }) };
+  const distinct = new Map(failures.map((each) => [`${each.check} ${each.at} ${each.pod?.name ?? each.cost}`, each]));
+  return { starts, log, failures: [...distinct.values()], totals: totalsOf({ starts, replays, excused }) };
 }
 
 for await (const line of createInterface({ input: process.stdin })) {
   const seed = Number(line);
   const began = performance.now();
   const result = await Promise.race([
-    judge(historyOf(seed)).catch((error) => ({ error: inspect(error) })),
+    judge(historyOf(seed)).catch((error) => ({ error: inspect(error), log: endOfLog(stage) })),
     stage.panicked.then((panic) => ({ panic })),
   ]);
   const answer = JSON.stringify({ seed, seconds: (performance.now() - began) / 1000, ...result });

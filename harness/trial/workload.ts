@@ -11,7 +11,7 @@ export const STATIC_PODS = "/var/lib/static-pods";
 export const PATIENCE = { timeoutMs: 90_000, everyMs: 100 };
 
 export const EVENTS = "/api/v1/namespaces/default/events";
-const REFUSAL = /^(OutOf.+|NodeAffinity|NodePorts|TaintToleration|UnexpectedAdmissionError|Preempting)$/;
+const REFUSAL = /^(OutOf.+|NodeAffinity|NodePorts|TaintToleration|UnexpectedAdmissionError|Preempting|Evicted)$/;
 
 export async function startWorkload({ api, fleet, addPod }) {
   rmSync(STATIC_PODS, { recursive: true, force: true });
@@ -33,7 +33,8 @@ export async function startWorkload({ api, fleet, addPod }) {
     if (type === "DELETED") objects.delete(name);
     else objects.set(name, object);
     // The plugin's own pod is judged like any other, though it keeps no records.
-    if (type === "ADDED" && ownerReferences?.[0].kind === "DaemonSet") pods.set(name, { name, containers: [] });
+    if (type === "ADDED" && ownerReferences?.[0].kind === "DaemonSet")
+      pods.set(name, { name, isDaemon: true, containers: [] });
   });
 
   function deathOf(name) {
@@ -55,7 +56,13 @@ export async function startWorkload({ api, fleet, addPod }) {
     },
 
     look: () =>
-      [...pods].map(([name, pod]) => ({ name, death: deathOf(name), ...stateOf(pod, objects.get(name), ended) })),
+      [...pods].map(([name, pod]) => ({
+        name,
+        isDaemon: pod.isDaemon,
+        runsOnce: pod.runsOnce,
+        death: deathOf(name),
+        ...stateOf(pod, objects.get(name), ended),
+      })),
 
     /** Gives the pods once each is dead or does what it will go on doing. */
     steady: ({ pluginIsBack = false } = {}) =>

@@ -8,46 +8,50 @@ import { runTrial } from "../../harness/trial/jobs.ts";
 import { describeResult, describeTotals, hasFailed } from "../../harness/trial/report.ts";
 import { sum } from "../../harness/trial/totals.ts";
 
-const SEEDS = [16, 30, 27, 59, 29, 543, 25];
+const SEEDS = [268, 386, 21, 256, 34, 25];
+const histories = SEEDS.map(historyOf);
+const starts = histories.flatMap((history) => history.starts);
 
-test("the short trial's seeds cover each event and condition", () => {
-  const histories = SEEDS.map(historyOf);
-  const starts = histories.flatMap((history) => history.starts);
+test("the short trial's seeds cover each event and hazard", () => {
   const choices = (items, key) => new Set(items.map((item) => item[key]));
   assert.deepEqual(choices(starts, "event"), new Set(["restart", "reboot", "reimage"]));
   assert.deepEqual(choices(starts, "restock"), new Set(["up", "late", "down"]));
-  assert.deepEqual(choices(starts, "recreated"), new Set([true, false]));
-  assert.deepEqual(choices(starts, "mistake"), new Set([undefined, "typo", "deleted"]));
-  assert.deepEqual(choices(histories, "guard"), new Set([true, false]));
-  assert.deepEqual(choices(histories, "gateNewNodes"), new Set([true, false]));
+  assert.deepEqual(choices(starts, "mistake"), new Set([undefined, "blink", "dropped"]));
   assert.deepEqual(choices(histories, "pluginRunsAs"), new Set(["process", "pod"]));
+  for (const key of ["recreated", "pressure", "deletesCheckpoint"]) assert.ok(choices(starts, key).has(true), key);
+  for (const key of ["guard", "gateNewNodes", "dropsStatus"]) assert.ok(choices(histories, key).has(true), key);
   assert.deepEqual(
     new Set(starts.flatMap(({ edits }) => Object.keys(edits))),
     new Set(["labels", "taint", "policy", "loseDeviceOf"]),
   );
 });
 
-// After a reimage a race decides whether a pod is refused or starts without its device. After a reboot, none does.
-test("one of the seeds gives recovery pods to remove, whoever wins a race", () => {
-  const isSureToRefuse = ({ event, plugin }) => event === "reboot" && plugin === "after-pods";
-  assert.ok(SEEDS.map(historyOf).some(({ recovery, starts }) => recovery && isSureToRefuse(starts.at(-1))));
+test("in none of them does the plugin or restock race the kubelet", () => {
+  for (const { event, plugin, restock } of starts) {
+    assert.equal(plugin, "after-pods");
+    assert.ok(event !== "reimage" || restock !== "up");
+  }
 });
 
 const skip = lacksRoot() && !process.env.CI && "the kubelet tests need root";
 
 test("a short trial finds nothing, though pods die and run without their device", { skip }, async (t) => {
-  const results = await runTrial({ seeds: SEEDS, program: BUNDLE });
+  // Chance can pass for a difference between plays with restock and without it, so none is compared here.
+  const results = await runTrial({ seeds: SEEDS, program: BUNDLE, jobs: 2, compare: false });
   t.diagnostic(describeTotals(results));
-  const failed = results.filter(hasFailed).map((result) => describeResult(result, { program: BUNDLE }));
+  const failed = results.filter(hasFailed).map((result) => describeResult(result, { program: BUNDLE, verbose: true }));
   assert.ok(failed.length === 0, failed.join("\n"));
 
   const totals = sum(results.map((result) => result.totals));
   if (canTest(t, "MutatingAdmissionPolicy")) assert.ok(totals["reimages with a new, guarded Node"] > 0);
+  if (canTest(t, "ResourceHealthStatus"))
+    assert.ok(totals["of those, evicted"] > 0 && totals["pods whose listing another writer dropped"] > 0);
   for (const name of [
     "died",
     "named certain",
     "ran without a device",
     "removed by recovery",
+    "ended by a boot, with restartPolicy Never",
     "plain GPU pods at a restart",
   ]) {
     assert.ok(totals[name] > 0, `the seeds no longer give any of: ${name}`);

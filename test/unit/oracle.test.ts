@@ -35,11 +35,20 @@ const outcomes = (found) => found.map(({ check, excuse }) => excuse ?? check);
 const UNNAMED = "unnamed-without-device";
 const REPLICA = { owner: "ReplicaSet", ...named("possible"), hasDevicesAgain: true };
 const REMOVED = { ...REPLICA, wasRemoved: true };
+const PASSED = { passed: true };
+const DAEMON = { ...REFUSED, ...named("possible"), isDaemon: true };
+const TYPO = { mistake: "typo", plugin: "never", declared: 4, advertised: 4, offered: 0 };
 const BREACHES = [
   ["a refused replica is removed", [start({ ...REMOVED, ...REFUSED })], []],
   ["a refused replica is left", [start({ ...REPLICA, ...REFUSED })], ["left-behind"]],
   ["a refused replica waits for its devices", [start({ ...REPLICA, ...REFUSED, hasDevicesAgain: false })], []],
   ["a replica without its device is removed", [start({ ...REMOVED, ...DEVICELESS, ...accused("certain") })], []],
+  [
+    "a replica without its device is left",
+    [start({ ...REPLICA, ...DEVICELESS, ...accused("certain") })],
+    ["left-behind"],
+  ],
+  ["a replica that may lack its device is left", [start({ ...REPLICA, ...DEVICELESS, ...accused("possible") })], []],
   ["a healthy replica is removed", [start(REMOVED)], ["removed-wrongly"]],
   ["a replica that died of a label is removed", [start({ ...REMOVED, ...died("NodeAffinity") })], ["removed-wrongly"]],
   ["a Job's refused pod is removed", [start({ ...REMOVED, ...REFUSED, owner: "Job" })], ["removed-wrongly"]],
@@ -49,6 +58,17 @@ const BREACHES = [
   ["a pod was named only for an earlier start", [start(named("possible")), start(REFUSED)], ["died-unnamed"]],
   ["a pod that had succeeded is refused", [start({ ...REFUSED, wasOver: true })], []],
   ["a possible pod dies", [start({ ...REFUSED, ...named("possible") })], []],
+  [
+    "a possible pod dies on a node that passed",
+    [start({ ...REFUSED, ...named("possible") }, PASSED)],
+    ["passed-but-died"],
+  ],
+  ["a DaemonSet's pod dies at a restart that passed", [start(DAEMON, PASSED)], ["passed-but-died"]],
+  ["a DaemonSet's pod dies at a reimage that passed", [reimage(DAEMON, PASSED)], []],
+  ["a typo costs nothing", [reimage(WELL, TYPO)], []],
+  ["a typo costs the advertised value", [start(WELL, { ...TYPO, advertised: 0 })], ["mistake-had-a-cost"]],
+  ["a typo costs the strip", [reimage(WELL, { ...TYPO, offered: 2 })], ["mistake-had-a-cost"]],
+  ["a new Node is made during a typo", [reimage(WELL, { ...TYPO, advertised: 0, selected: false })], []],
   ["a possible pod lives", [start(named("possible"))], []],
   ["a certain pod dies", [start({ ...REFUSED, ...named("certain") })], []],
   ["a certain pod lives", [start(named("certain"))], ["certain-but-lived"]],
@@ -131,6 +151,10 @@ const SUSPECTS = [
   ["the plugin never returns to a reimaged node", reimage(REFUSED, { plugin: "never" }), []],
   ["the plugin never returns to a restarted kubelet", start(REFUSED, { plugin: "never" }), [REPLAYED]],
   ["the device manager refuses a pod", start(unexpected("Allocate failed due to no healthy devices present")), []],
+  ["the history's own pressure kills a pod", start(died("Evicted"), { pressure: true }), []],
+  ["a pod is evicted with no pressure", start(died("Evicted")), [REPLAYED]],
+  ["a boot ends a pod that is never restarted", reimage({ ...died("Failed"), runsOnce: true }), []],
+  ["a kubelet restart does", start({ ...died("Failed"), runsOnce: true }), [REPLAYED]],
   ["the history's own taint kills a pod", start(died("TaintToleration")), []],
   ["another taint kills a pod", start(died("TaintToleration"), { nodeWasAsEdited: false }), [REPLAYED]],
 ];
