@@ -126,36 +126,30 @@ test("a taint that is added between restock's read and its taint patch survives"
   );
 });
 
-test("while another writer edits its taints as fast as it can, none is lost or brought back", async (t) => {
-  await operatorFor(t, cluster);
+test("while another writer keeps getting in ahead of its taint patches, none is lost or brought back", async (t) => {
+  const proxy = await proxyFor(t, cluster);
+  await operatorFor(t, cluster, { kubeconfig: proxy.kubeconfig });
   await fleet.addPolicy("busy", GPU_GATE);
   await fleet.addNode("busy", { taints });
-  const theirs = (all) => all.filter(({ key }) => key.startsWith("other.io/")).map(({ key }) => key);
-  const state = { done: false, expected: [], edits: 0 };
-  const rival = (async () => {
-    for (; !state.done; state.edits++) {
-      const next = [...state.expected.slice(-1), `other.io/t${state.edits}`];
-      await fleet.editTaints("busy", (current) => {
-        assert.deepEqual(theirs(current), state.expected);
-        return [
-          ...current.filter(({ key }) => !key.startsWith("other.io/")),
-          ...next.map((key) => ({ key, effect: "NoSchedule" })),
-        ];
-      });
-      state.expected = next;
-    }
-  })();
-  const cycles = (async () => {
-    for (let cycle = 0; cycle < 6; cycle++) {
-      await fleet.pluginReports("busy", { [GPU]: 1 });
-      await gateBecomes("busy", false);
-      await fleet.reboot("busy");
-      await gateBecomes("busy", true);
-    }
-  })().finally(() => Object.assign(state, { done: true }));
-  await Promise.all([rival, cycles]);
-  assert.deepEqual(theirs((await fleet.node("busy")).spec.taints), state.expected);
-  assert.ok(state.edits > 6);
+  const isTheirs = ({ key }) => key.startsWith("other.io/");
+  let [tries, theirs] = [0, []];
+  proxy.decide = async ({ method, path }) => {
+    // Every fourth try is left alone.
+    if (method !== "PATCH" || !path.endsWith("/nodes/busy") || ++tries % 4 === 0) return;
+    theirs = [...theirs.slice(-1), { key: `other.io/t${tries}`, effect: "NoSchedule" }];
+    await fleet.editTaints("busy", (current) => [...current.filter((taint) => !isTheirs(taint)), ...theirs]);
+  };
+  async function assertKeeps(closed) {
+    await gateBecomes("busy", closed);
+    assert.deepEqual((await fleet.node("busy")).spec.taints.filter(isTheirs), theirs);
+  }
+  for (let cycle = 0; cycle < 3; cycle++) {
+    await fleet.pluginReports("busy", { [GPU]: 1 });
+    await assertKeeps(false);
+    await fleet.reboot("busy");
+    await assertKeeps(true);
+  }
+  assert.ok(tries >= 24);
 });
 
 for (const [how, storage] of [
