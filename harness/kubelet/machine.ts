@@ -196,6 +196,10 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", gate
       return outputs.filter((text) => text.includes("device=")).map((text) => text.includes("device=yes"));
     },
 
+    /** Waits until the pod's status lists its container's device, which takes `ResourceHealthStatus`. */
+    deviceIsListed: (name) =>
+      eventually(async () => (await fleet.pod(name)).status.containerStatuses[0].allocatedResourcesStatus.length > 0),
+
     /** The names of the pods that the running kubelet has refused. */
     denied: () => [...readFileSync(machine.kubeletLog, "utf8").matchAll(DENIAL)].map(([, name]) => name),
 

@@ -66,7 +66,6 @@ await withMachine({}, (machine) => {
 
   test("pods that a reimage left without their device are named everywhere, though the plugin was back before restock", async (t) => {
     await gpuNode();
-    const first = await operatorFor(t, cluster);
     const names = ["a", "b", "c", "d"];
     const restartable = container(
       "main",
@@ -85,23 +84,19 @@ await withMachine({}, (machine) => {
     mkdirSync(signal);
     await machine.runPod("a", { containers: [restartable], volumes: [{ name: "signal", hostPath: { path: signal } }] });
     await Promise.all(names.slice(1).map((name) => machine.runPod(name, ONE_GPU)));
-    await fleet.settle();
+    if (LISTS_DEVICES) await machine.deviceIsListed("a");
+    const first = await operatorFor(t, cluster);
+    await fleet.conditionBecomes(NODE, "KubeletRestartSafe", "True");
     await first.stop();
     await machine.reimage();
     for (const name of names) await becomes(() => machine.starts(name), [true, false], PATIENTLY);
     await startDevicePlugin(GPU, 4);
 
     const operator = await operatorFor(t, cluster);
-    for (const name of names) {
-      const [event] = await eventually(async () => {
-        const events = await fleet.events(name, "StartedWithoutDevice");
-        return events.length > 0 && events;
-      }, PATIENTLY);
-      assert.match(
-        event.message,
-        LISTS_DEVICES ? /runs without its example.com\/gpu/ : /may be running without its example.com\/gpu/,
-      );
-    }
+    const finding = LISTS_DEVICES ? `runs without its ${GPU}` : `may be running without its ${GPU}`;
+    const isTold = async (name) =>
+      (await fleet.events(name, "StartedWithoutDevice")).some(({ message }) => message.includes(finding));
+    for (const name of names) await eventually(() => isTold(name), PATIENTLY);
     const status = await json("status");
     assert.deepEqual(
       [status.code, status.state, status.podsWithoutDevice.map(({ name, certainty }) => [name, certainty])],

@@ -106,10 +106,7 @@ await withMachine({ gates: ["ResourceHealthStatus"] }, (machine) => {
     await become({ deployment: ["device"], statefulset: ["device"], job: ["device"], bare: ["device"] });
     await eventually(async () => (await fleet.pod("crashed")).status.phase === "Failed");
     const listsDevices = canTest(t, "ResourceHealthStatus");
-    if (listsDevices)
-      await eventually(
-        async () => (await fleet.pod("bare")).status.containerStatuses[0].allocatedResourcesStatus.length > 0,
-      );
+    if (listsDevices) await machine.deviceIsListed("bare");
     // It starts only now, so its first sight of the pods shows it that this kubelet lists devices.
     let operator = await operatorFor(t, cluster);
     await fleet.conditionBecomes(NODE, "KubeletRestartSafe", "True");

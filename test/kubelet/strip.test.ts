@@ -10,6 +10,8 @@ import { operatorFor, restock } from "../../harness/operator.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
+const LISTS_DEVICES = lane.gates.includes("ResourceHealthStatus");
+
 await withMachine({}, (machine) => {
   const { cluster, fleet } = machine;
 
@@ -42,18 +44,24 @@ await withMachine({}, (machine) => {
 
   test("without restock the same pod starts without its GPU, and restock says so when it returns", async (t) => {
     await (await trainingJob(t)).stop();
+    if (LISTS_DEVICES) {
+      await machine.deviceIsListed("train");
+      const watching = await operatorFor(t, cluster);
+      await fleet.settle();
+      await watching.stop();
+    }
     await machine.reimage();
     await becomes(() => machine.starts("train"), [true, false], { timeoutMs: 60_000 });
     assert.equal(await fleet.value(NODE, GPU), "2/2");
 
     const operator = await operatorFor(t, cluster);
     await fleet.valueBecomes(NODE, GPU, "0/0");
+    await fleet.conditionBecomes(NODE, "KubeletRestartSafe", "Unknown");
     await operator.stop();
     await operatorFor(t, cluster, { clockShiftSeconds: 30 });
-    const event = await eventually(async () => (await fleet.events("train", "StartedWithoutDevice"))[0] ?? false);
-    assert.match(
-      event.message,
-      lane.gates.includes("ResourceHealthStatus") ? /the kubelet lists no device/ : /example.com\/gpu has not reported/,
+    const sign = LISTS_DEVICES ? "the kubelet lists no device" : `${GPU} has not reported`;
+    await eventually(async () =>
+      (await fleet.events("train", "StartedWithoutDevice")).some(({ message }) => message.includes(sign)),
     );
   });
 
