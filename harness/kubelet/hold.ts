@@ -9,13 +9,13 @@ const USER = `system:node:${NODE}`;
 
 /**
  * Settings for a kubelet that registers and reports as usual, but admits its pods only once `check` accepts the Node. If
- * that never happens it is let go, so that the test fails on what then becomes of the pods.
+ * that never happens it is let go, so that the test fails on what then becomes of the pods. `list` is the read that waits.
  */
-export async function admittingOnce(t, { cluster, api }, check) {
+export async function admittingOnce(t, { cluster, api }, check, { list = NODES } = {}) {
   const proxy = await proxyFor(t, cluster, { token: cluster.tokens[USER] });
   let opened = null;
   proxy.decide = async ({ method, path }) => {
-    if (method !== "GET" || !path.startsWith(`${NODES}?`)) return;
+    if (method !== "GET" || !path.startsWith(`${list}?`)) return;
     // The kubelet is answered from the API server's cache, so that is where the Node must show it.
     opened ??= eventually(async () => check(await api.get(`${NODES}/${NODE}?resourceVersion=0`))).catch((error) =>
       t.diagnostic(`the kubelet was let go: ${error.message}`),

@@ -7,7 +7,7 @@ import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { softThresholds } from "../../harness/kubelet/machine.ts";
 import { nextSecond, predictAndRestart, shrinkNode, TRIAL_MACHINE } from "../../harness/kubelet/trial.ts";
 import { canTest, lane, offers } from "../../harness/lanes.ts";
-import { container, DONGLE, GPU, requiring, values } from "../../harness/objects.ts";
+import { container, DONGLE, GPU, requiring, valueIn, values } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
 import { becomes } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
@@ -135,7 +135,8 @@ await withMachine(TRIAL_MACHINE, (machine) => {
   /** Starts the stopped kubelet, and expects it to refuse the pods that preflight names, which are to be these. */
   async function assertEvicts(t, names, config = {}) {
     const hasMeasured = () => readFileSync(machine.kubeletLog, "utf8").includes("eviction criteria not yet met");
-    const settings = { ...(await admittingOnce(t, machine, hasMeasured)), config };
+    // It cannot measure without its Node, so it is its pods that are kept from it.
+    const settings = { ...(await admittingOnce(t, machine, hasMeasured, { list: "/api/v1/pods" })), config };
     const { code, predicted, refused } = await predictAndRestart(machine, settings);
     await fleet.deletePod("last");
     assert.deepEqual(refused, new Map(names.map((name) => [name, "Evicted"])));
@@ -250,7 +251,7 @@ await withMachine(TRIAL_MACHINE, (machine) => {
     assert.deepEqual((await predictAndRestart(machine, {})).refused, new Map([["vm", "NodeAffinity"]]));
   });
 
-  test("a pod that started before its plugin costs a later one its place, which only a listing of devices shows", async () => {
+  test("a pod that started before its plugin is lost in a restart, which only a listing of devices foretells", async (t) => {
     await machine.reset();
     await machine.runPod("early", { requests: { [GPU]: 1 } });
     await nextSecond();
@@ -264,7 +265,8 @@ await withMachine(TRIAL_MACHINE, (machine) => {
       assert.match(JSON.parse(stdout).unchecked.join(), /a pod that started before its resource had a plugin/);
     }
     await machine.stopKubelet();
-    assert.deepEqual((await predictAndRestart(machine, {})).refused, new Map([["late", `OutOf${GPU}`]]));
+    const settings = await admittingOnce(t, machine, (node) => valueIn(node, GPU) === "0/0");
+    assert.deepEqual((await predictAndRestart(machine, settings)).refused, new Map([["early", `OutOf${GPU}`]]));
   });
 
   test("a pod that holds a plugin's device is lost in a reboot, for the reason that preflight gives", async () => {
