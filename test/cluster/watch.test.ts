@@ -124,7 +124,7 @@ test("a node that is relabelled while the watch of policies is silent keeps what
   const proxy = await proxyFor(t, cluster);
   const operator = await operatorFor(t, cluster, { kubeconfig: proxy.kubeconfig });
   await fleet.addNode("moved");
-  await fleet.addPolicy("moved", FOUR);
+  await fleet.addPolicy("moved", { ...FOUR, releaseAfterSeconds: 0 });
   await fleet.statusOf("moved", ({ readyNodes }) => readyNodes === 1);
   const before = cluster.writesTo("moved").length;
 
