@@ -376,3 +376,22 @@ test("every example applies, and makes a node that has its devices ready", async
   assert.equal(await fleet.value("example-gpu", "example.com/solver-workers"), "4/4");
   assert.equal(await fleet.value("example-disk", "example.com/cache"), "53687091200/53687091200");
 });
+
+test("a paused node that reboots stays out of the strips' lane until it is resumed", async (t) => {
+  const operator = await operatorFor(t, cluster, { args: ["--log-level=debug"] });
+  await fleet.addNode("resting", { resources: { [GPU]: 2 } });
+  await fleet.addPolicy("resting", { devicePlugins: [{ name: GPU }] });
+  await fleet.statusOf("resting", ({ readyNodes }) => readyNodes === 1);
+  const pause = (value) =>
+    api.patch(`${NODES}/resting`, { metadata: { annotations: { "restock.dev/paused": value } } });
+  await pause("true");
+  await fleet.settle();
+  const from = operator.logs.length;
+  const plans = () => operator.logs.slice(from).filter(({ node, triggers }) => node === "resting" && triggers);
+
+  await fleet.reboot("resting");
+  await eventually(() => plans().length > 0);
+  assert.ok(plans().every(({ urgent }) => urgent === false));
+  await pause(null);
+  await eventually(() => plans().some(({ urgent }) => urgent));
+});
