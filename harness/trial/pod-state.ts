@@ -55,6 +55,9 @@ export function stateOf(pod, object, ended) {
     asksForDevice: holders.length > 0,
     lacksDevice: isBlocked || holders.some(({ lacksDevice }) => lacksDevice),
     runsWithoutDevice: holders.some(({ lacksDevice, isRunning }) => lacksDevice && isRunning),
+    mainRunsWithDevice: holders.some(
+      ({ role, isRunning, devices }) => role === "main" && isRunning && devices?.length > 0,
+    ),
     isPlain:
       holders.length > 0 &&
       holders.every(({ role, isRunning, lacksDevice }) => role === "main" && isRunning && !lacksDevice) &&

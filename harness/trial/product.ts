@@ -1,16 +1,22 @@
 // restock as the trial knows it: a program with commands, that takes a policy and leaves Events.
+import { resolve } from "node:path";
 import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
 import { DONGLE, values } from "../objects.ts";
-import { restock, startOperator } from "../operator.ts";
+import { NO_CONFIG, restock, startOperator } from "../operator.ts";
 import { POOL } from "./history.ts";
+
+const SHIFT_CLOCK = resolve("harness/shift-clock.js");
 
 const byName = (pods) => new Map(pods.map((pod) => [pod.name, pod]));
 
 export function withRestock({ cluster, fleet }, program) {
   let operator = null;
+  let minutes = 0;
 
   async function run(...args) {
-    const { code, stdout, stderr } = await restock(cluster.kubeconfig, args, { program });
+    const clock = { NODE_OPTIONS: `--import=${SHIFT_CLOCK}`, CLOCK_SHIFT_SECONDS: minutes * 60, CLOCK_SKEW_SECONDS: 0 };
+    const env = { ...NO_CONFIG, ...(minutes > 0 && clock) };
+    const { code, stdout, stderr } = await restock(cluster.kubeconfig, args, { program, env });
     if (code !== 0 && code !== 1) throw new Error(`restock ${args.join(" ")} exited with ${code}: ${stderr}`);
     return { code, stdout };
   }
@@ -42,13 +48,20 @@ export function withRestock({ cluster, fleet }, program) {
       };
     },
     async start() {
-      operator ??= await startOperator(cluster, { program, keepLogs: false });
+      operator ??= await startOperator(cluster, { program, clockShiftSeconds: 0 });
     },
     async stop() {
       await operator?.stop("SIGKILL");
       operator = null;
     },
     settle: () => operator && fleet.settle(),
+    /** Moves the clocks of the controller and the commands on. Only a change to the node makes the controller notice. */
+    async passMinute() {
+      await product.settle();
+      await operator.passMinute();
+      await fleet.label(NODE, { minutes: String(++minutes) });
+      await product.settle();
+    },
     /** Ends the wait for a name that was dropped on purpose, which only a running controller can. */
     release: () => operator && run("release", NODE, "--yes"),
 

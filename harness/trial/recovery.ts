@@ -13,8 +13,8 @@ import { PATIENCE } from "./workload.ts";
 const OWNERS = { ReplicaSet: "apps/v1", Job: "batch/v1" };
 /** restock removes ten pods at once, and then one a second. */
 const PATIENCE_MS = 30_000;
-/** restock evicts a pod only once it has watched it for 30 s, so any less would show nothing. */
-const WATCH_MS = 35_000;
+/** How long restock gives the kubelet to list a container's device. */
+const LISTING_MS = 30_000;
 
 async function giveOwners({ stage: { api, fleet }, history, plugin, node }, last) {
   const { pick } = seeded(`${history.seed}/owners`);
@@ -43,46 +43,71 @@ function dropListing(api, { metadata: { name, resourceVersion }, status }) {
     .catch(ignore(404));
 }
 
+const present = async ({ api }) =>
+  (await api.list(`${PODS}?fieldSelector=spec.nodeName=${NODE}`)).filter(({ metadata }) => !metadata.deletionTimestamp);
+
+/** The clocks may jump only once the kubelet has listed the devices that it knows of, or has had its time to. */
+async function awaitListings({ stage, workload }) {
+  const allAreListed = async () => {
+    const listed = (await present(stage)).filter(isListed).map(({ metadata }) => metadata.name);
+    return workload.look().every((pod) => pod.death || !pod.mainRunsWithDevice || listed.includes(pod.name));
+  };
+  await eventually(allAreListed, { timeoutMs: LISTING_MS, everyMs: 250 }).catch(() => {});
+}
+
+/**
+ * restock evicts a pod only after watching it, so two minutes are made to pass: one for a missing listing to be overdue,
+ * and one for it to have lasted. Gives the names of the pods whose listing was dropped meanwhile.
+ */
+async function passTime({ stage, history, product }) {
+  const dropped = new Set();
+  // One pod keeps its listing, so that the kubelet does not look like one that has stopped listing devices.
+  const [spared] = (await present(stage)).filter(isListed).map(({ metadata }) => metadata.name);
+  for (let minute = 0; minute < 2; minute++) {
+    await product.settle();
+    for (const pod of history.dropsStatus ? await present(stage) : []) {
+      const { name } = pod.metadata;
+      if (name !== spared && isListed(pod) && (await dropListing(stage.api, pod))) dropped.add(name);
+    }
+    await product.passMinute();
+  }
+  return dropped;
+}
+
 /** Gives the last start as it was seen, with each pod's owner and whether restock removed it. */
 export async function playRecovery(scene, last) {
-  const { stage, history, product, workload } = scene;
+  const { stage, product, workload } = scene;
   const pods = await giveOwners(scene, last);
-  const present = async () =>
-    (await stage.api.list(`${PODS}?fieldSelector=spec.nodeName=${NODE}`)).filter(
-      ({ metadata }) => !metadata.deletionTimestamp,
-    );
-  const before = (await present()).map(({ metadata }) => metadata.name);
-  const isHidden = history.dropsStatus || last.deletedCheckpoint;
-  const couldEvict = pods.some(
-    (pod) => pod.owner === "ReplicaSet" && !pod.death && pod.asksForDevice && (isHidden || pod.runsWithoutDevice),
-  );
-  const watchMs = last.listsDevices && couldEvict ? WATCH_MS : 0;
-  await product.edit({ recovery: { deleteRefusedPods: true, evictPodsWithoutDevice: true } });
-  await stage.fleet.statusOf(POOL);
+  if (last.listsDevices && !last.deletedCheckpoint) await awaitListings(scene);
+  const names = async () => (await present(stage)).map(({ metadata }) => metadata.name);
+  const before = await names();
 
-  // One pod keeps its listing, so that the kubelet does not look like one that has stopped listing devices.
-  let spared = null;
-  for (const began = performance.now(); ; await setTimeout(500)) {
-    const isWatching = performance.now() - began < watchMs;
-    const accused = !isWatching && watchMs > 0 ? (await product.accused()).pods : undefined;
-    if (!isWatching) await product.settle();
+  async function look(accused = undefined) {
     const states = workload.look();
-    const after = await present();
+    const after = await names();
     for (const pod of pods) {
-      const object = after.find(({ metadata }) => metadata.name === pod.name);
-      pod.wasRemoved = !pod.isStatic && before.includes(pod.name) && !object;
-      if (!object || pod.death) continue;
+      pod.wasRemoved = !pod.isStatic && before.includes(pod.name) && !after.includes(pod.name);
+      if (!after.includes(pod.name) || pod.death) continue;
+      if (accused?.has(pod.name)) pod.accusation = accused.get(pod.name);
       // A container that starts again gets its device, so a pod is judged by how it was last seen.
       const { lacksDevice, runsWithoutDevice } = states.find(({ name }) => name === pod.name);
       if (pod.lacksDevice && !lacksDevice) pod.accusation = undefined;
       Object.assign(pod, { lacksDevice, runsWithoutDevice });
-      if (accused?.has(pod.name)) pod.accusation = accused.get(pod.name);
-      if (!history.dropsStatus || !isListed(object)) continue;
-      spared ??= pod.name;
-      if (pod.name !== spared && (await dropListing(stage.api, object))) pod.lostListing = true;
     }
-    const seen = { ...last, pods };
-    if (!isWatching && (leftBehind([seen]).length === 0 || performance.now() - began > watchMs + PATIENCE_MS))
-      return seen;
+    return { ...last, pods };
+  }
+
+  await look();
+  await product.edit({ recovery: { deleteRefusedPods: true, evictPodsWithoutDevice: true } });
+  await stage.fleet.statusOf(POOL);
+  if (last.listsDevices) {
+    const dropped = await passTime(scene);
+    for (const pod of pods) pod.lostListing = dropped.has(pod.name);
+    await look((await product.accused()).pods);
+  }
+  for (const began = performance.now(); ; await setTimeout(500)) {
+    await product.settle();
+    const seen = await look();
+    if (leftBehind([seen]).length === 0 || performance.now() - began > PATIENCE_MS) return seen;
   }
 }
