@@ -2,11 +2,11 @@ import type { Policy } from "../api/policy.ts";
 import type { Served, Slice } from "../model/dra.ts";
 import type { Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
-import { bootSeenBy, isReboot } from "./state/boot.ts";
-import type { UnusedLabels } from "./state/labels-in-use.ts";
-import { type Ownership, ownershipOf } from "./state/ownership.ts";
-import { type NodeRecord, readRecord } from "./state/record.ts";
-import { type Remembered, readRemembered } from "./state/remembered.ts";
+import { bootSeenBy, isReboot } from "./claims/boot.ts";
+import { type Ownership, ownershipOf } from "./claims/ownership.ts";
+import { type Remembered, readRemembered } from "./claims/remembered.ts";
+import type { UnusedLabels } from "./pods/labels-annotation.ts";
+import { type NodeRecord, readRecord } from "./record/schema.ts";
 
 /** What restock and another writer can fight over. */
 export type Subject = { readonly kind: "resource"; readonly name: string } | { readonly kind: "taints" | "record" };

@@ -5,18 +5,18 @@ import { DEFAULT_RELEASE_SECONDS } from "../api/schema.ts";
 import type { Refusal } from "../kubelet/refusal.ts";
 import type { Condition, Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
-import { type Change, mergeChanges, type TaintChange, withChanges } from "./change.ts";
+import { isNewBoot } from "./claims/boot.ts";
+import type { Remembered } from "./claims/remembered.ts";
 import type { Context } from "./context.ts";
+import { readLabelsInUse, type UnusedLabels } from "./pods/labels-annotation.ts";
+import type { MissingDevice } from "./pods/missing-devices.ts";
+import type { Recovery } from "./pods/recoverable.ts";
+import type { PolicyResult } from "./policy-result.ts";
 import type { PolicyProblem } from "./problem.ts";
-import { isNewBoot } from "./state/boot.ts";
-import { readLabelsInUse, type UnusedLabels } from "./state/labels-in-use.ts";
-import type { MissingDevice } from "./state/missing-devices.ts";
-import type { Readiness } from "./state/readiness.ts";
-import { emptyPolicyRecord, type PolicyRecord, type State } from "./state/record.ts";
-import type { Recovery } from "./state/recoverable.ts";
-import type { Remembered } from "./state/remembered.ts";
-import type { Loss } from "./steps/loss-history.ts";
-import type { PolicyResult } from "./steps/policy-result.ts";
+import type { Readiness } from "./readiness/checks.ts";
+import type { Loss } from "./readiness/losses.ts";
+import { emptyPolicyRecord, type PolicyRecord, type State } from "./record/schema.ts";
+import { type Change, mergeChanges, type TaintChange, withChanges } from "./values/change.ts";
 
 export interface PlannedEvent {
   /** The pod it is about; otherwise it is about the node. */

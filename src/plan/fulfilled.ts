@@ -1,6 +1,6 @@
 import { isSameNode, type Node } from "../model/node.ts";
-import { withChanges } from "./change.ts";
 import type { Plan } from "./plan-node.ts";
+import { withChanges } from "./values/change.ts";
 
 /**
  * Whether a written plan also stands for the node that came back, which then needs no plan of its own. It does for the

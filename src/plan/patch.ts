@@ -2,7 +2,7 @@ import { own } from "../model/collections.ts";
 import { type Condition, conditionOf, type Node } from "../model/node.ts";
 import type { Taint } from "../model/taint.ts";
 import { timestamp } from "../model/time.ts";
-import type { Change, TaintChange } from "./change.ts";
+import type { Change, TaintChange } from "./values/change.ts";
 
 /** The difference between a node and what it should be. */
 export interface Writes {

@@ -1,12 +1,12 @@
 import { livePoliciesOf, type Policy } from "../api/policy.ts";
 import { conditionOf, type Node, type RawNode, RESOURCES_READY, RESTART_SAFE } from "../model/node.ts";
-import { changeOf, isExactly, valueOn } from "../plan/change.ts";
+import { RELEASE_NOW } from "../plan/claims/release.ts";
+import { rememberedAnnotation } from "../plan/claims/remembered.ts";
+import { isGateTaint, OWN_TAINT_VALUE } from "../plan/gate/taint.ts";
 import { changedAnnotations, noWrites, type Writes } from "../plan/patch.ts";
-import { isGateTaint, OWN_TAINT_VALUE } from "../plan/state/gate-taint.ts";
-import { labelsInUseAnnotation } from "../plan/state/labels-in-use.ts";
-import { NO_RECORD, readRecord } from "../plan/state/record.ts";
-import { RELEASE_NOW } from "../plan/state/release.ts";
-import { rememberedAnnotation } from "../plan/state/remembered.ts";
+import { labelsInUseAnnotation } from "../plan/pods/labels-annotation.ts";
+import { NO_RECORD, readRecord } from "../plan/record/schema.ts";
+import { changeOf, isExactly, valueOn } from "../plan/values/change.ts";
 
 /** Takes all that restock wrote off a node. A gate's taint goes too, since nothing would be left to lift it. */
 export function cleanup(node: Node, policies: readonly Policy[], keepValues: boolean): Writes {

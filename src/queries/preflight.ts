@@ -4,7 +4,7 @@ import { sortedSet } from "../model/collections.ts";
 import type { Node } from "../model/node.ts";
 import { isDaemon } from "../model/pod.ts";
 import { contextOf, type PlanInput } from "../plan/context.ts";
-import { refusalsAt } from "../plan/state/at-risk.ts";
+import { refusalsAt } from "../plan/pods/at-risk.ts";
 
 const NEVER_CHECKED = [
   "NUMA alignment and the CPU and memory managers",

@@ -3,10 +3,10 @@
 import { isValid, type Policy, selects, withoutDryRun } from "../api/policy.ts";
 import { covers } from "../model/names.ts";
 import { formatAmount } from "../model/quantity.ts";
+import { recordedValue } from "../plan/claims/declared.ts";
 import { type Context, contextOf } from "../plan/context.ts";
-import { recordedValue } from "../plan/state/declared-value.ts";
-import { type ResourceCheck, resourceChecksOf } from "../plan/state/readiness.ts";
-import type { PolicyRecord } from "../plan/state/record.ts";
+import { type ResourceCheck, resourceChecksOf } from "../plan/readiness/checks.ts";
+import type { PolicyRecord } from "../plan/record/schema.ts";
 
 function atLeast({ node }: Context, list: ResourceCheck["list"], name: string, wanted: number): ResourceCheck {
   const present = node.allocatable.get(name) ?? 0;

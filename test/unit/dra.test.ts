@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { GPU, isGated, sliceObject, valueIn } from "../../harness/objects.ts";
 import { servedNames, slimDeviceClass, slimSlice } from "../../src/model/dra.ts";
 import { slimNode } from "../../src/model/node.ts";
-import { countDevices } from "../../src/plan/state/dra-devices.ts";
+import { countDevices } from "../../src/plan/dra-devices.ts";
 import { gpus, pod, policy, rawNode, rebooted, reconcile, SECOND, stamp } from "../support/planning.ts";
 
 const DRIVER = "gpu.example.com";

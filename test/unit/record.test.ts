@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { DONGLE, GATE, GPU, valueIn } from "../../harness/objects.ts";
-import { readRecord, recordAnnotations } from "../../src/plan/state/record.ts";
+import { readRecord, recordAnnotations } from "../../src/plan/record/schema.ts";
 import {
   dongles,
   later,

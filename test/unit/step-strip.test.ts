@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DONGLE, GPU, valueIn, values } from "../../harness/objects.ts";
 import { slimNode } from "../../src/model/node.ts";
-import { racesKubelet } from "../../src/plan/steps/strip.ts";
+import { racesKubelet } from "../../src/plan/values/strip.ts";
 import {
   dongles,
   gpus,

@@ -10,8 +10,8 @@ import { type Pod, podId } from "../../model/pod.ts";
 import { formatAmount } from "../../model/quantity.ts";
 import { matchesAll, parseSelector } from "../../model/selector.ts";
 import { plural, someOf } from "../../model/text.ts";
-import { type Change, describeChange, isExactly, showChange } from "../../plan/change.ts";
 import type { PlanInput } from "../../plan/context.ts";
+import { type Change, describeChange, isExactly, showChange } from "../../plan/values/change.ts";
 import { type DaemonSetWithRole, gateToleration, slimDaemonSetWithRole } from "../../queries/kept-off.ts";
 import { isChange, isRisk, type NodePlan, type Protection, plan } from "../../queries/plan.ts";
 import {

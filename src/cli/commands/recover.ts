@@ -6,7 +6,7 @@ import { removePod } from "../../kube/pods.ts";
 import type { Node } from "../../model/node.ts";
 import { podId } from "../../model/pod.ts";
 import { messageOf, plural } from "../../model/text.ts";
-import { describeRecovery, OBSTACLES, type Recovery, recoveryEvents } from "../../plan/state/recoverable.ts";
+import { describeRecovery, OBSTACLES, type Recovery, recoveryEvents } from "../../plan/pods/recoverable.ts";
 import { recover } from "../../queries/recover.ts";
 import { readNodesAndPods, readServed, requirePolicies } from "../cluster.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption, yesOption } from "../options.ts";

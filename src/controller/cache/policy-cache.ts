@@ -8,7 +8,7 @@ import { Informer } from "../../kube/informer.ts";
 import { list } from "../../kube/list.ts";
 import type { Node } from "../../model/node.ts";
 import type { PlanInput } from "../../plan/context.ts";
-import { readRecord } from "../../plan/state/record.ts";
+import { readRecord } from "../../plan/record/schema.ts";
 import type { Log } from "../../telemetry/log.ts";
 
 interface StoredPolicy {

@@ -1,10 +1,10 @@
 import { reasonOf } from "../../kubelet/refusal.ts";
+import { describeRelease } from "../../plan/claims/release.ts";
 import type { PlanInput } from "../../plan/context.ts";
+import { orphanedGateKeys } from "../../plan/gate/taint.ts";
 import type { Plan } from "../../plan/plan-node.ts";
+import type { PolicyResult } from "../../plan/policy-result.ts";
 import type { PolicyProblem } from "../../plan/problem.ts";
-import { orphanedGateKeys } from "../../plan/state/gate-taint.ts";
-import { describeRelease } from "../../plan/state/release.ts";
-import type { PolicyResult } from "../../plan/steps/policy-result.ts";
 
 /** What the last reconcile of a node found. */
 export interface NodeResult {

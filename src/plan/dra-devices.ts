@@ -1,0 +1,34 @@
+// What DRA gives a node.
+import { unmetPlacement } from "../kubelet/placement.ts";
+import { groupBy } from "../model/collections.ts";
+import type { Drivers, Slice } from "../model/dra.ts";
+import type { Node } from "../model/node.ts";
+import type { PlanInput } from "./context.ts";
+
+/** Like the scheduler, counts only a pool's newest generation, and only once all of its slices are there. */
+export function countDevices(slices: readonly Slice[], node: Node, driver: string | undefined): number {
+  const reaches = ({ nodeName, affinity }: Slice["devices"][number]) =>
+    nodeName ? nodeName === node.name : !unmetPlacement({ nodeSelector: [], affinity, tolerations: [] }, node);
+  const ofDriver = slices.filter((slice) => driver === undefined || slice.driver === driver);
+  let count = 0;
+  for (const pool of groupBy(ofDriver, (slice) => `${slice.driver} ${slice.pool}`).values()) {
+    const newest = Math.max(...pool.map(({ generation }) => generation));
+    const current = pool.filter(({ generation }) => generation === newest);
+    if (current.some(({ slicesInPool }) => slicesInPool !== current.length)) continue;
+    for (const devices of current.flatMap((slice) => slice.devices)) if (reaches(devices)) count += devices.count;
+  }
+  return count;
+}
+
+/** The node's DRA devices that can stand for an extended name, or undefined if DRA has no part in that name. */
+export function draDevicesFor(
+  { node, devices: { served, slices } }: PlanInput,
+  name: string,
+  draDriver?: string,
+): number | "pending" | undefined {
+  const drivers: Drivers | undefined = draDriver === undefined ? served.get(name) : { kind: "one", name: draDriver };
+  if (!drivers) return undefined;
+  if (slices === "pending") return slices;
+  if (slices === "unavailable" || drivers.kind === "unknown") return 0;
+  return countDevices(slices, node, drivers.kind === "one" ? drivers.name : undefined);
+}

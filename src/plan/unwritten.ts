@@ -1,0 +1,82 @@
+// What becomes of a policy's result when the writes that it counted on are not made.
+
+import type { ValidPolicy } from "../api/policy.ts";
+import { isPaused } from "../model/node.ts";
+import type { Context } from "./context.ts";
+import type { Writes } from "./patch.ts";
+import type { Plan } from "./plan-node.ts";
+import { type PolicyResult, writesName } from "./policy-result.ts";
+import type { Reason } from "./problem.ts";
+import { policyRecordOf } from "./record/schema.ts";
+import { describeChange, describeTaintChange } from "./values/change.ts";
+
+type Changes = Pick<Writes, "changes" | "taintChanges">;
+
+function withheld(
+  result: PolicyResult,
+  { changes, taintChanges }: Changes,
+  reason: Reason,
+  prefix: string,
+): PolicyResult {
+  return {
+    ...result,
+    state: result.state === "ready" && changes.length > 0 ? "waiting" : result.state,
+    problems: [
+      ...result.problems,
+      ...changes.map((change) => ({
+        resource: change.resource,
+        reason,
+        message: `${prefix} change ${describeChange(change)}`,
+      })),
+      ...taintChanges.map((change) => ({
+        resource: change.key,
+        reason,
+        message: `${prefix} ${describeTaintChange(change)}`,
+      })),
+    ],
+  };
+}
+
+const PAUSED_PREFIX = "the node is paused, so restock does not";
+
+/** Each policy answers only for the names and the taint that it declares, or has on record. */
+export function whilePaused({ record }: Context, result: PolicyResult, plan: Changes): PolicyResult {
+  const { policy } = result;
+  const owner = policyRecordOf(record, policy.name);
+  const names = [...(owner?.advertised ?? []), ...(policy.spec.waitFor ?? []).map(({ name }) => name)];
+  const changes = plan.changes.filter(({ resource }) => writesName(policy, resource) || names.includes(resource));
+  const taintChanges = plan.taintChanges.filter(({ key }) => key === result.gate?.key || key === owner?.gate?.key);
+  return withheld(result, { changes, taintChanges }, "Paused", PAUSED_PREFIX);
+}
+
+/** `live` is the plan if this `dryRun` policy alone went live, and `real` what happens anyway. */
+export function inDryRun({ node }: Context, policy: ValidPolicy, live: Plan, real: Plan): PolicyResult {
+  const changes = live.changes.filter((a) => !real.changes.some((b) => a.resource === b.resource && a.to === b.to));
+  const taintChanges = live.taintChanges.filter(
+    (a) => !real.taintChanges.some((b) => a.key === b.key && a.action === b.action),
+  );
+  const result: PolicyResult = {
+    state: "released",
+    inGracePeriod: true,
+    problems: [],
+    reported: [],
+    ...live.results.find((each) => each.policy.name === policy.name),
+    policy,
+    gate: undefined,
+    wouldChange: !isPaused(node) && changes.length + taintChanges.length > 0,
+  };
+  return isPaused(node)
+    ? withheld(result, { changes, taintChanges }, "Paused", PAUSED_PREFIX)
+    : withheld(result, { changes, taintChanges }, "WouldChange", "would");
+}
+
+/** For a node whose writes keep failing, so that its policies do not call it ready. */
+export function afterFailedWrites(result: PolicyResult, message: string): PolicyResult {
+  if (result.policy.spec.dryRun) return result;
+  return {
+    ...result,
+    state: result.state === "down" ? "down" : "waiting",
+    inGracePeriod: false,
+    problems: [{ resource: "", reason: "WriteFailed", message }, ...result.problems],
+  };
+}

@@ -1,0 +1,149 @@
+import type { Node } from "../../model/node.ts";
+import { type Amounts, formatAmount } from "../../model/quantity.ts";
+import { describeHolder, type Holder } from "../claims/ownership.ts";
+
+export type Action = "restore" | "withdraw" | "strip" | "prune";
+
+export interface Value {
+  readonly capacity: number | undefined;
+  readonly allocatable: number | undefined;
+}
+
+export type ChangeCause =
+  | { readonly kind: "declared" | "declared-zero"; readonly policy: string }
+  | { readonly kind: "other-writer"; readonly holder: Holder }
+  | { readonly kind: "unused"; readonly seconds: number }
+  | {
+      readonly kind:
+        | "in-use"
+        | "queue"
+        | "release-pending"
+        | "hides-dra"
+        | "undeclared"
+        | "new-boot"
+        | "node-unknown"
+        | "new-node"
+        | "probe"
+        | "cleanup";
+    };
+
+export interface Change {
+  readonly action: Action;
+  readonly resource: string;
+  /** The name or pattern under which a policy declares it. */
+  readonly declared: string;
+  readonly from: Value;
+  /** For capacity and allocatable alike; undefined deletes both. */
+  readonly to: number | undefined;
+  readonly cause: ChangeCause;
+}
+
+export interface TaintChange {
+  readonly action: "add" | "lift";
+  readonly key: string;
+  /** For people. */
+  readonly why: string;
+}
+
+export const valueOn = (node: Node, name: string): Value => ({
+  capacity: node.capacity.get(name),
+  allocatable: node.allocatable.get(name),
+});
+
+export const isExactly = ({ capacity, allocatable }: Value, amount: number | undefined): boolean =>
+  capacity === amount && allocatable === amount;
+
+export const isPositive = ({ capacity = 0, allocatable = 0 }: Value): boolean => capacity > 0 || allocatable > 0;
+
+/** `capacity/allocatable`, as in `4/4`, `2/-` or `absent`. */
+export function showValue(name: string, value: Value): string {
+  const show = (amount: number | undefined) => (amount === undefined ? "-" : formatAmount(name, amount));
+  return isExactly(value, undefined) ? "absent" : `${show(value.capacity)}/${show(value.allocatable)}`;
+}
+
+function describeCause(cause: ChangeCause): string {
+  switch (cause.kind) {
+    case "declared":
+      return `the policy ${cause.policy} declares it`;
+    case "declared-zero":
+      return `the policy ${cause.policy} works it out as 0`;
+    case "other-writer":
+      return describeHolder(cause.holder);
+    case "unused":
+      return `it has been 0/0 for ${cause.seconds} s and no pod requests it`;
+    case "in-use":
+      return "started pods hold that much";
+    case "queue":
+      return "it is withheld from queued pods until started pods hold no more than is declared";
+    case "release-pending":
+      return "it is served from the node's record until its release";
+    case "hides-dra":
+      return "DRA serves it on this node, and before Kubernetes 1.35 even a 0 hides that";
+    case "undeclared":
+      return "no policy declares it for the node any more";
+    case "new-boot":
+      return "the node has a new boot identity";
+    case "node-unknown":
+      return "the node's Ready condition is Unknown";
+    case "new-node":
+      return "it is absent on a new node, where a pod could start without its device";
+    case "probe":
+    case "cleanup":
+      return cause.kind;
+  }
+}
+
+export const showChange = ({ resource, from, to, cause }: Change) => ({
+  from: showValue(resource, from),
+  to: showValue(resource, { capacity: to, allocatable: to }),
+  cause: describeCause(cause),
+});
+
+export function describeChange(change: Change): string {
+  const { from, to, cause } = showChange(change);
+  return `${change.resource}: ${from} -> ${to} (${cause})`;
+}
+
+export const describeTaintChange = ({ action, key, why }: TaintChange): string =>
+  `${action} the taint ${key}:NoSchedule (${why})`;
+
+/** Sets a name to `to`, from whatever the node has. */
+export const changeOf = (
+  node: Node,
+  action: Action,
+  resource: string,
+  to: number | undefined,
+  cause: ChangeCause,
+  declared = resource,
+): Change => ({ action, resource, declared, from: valueOn(node, resource), to, cause });
+
+/** Where steps change one name in turn, the node sees only where it began and where it ends. */
+export function mergeChanges(changes: readonly Change[]): Change[] {
+  const merged = new Map<string, Change>();
+  for (const change of changes)
+    merged.set(change.resource, { ...change, from: (merged.get(change.resource) ?? change).from });
+  return [...merged.keys()]
+    .sort()
+    .flatMap((name) => merged.get(name) ?? [])
+    .filter(({ from, to }) => !isExactly(from, to));
+}
+
+/** The node as these changes would leave it. */
+export function withChanges(node: Node, changes: readonly Change[]): Node {
+  if (changes.length === 0) return node;
+  const apply = (amounts: Amounts) => {
+    const next = new Map(amounts);
+    for (const { resource, to } of changes) {
+      if (to === undefined) next.delete(resource);
+      else next.set(resource, to);
+    }
+    return next;
+  };
+  const kubeletWrote = node.kubeletWrote?.filter((name) =>
+    changes.every(({ resource, from, to }) => resource !== name || from.capacity === to),
+  );
+  const othersWrote = Object.fromEntries(
+    Object.entries(node.othersWrote).filter(([name]) => changes.every(({ resource }) => resource !== name)),
+  );
+  return { ...node, capacity: apply(node.capacity), allocatable: apply(node.allocatable), kubeletWrote, othersWrote };
+}
