@@ -21,7 +21,7 @@ import { type Served, servedNames, slimDeviceClass, slimSlice } from "../model/d
 import { type Node, slimNode } from "../model/node.ts";
 import { type Pod, slimPod } from "../model/pod.ts";
 import { type DaemonSet, slimDaemonSet } from "../model/workload.ts";
-import type { PlanInput } from "../plan/context.ts";
+import type { PlanInput } from "../plan/index.ts";
 import { note, progress } from "./terminal.ts";
 
 const PAGE_SIZE = 500;

@@ -3,8 +3,7 @@ import type { KubeClient } from "../kube/client.ts";
 import { errorFields } from "../kube/errors.ts";
 import { EventRecorder } from "../kube/events.ts";
 import { isYoung, type Node } from "../model/node.ts";
-import { readRecord } from "../plan/record/schema.ts";
-import { racesKubelet } from "../plan/values/strip.ts";
+import { claimsOn, racesKubelet, UNKNOWN_POLICY } from "../plan/index.ts";
 import type { Log } from "../telemetry/log.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import { Caches } from "./cache/caches.ts";
@@ -61,7 +60,8 @@ export class Controller {
         onNode: (before, after) => this.#onNode(before, after),
         onPolicy: (before, after) => this.#onPolicy(before, after),
         onContents: (name) =>
-          this.#nodeResults.has(name) && this.#replan(name, PRIORITY.single, "pods-or-slices-changed"),
+          (this.#nodeResults.has(name) || this.#queue.isRunning(name)) &&
+          this.#replan(name, PRIORITY.single, "pods-or-slices-changed"),
         onPodStarted: (pod) => this.#recoverer.onPodStarted(pod),
         onQueue: () => this.#onQueue(),
         onPolicyStatus: () => this.#status.touch(),
@@ -192,7 +192,9 @@ export class Controller {
       (node) =>
         node.taints.length > 0 ||
         versions.some(
-          (policy) => selects(policy, node) || readRecord(node).policies.some(({ name }) => name === policy.name),
+          (policy) =>
+            selects(policy, node) ||
+            claimsOn(node).some((claim) => [policy.name, UNKNOWN_POLICY].includes(claim.policy)),
         ),
     );
   }
@@ -204,9 +206,12 @@ export class Controller {
   async #work(job: Job): Promise<void> {
     if (!this.#isActive) return;
     const reconciled = await this.#reconciler.reconcile(job, this.#nodeResults.get(job.key));
-    const { nodeResult, wakeAt, plannedAt = 0 } = reconciled;
+    const { nodeResult, wakeAt, plannedAt = 0, resourceVersion } = reconciled;
     this.#announcer.planned(job, reconciled);
     this.#queue.dropAddedBefore(job.key, plannedAt);
+    // The watch may bring restock's own write before the reply does.
+    if (this.#caches.nodes.items.get(job.key)?.resourceVersion === resourceVersion)
+      this.#queue.dropTrigger(job.key, "node-changed");
     this.#record(job.key, nodeResult);
     if (wakeAt !== undefined) this.#queue.addAfter(job.key, wakeAt - this.client.now());
   }

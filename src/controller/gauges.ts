@@ -1,6 +1,5 @@
 import { compareText } from "../model/collections.ts";
-import { isOverdue } from "../plan/policy-result.ts";
-import type { Reason } from "../plan/problem.ts";
+import { isOverdue, type Reason } from "../plan/index.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { Caches } from "./cache/caches.ts";
 import type { NodeResult } from "./node/node-result.ts";

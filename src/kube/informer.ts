@@ -89,12 +89,13 @@ export class Informer<Raw extends RawObject, T extends Cached> {
   }
 
   /** Takes an object from the reply to a request, which is usually ahead of the watch. It tells no listener. */
-  remember(reply: Raw): void {
+  remember(reply: Raw): T {
     const item = this.#options.slim(reply);
     const key = this.#options.keyOf(item);
     const cached = this.#items.get(key);
     // An object that is not cached may have been deleted since, and only the watch can tell.
     if (cached && !isNotAfter(item, cached)) this.#items.set(key, item);
+    return item;
   }
 
   /** For a caller that has found the cache to be wrong. */

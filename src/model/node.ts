@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { V1Node } from "@kubernetes/client-node";
+import type { V1Node, V1NodeCondition } from "@kubernetes/client-node";
 import { own, type Strings } from "./collections.ts";
 import { type Writers, writersOf } from "./managed-fields.ts";
 import { interner, memoized, sharedText } from "./memo.ts";
@@ -24,7 +24,7 @@ export interface Condition {
 export type RawNode = Raw<V1Node>;
 export type NodePatch = Patch<Wire<V1Node>>;
 
-/** What decisions need of a Node. Images, addresses and heartbeats, which are most of its size, are dropped. */
+/** What decisions need of a Node. Images and addresses, which are most of its size, are dropped. */
 export interface Node extends Writers {
   readonly name: string;
   readonly uid: string;
@@ -43,6 +43,8 @@ export interface Node extends Writers {
   readonly conditions: readonly Condition[];
   /** Of all other conditions only the status, by type: their times and messages change with each heartbeat. */
   readonly otherConditions: Strings;
+  /** When each condition was last refreshed, by type, for those whose writer does so and is not the kubelet. */
+  readonly heartbeats: Readonly<Record<string, number>>;
 }
 
 const sharedAmounts = memoized((raw: RawAmounts) => JSON.stringify(raw), parseAmounts, 1000);
@@ -50,6 +52,20 @@ const sharedTaints = interner<readonly Taint[]>();
 const sharedStatuses = interner<Strings>();
 
 const isOwn = ({ type }: Pick<Condition, "type">): boolean => OWN_CONDITIONS.includes(type);
+
+/** The kubelet writes these anew with its report of a boot. */
+const KUBELETS_CONDITIONS = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"];
+const NO_HEARTBEATS = {};
+
+function heartbeatsOf(conditions: readonly Wire<V1NodeCondition>[]): Node["heartbeats"] {
+  const refreshed = conditions
+    .filter(({ type }) => !KUBELETS_CONDITIONS.includes(type))
+    .flatMap(({ type, lastHeartbeatTime, lastTransitionTime }) => {
+      const heartbeat = parseTime(lastHeartbeatTime) ?? 0;
+      return heartbeat > (parseTime(lastTransitionTime) ?? Infinity) ? [[type, heartbeat] as const] : [];
+    });
+  return refreshed.length > 0 ? Object.fromEntries(refreshed) : NO_HEARTBEATS;
+}
 
 export function slimNode({ metadata, spec, status }: RawNode): Node {
   const conditions = status?.conditions ?? [];
@@ -80,14 +96,15 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
     otherConditions: sharedStatuses(
       Object.fromEntries(conditions.filter((each) => !isOwn(each)).map(({ type, status }) => [type, status])),
     ),
+    heartbeats: heartbeatsOf(conditions),
     kubeletWrote,
     othersWrote,
   };
 }
 
-/** True for a heartbeat, or any other change that no decision could depend on. */
+/** True for a heartbeat, and for a change in what is dropped. */
 export const isSameNode = (a: Node, b: Node): boolean =>
-  isDeepStrictEqual({ ...a, resourceVersion: b.resourceVersion }, b);
+  isDeepStrictEqual({ ...a, resourceVersion: b.resourceVersion, heartbeats: b.heartbeats }, b);
 
 export const namesOn = (node: Node): string[] => [...new Set([...node.capacity.keys(), ...node.allocatable.keys()])];
 

@@ -1,4 +1,5 @@
 import type { V1Taint, V1Toleration } from "@kubernetes/client-node";
+import { isGateKey } from "./names.ts";
 import { meets } from "./selector.ts";
 import type { Wire } from "./wire.ts";
 
@@ -24,3 +25,10 @@ export const tolerates = (tolerations: readonly Toleration[], taint: Taint): boo
   );
 
 export const describeTaint = ({ key, value, effect }: Taint): string => `${key}${value ? `=${value}` : ""}:${effect}`;
+
+/** The value of the taints that restock adds. It may lift those even after their policy has gone. */
+export const OWN_TAINT_VALUE = "restock";
+
+export const isGateTaint = ({ key, effect }: Taint): boolean => effect === "NoSchedule" && isGateKey(key);
+
+export const isOwnTaint = (taint: Taint): boolean => isGateTaint(taint) && taint.value === OWN_TAINT_VALUE;

@@ -3,7 +3,7 @@ import { unmetPlacement } from "../kubelet/placement.ts";
 import { groupBy } from "../model/collections.ts";
 import type { Drivers, Slice } from "../model/dra.ts";
 import type { Node } from "../model/node.ts";
-import type { PlanInput } from "./context.ts";
+import type { PlanInput } from "./input.ts";
 
 /** Like the scheduler, counts only a pool's newest generation, and only once all of its slices are there. */
 export function countDevices(slices: readonly Slice[], node: Node, driver: string | undefined): number {

@@ -1,8 +1,9 @@
 import { own } from "../model/collections.ts";
-import { type Condition, conditionOf, type Node } from "../model/node.ts";
+import { type Condition, conditionOf, type Node, type NodePatch } from "../model/node.ts";
 import type { Taint } from "../model/taint.ts";
 import { timestamp } from "../model/time.ts";
-import type { Change, TaintChange } from "./values/change.ts";
+import type { TaintChange } from "./gate/taint.ts";
+import { type Change, isExactly, valueOn } from "./values/change.ts";
 
 /** The difference between a node and what it should be. */
 export interface Writes {
@@ -44,14 +45,17 @@ export function changedConditions(node: Node, wanted: readonly Condition[], now:
 }
 
 /** A strategic merge patch for `nodes/status` that holds only what changes, or undefined if nothing does. */
-export function statusPatch(node: Node, writes: Writes): object | undefined {
+export function statusPatch(node: Node, writes: Writes): NodePatch | undefined {
   const values = (side: "capacity" | "allocatable") => {
     const differing = writes.changes.filter(({ from, to }) => from[side] !== to);
     return differing.length > 0
       ? Object.fromEntries(differing.map(({ resource, to }) => [resource, to === undefined ? null : String(to)]))
       : undefined;
   };
-  const conditions = [...writes.conditions, ...writes.droppedConditions.map((type) => ({ type, $patch: "delete" }))];
+  const conditions = [
+    ...writes.conditions,
+    ...writes.droppedConditions.map((type) => ({ type, $patch: "delete" as const })),
+  ];
   const annotations = Object.keys(writes.annotations).length > 0 ? writes.annotations : undefined;
   const touchesStatus = writes.changes.length + conditions.length > 0;
   if (!touchesStatus && !annotations) return undefined;
@@ -68,7 +72,14 @@ export function statusPatch(node: Node, writes: Writes): object | undefined {
 }
 
 /** A merge patch for the Node. It replaces the whole list, so only `resourceVersion` protects other writers' taints. */
-export function taintPatch(node: Node, { taintChanges, taints }: Writes): object | undefined {
+export function taintPatch(node: Node, { taintChanges, taints }: Writes): NodePatch | undefined {
   if (taintChanges.length === 0) return undefined;
   return { metadata: { resourceVersion: node.resourceVersion }, spec: { taints: taints.length > 0 ? taints : null } };
 }
+
+/** Whether the API server's reply to a status patch shows all of it. An admission webhook may have undone some. */
+export const hasLanded = (node: Node, { changes, annotations, conditions, droppedConditions }: Writes): boolean =>
+  changes.every(({ resource, to }) => isExactly(valueOn(node, resource), to)) &&
+  Object.entries(annotations).every(([key, value]) => own(node.annotations, key) === (value ?? undefined)) &&
+  changedConditions(node, conditions, 0).length === 0 &&
+  droppedConditions.every((type) => !conditionOf(node, type));

@@ -3,98 +3,134 @@ import { byName } from "../model/collections.ts";
 import { conditionOf, isPaused } from "../model/node.ts";
 import { earliest } from "../model/time.ts";
 import { nextBoot } from "./claims/boot.ts";
-import { release } from "./claims/lifecycle.ts";
-import { RELEASE_NOW, type Release } from "./claims/release.ts";
-import { rememberedAnnotation } from "./claims/remembered.ts";
-import { type Context, contextOf, type PlanInput } from "./context.ts";
-import { type Draft, firstDraft, type Step } from "./draft.ts";
-import { gate } from "./gate/gates.ts";
+import { type Context, contextOf } from "./claims/context.ts";
+import { claimWakes, type ServedClaim, toStored } from "./claims/lifecycle.ts";
+import { RELEASE_NOW, type ReleasingClaim } from "./claims/release.ts";
+import { unreadableEvents, unreadableProblems } from "./claims/unreadable.ts";
+import type { Effects, PlannedEvent } from "./effects.ts";
+import { type Gates, planGates } from "./gate/gates.ts";
+import type { PlanInput } from "./input.ts";
 import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
-import { LABELS_IN_USE, labelsInUseAnnotation } from "./pods/labels-annotation.ts";
-import { labelsInUse } from "./pods/labels-in-use.ts";
-import { recovery } from "./pods/recovery.ts";
-import { restartSafety } from "./pods/restart-safety.ts";
-import { podsWithoutDevice } from "./pods/without-device.ts";
-import { policyResult } from "./policy-result.ts";
-import { readyCondition } from "./readiness/condition.ts";
-import { lossHistory } from "./readiness/losses.ts";
-import { policyRecordOf, recordAnnotations, STATE } from "./record/schema.ts";
+import { LABELS_IN_USE, type LabelsInUse, labelsInUse } from "./pods/labels-in-use.ts";
+import { planRecovery, type Recovery } from "./pods/recovery.ts";
+import { type RestartSafety, restartSafety } from "./pods/restart-safety.ts";
+import { type PodsWithoutDevice, podsWithoutDevice } from "./pods/without-device.ts";
+import { bootedAtOf, type PolicyResult, policyResultOf } from "./policy-result.ts";
+import { type Losses, trackLosses } from "./readiness/losses.ts";
+import { readinessOf, readyCondition } from "./readiness/readiness.ts";
+import { staleConditionsOf } from "./readiness/stale-conditions.ts";
+import { type Annotations, isSameRecord, recordAnnotations, STATE, stateOf } from "./record/record.ts";
+import type { State } from "./record/schema.ts";
 import { inDryRun, whilePaused } from "./unwritten.ts";
-import { advertise } from "./values/advertise.ts";
-import { prune } from "./values/prune.ts";
-import { strip } from "./values/strip.ts";
-
-/** The only steps that change a value. */
-const VALUE_STEPS: readonly Step[] = [advertise, strip, prune];
-
-/** Each step sees the node and its record as the steps before it leave them. */
-const STEPS: readonly Step[] = [
-  ...VALUE_STEPS,
-  release,
-  readyCondition,
-  gate,
-  lossHistory,
-  podsWithoutDevice,
-  recovery,
-  restartSafety,
-  labelsInUse,
-  policyResult,
-];
+import { type PlannedValues, planValues } from "./values/values.ts";
 
 export interface Plan
   extends Writes,
-    Pick<Draft, "events" | "gateWaits" | "results" | "atRisk" | "withoutDevice" | "needsFreshSlices">,
-    Pick<Draft, "dueToClose" | "losses" | "recoveries" | "unusedLabels"> {
-  readonly releases: readonly Release[];
+    Pick<Gates, "dueToClose" | "gateWaits" | "needsFreshSlices">,
+    Pick<Losses, "losses">,
+    Pick<PodsWithoutDevice, "withoutDevice">,
+    Pick<RestartSafety, "atRisk">,
+    Pick<LabelsInUse, "unusedLabels"> {
+  readonly events: readonly PlannedEvent[];
+  readonly results: readonly PolicyResult[];
+  readonly releases: readonly ReleasingClaim[];
+  /** The pods that the policies have restock remove, once all is written. */
+  readonly recoveries: readonly Recovery[];
   /** It takes something off the node, so the policies must not come from a cache that is behind. */
   readonly needsFreshPolicies: boolean;
+  /** It also stands for the node that it leaves. A preview does not, nor a step towards closing a running node. */
+  readonly isFinal: boolean;
   /** When time alone could change the plan. */
   readonly wakeAt: number | undefined;
 }
 
-const removesSomething = ({ changes, taintChanges, results }: Draft, annotations: Writes["annotations"]): boolean =>
-  changes.some(({ action }) => action === "withdraw" || action === "prune") ||
-  Object.entries(annotations).some(([key, value]) => value === null && key !== LABELS_IN_USE) ||
-  taintChanges.some(({ action, key }) => action === "lift" && !results.some(({ gate }) => gate?.key === key));
+/** The record, from each feature's part of it. */
+function nextRecord(
+  context: Context,
+  parts: Partial<State>,
+  values: PlannedValues,
+  gates: Gates,
+  losses: Losses,
+): Annotations {
+  const { node, record, claims, isServed } = context;
+  const boot = isServed ? nextBoot(record.boot, node.boot) : record.boot;
+  const served = claims.served.map((claim: ServedClaim) => ({
+    ...toStored(claim),
+    ...(claim.phase === "active" && values.namesOf(claim)),
+    bootSeen: boot,
+    gate: gates.gateOf(claim),
+    supply: losses.supplyOf(claim),
+  }));
+  const state = { ...stateOf(record), ...parts, claims: [...served, ...claims.frozen, ...claims.released] };
+  // A policy in dryRun causes no write, not even to bring the record up to date.
+  return !isServed && state.claims.length > 0 && isSameRecord(state, record) ? {} : recordAnnotations(state, boot);
+}
 
-const draftOf = (context: Context, steps: readonly Step[]): Draft =>
-  steps.reduce((soFar, step) => step(context, soFar), firstDraft(context));
+/** Each feature takes the results that it needs as arguments. Only what differs from the node is kept. */
+function planClaims(context: Context): Plan {
+  const { node, claims, now } = context;
+  const values = planValues(context);
+  const readiness = readinessOf(context, values);
+  const ready = readyCondition(context, values, readiness);
+  const losses = trackLosses(context, values, readiness);
+  const gates = planGates(context, readiness);
+  const devices = podsWithoutDevice(context, values);
+  const recovery = planRecovery(context, values, devices.withoutDevice);
+  const safety = restartSafety(context, values, gates, devices.withoutDevice);
+  const labels = labelsInUse(context);
 
-/** The values that a node's plan would change, were the node not paused. */
-export const planValues = (input: PlanInput): Plan["changes"] => draftOf(contextOf(input), VALUE_STEPS).changes;
-
-/** Runs the steps for the live policies, and keeps what differs from the node. */
-function runSteps(context: Context): Plan {
-  const { node, record, ownership, now } = context;
-  const draft = draftOf(context, STEPS);
-  const { changes, taintChanges, events, gateWaits, results, atRisk, withoutDevice, needsFreshSlices } = draft;
-  const boot = ownership.isServed ? nextBoot(record.boot, node.boot) : record.boot;
+  const effects: readonly Effects[] = [values, ready, gates, losses, devices, recovery, safety, labels];
+  const problems = effects.flatMap((each) => each.problems ?? []);
+  const judged = readiness.flatMap((each) =>
+    each.claim.phase === "active" ? policyResultOf(context, each.claim, each, gates, problems) : [],
+  );
+  const results = judged.map(({ result }) => result);
+  const parts = {
+    ...values.part,
+    ...devices.part,
+    ...(context.isServed && { bootedAt: bootedAtOf(context), staleConditions: staleConditionsOf(context) }),
+    warned: safety.warned,
+    labelsListedAt: labels.listedAt,
+  };
   const annotations = changedAnnotations(node, {
-    ...recordAnnotations(draft.state, boot),
-    ...rememberedAnnotation(draft.remembered),
-    ...labelsInUseAnnotation(draft.labelsInUse),
+    ...nextRecord(context, parts, values, gates, losses),
+    [LABELS_IN_USE]: labels.entries.join(",") || undefined,
     [RELEASE_NOW]: undefined,
   });
+  const wakes = [...effects.flatMap((each) => each.wakes ?? []), ...judged.map(({ wakeAt }) => wakeAt)];
   return {
-    changes,
+    changes: values.changes,
     annotations,
-    conditions: changedConditions(node, draft.conditions, now),
-    droppedConditions: draft.droppedConditions.filter((type) => conditionOf(node, type)),
-    taintChanges,
-    taints: draft.node.taints,
-    events,
-    gateWaits,
+    conditions: changedConditions(
+      node,
+      effects.flatMap((each) => each.conditions ?? []),
+      now,
+    ),
+    droppedConditions: effects
+      .flatMap((each) => each.droppedConditions ?? [])
+      .filter((type) => conditionOf(node, type)),
+    taintChanges: gates.taintChanges,
+    taints: gates.taints,
+    events: [
+      ...effects.flatMap((each) => each.events ?? []),
+      ...(STATE in annotations ? unreadableEvents(context) : []),
+    ],
     results,
-    atRisk,
-    withoutDevice,
-    dueToClose: draft.dueToClose,
-    losses: draft.losses,
-    recoveries: draft.recoveries,
-    unusedLabels: draft.unusedLabels,
-    releases: ownership.releases,
-    needsFreshSlices,
-    needsFreshPolicies: removesSomething(draft, annotations),
-    wakeAt: earliest(draft.wakes, now),
+    releases: claims.releasing,
+    dueToClose: gates.dueToClose,
+    gateWaits: gates.gateWaits,
+    losses: losses.losses,
+    withoutDevice: devices.withoutDevice,
+    recoveries: recovery.recoveries,
+    atRisk: safety.atRisk,
+    unusedLabels: labels.unusedLabels,
+    needsFreshSlices: gates.needsFreshSlices,
+    needsFreshPolicies:
+      values.changes.some(({ action }) => action === "withdraw" || action === "prune") ||
+      Object.entries(annotations).some(([key, value]) => value === null && key !== LABELS_IN_USE) ||
+      gates.taintChanges.some(({ action, key }) => action === "lift" && !results.some(({ gate }) => gate?.key === key)),
+    isFinal: gates.dueToClose.length === 0,
+    wakeAt: earliest([...wakes, ...claimWakes(claims)], now),
   };
 }
 
@@ -112,32 +148,46 @@ const paused = (context: Context, plan: Plan): Plan => ({
 });
 
 /** What pods add to the record is about to be known. A write of `state` alone waits for that, so that an upgrade takes one. */
-function waitsForPods({ isListingPods }: Context, plan: Plan): boolean {
+function waitsForPods({ pods }: Context, plan: Plan): boolean {
   const { annotations, changes, conditions, droppedConditions, taintChanges, events } = plan;
-  const isOnlyState = Object.keys(annotations).every((key) => key === STATE);
-  const others = [changes, conditions, droppedConditions, taintChanges, events];
-  return isListingPods === true && isOnlyState && others.every(({ length }) => length === 0);
+  return (
+    pods.freshness === "listing" &&
+    Object.keys(annotations).every((key) => key === STATE) &&
+    [changes, conditions, droppedConditions, taintChanges, events].every(({ length }) => length === 0)
+  );
 }
 
-/** Everything restock decides about one node. The same input gives the same plan, whatever events were missed. */
+/**
+ * Everything restock decides about one node. The same input gives the same plan, whatever events were missed.
+ * Planning the node that a plan leaves writes nothing.
+ */
 export function planNode(input: PlanInput): Plan {
   const context = contextOf(input);
-  const { node, policies, record, now } = context;
-  const real = runSteps(context);
+  const { node, policies, claims, now } = context;
+  const real = planClaims(context);
   const dryRuns = policies
     .filter(isValid)
-    .filter((policy) => policy.spec.dryRun && (selects(policy, node) || policyRecordOf(record, policy.name)))
+    .filter(({ spec }) => spec.dryRun)
+    .filter(
+      (policy) =>
+        selects(policy, node) ||
+        claims.frozen.some((claim) => claim.policy === policy.name && claim.phase === "active"),
+    )
     .sort(byName);
   const previews = dryRuns.map((policy) => {
     const thawed = policies.map((other) => (other === policy ? withoutDryRun(policy) : other));
-    const live = runSteps(contextOf({ ...input, policies: thawed }));
+    const live = planClaims(contextOf({ ...input, policies: thawed }));
     return { result: inDryRun(context, policy, live, real), wakeAt: live.wakeAt };
   });
   const plan = isPaused(node) ? paused(context, real) : real;
+  const unreadable = unreadableProblems(context);
   return {
     ...plan,
     annotations: waitsForPods(context, plan) ? {} : plan.annotations,
-    results: [...plan.results, ...previews.map(({ result }) => result)],
+    results: [...plan.results, ...previews.map(({ result }) => result)].map((result) =>
+      unreadable.length > 0 ? { ...result, problems: [...unreadable, ...result.problems] } : result,
+    ),
+    isFinal: plan.isFinal && previews.length === 0,
     wakeAt: earliest([plan.wakeAt, ...previews.map(({ wakeAt }) => wakeAt)], now),
   };
 }

@@ -2,13 +2,16 @@ import type { ValidPolicy } from "../api/policy.ts";
 import { DEFAULT_TIMEOUT_SECONDS } from "../api/schema.ts";
 import { covers } from "../model/names.ts";
 import { isDown, type Node } from "../model/node.ts";
-import type { Contest, Context } from "./context.ts";
-import { adding, type Draft, type Step } from "./draft.ts";
-import { hasTimedOut, timeoutMessage, timesOutAt } from "./gate/gates.ts";
-import { overBudgetMessage } from "./gate/running.ts";
-import type { Problem } from "./problem.ts";
-import type { Readiness } from "./readiness/checks.ts";
-import { isClosed, policyRecordOf } from "./record/schema.ts";
+import { isPlausible } from "../model/time.ts";
+import type { ActiveClaim } from "./claims/active.ts";
+import type { Context } from "./claims/context.ts";
+import type { PolicyProblem, Problem } from "./effects.ts";
+import type { Gates } from "./gate/gates.ts";
+import { awaitedBy } from "./gate/moves.ts";
+import { hasTimedOut, startedAt, timesOutAt } from "./gate/states.ts";
+import type { Contest } from "./input.ts";
+import type { Readiness } from "./readiness/readiness.ts";
+import { isClosed } from "./record/schema.ts";
 import { isReportedByKubelet } from "./values/evidence.ts";
 
 /** How one node stands with one policy. */
@@ -26,6 +29,8 @@ export interface PolicyResult {
     readonly key: string;
     readonly closed: boolean;
     readonly held: boolean;
+    /** The node lacks something that the gate waits for. */
+    readonly lacks: boolean;
     readonly timesOutAt: number | undefined;
   };
 }
@@ -56,52 +61,54 @@ function stateOf(node: Node, { pending, unmet }: Readiness): PolicyResult["state
   return unmet.length > 0 ? "waiting" : "ready";
 }
 
-function resultOf(context: Context, draft: Draft, readiness: Readiness) {
+/** When the node last booted, as far as restock has seen. */
+export function bootedAtOf({ record: { bootedAt }, rebooted, now }: Context): number | undefined {
+  if (rebooted) return now;
+  return bootedAt !== undefined && isPlausible(bootedAt, now) ? bootedAt : undefined;
+}
+
+/** Sums up what was found for an active claim. `wakeAt` is when its grace period ends, if that matters. */
+export function policyResultOf(
+  context: Context,
+  claim: ActiveClaim,
+  readiness: Readiness,
+  gates: Gates,
+  problems: readonly PolicyProblem[],
+): { result: PolicyResult; wakeAt: number | undefined } {
   const { node, now, contests = [] } = context;
-  const { policy, unmet, conflicts } = readiness;
+  const policy = claim.source;
   const spec = policy.spec.gate;
-  const gate = policyRecordOf(draft.state, policy.name)?.gate;
+  const gate = gates.gateOf(claim);
   const state = stateOf(node, readiness);
-  const timeout: Problem[] =
-    spec && hasTimedOut(gate)
-      ? [{ resource: spec.taintKey, reason: "GateTimedOut", message: timeoutMessage(readiness, spec) }]
-      : [];
-  const budget: Problem[] =
-    spec && gate?.running === "over-budget"
-      ? [{ resource: spec.taintKey, reason: "GateBudgetExhausted", message: overBudgetMessage(spec) }]
-      : [];
-  const found = draft.problems.filter((each) => each.policy === policy.name).map(({ problem }) => problem);
+  const found = problems.filter((each) => each.policy === policy.name).map(({ problem }) => problem);
   const isNeverReported = (name: string) =>
     found.some(({ reason, resource }) => reason === "NeverReported" && resource === name);
-  const unexplained = unmet.filter(
+  const unexplained = readiness.unmet.filter(
     ({ reason, resource }) => reason !== "ResourceMissing" || !isNeverReported(resource),
   );
-  const startedAt = Math.max(node.createdAt, draft.state.bootedAt ?? 0, gate?.since ?? 0);
-  const graceEndsAt = startedAt + (spec?.timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
-  const isPastItsTime = gate?.running === "closed" || gate?.running === "over-budget";
-  const deadline = spec && timesOutAt(gate, spec);
+  const conflicts = readiness.checks.flatMap(({ conflict }) => conflict ?? []);
+  const beganAt = Math.max(node.createdAt, bootedAtOf(context) ?? 0, startedAt(gate) ?? 0);
+  const graceEndsAt = beganAt + (spec?.timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
+  const isPastItsTime = hasTimedOut(gate) || gate?.state === "closed-while-running" || gate?.state === "over-budget";
   const result: PolicyResult = {
     policy,
     state,
-    inGracePeriod: now < graceEndsAt && !hasTimedOut(gate) && !isPastItsTime,
+    inGracePeriod: now < graceEndsAt && !isPastItsTime,
     wouldChange: false,
     problems: [
       ...contests.flatMap((contest) => contestedFor(policy, contest)),
-      ...(state === "down" ? [] : [...timeout, ...budget, ...unexplained, ...found, ...conflicts]),
+      ...(state === "down" ? [] : [...unexplained, ...found, ...conflicts]),
     ],
     reported: (policy.spec.devicePlugins ?? [])
       .map(({ name }) => name)
       .filter((name) => isReportedByKubelet(context, name)),
-    gate: spec && { key: spec.taintKey, closed: isClosed(gate), held: gate?.phase === "held", timesOutAt: deadline },
+    gate: spec && {
+      key: spec.taintKey,
+      closed: isClosed(gate),
+      held: gate?.state === "held",
+      lacks: awaitedBy(readiness).length > 0,
+      timesOutAt: timesOutAt(gate, spec),
+    },
   };
-  return { result, wakes: state === "waiting" ? [graceEndsAt, deadline ?? graceEndsAt] : [] };
+  return { result, wakeAt: state === "waiting" ? graceEndsAt : undefined };
 }
-
-/** Sums up, for each live policy, what the steps before found. */
-export const policyResult: Step = (context, draft) => {
-  const judged = draft.readiness.map((readiness) => resultOf(context, draft, readiness));
-  return adding(
-    { ...draft, results: judged.map(({ result }) => result) },
-    { wakes: judged.flatMap(({ wakes }) => wakes) },
-  );
-};

@@ -2,17 +2,17 @@
 
 import type { ValidPolicy } from "../api/policy.ts";
 import { isPaused } from "../model/node.ts";
-import type { Context } from "./context.ts";
+import type { Context } from "./claims/context.ts";
+import type { Reason } from "./effects.ts";
+import { describeTaintChange } from "./gate/taint.ts";
 import type { Writes } from "./patch.ts";
-import type { Plan } from "./plan-node.ts";
 import { type PolicyResult, writesName } from "./policy-result.ts";
-import type { Reason } from "./problem.ts";
-import { policyRecordOf } from "./record/schema.ts";
-import { describeChange, describeTaintChange } from "./values/change.ts";
+import { describeChange } from "./values/change.ts";
 
 type Changes = Pick<Writes, "changes" | "taintChanges">;
+type Outcome = Changes & { readonly results: readonly PolicyResult[] };
 
-function withheld(
+function unwritten(
   result: PolicyResult,
   { changes, taintChanges }: Changes,
   reason: Reason,
@@ -42,15 +42,15 @@ const PAUSED_PREFIX = "the node is paused, so restock does not";
 /** Each policy answers only for the names and the taint that it declares, or has on record. */
 export function whilePaused({ record }: Context, result: PolicyResult, plan: Changes): PolicyResult {
   const { policy } = result;
-  const owner = policyRecordOf(record, policy.name);
-  const names = [...(owner?.advertised ?? []), ...(policy.spec.waitFor ?? []).map(({ name }) => name)];
+  const owner = record.claims.find((claim) => claim.policy === policy.name && claim.phase === "active");
+  const names = [...(owner?.advertised ?? []), ...(policy.spec.waitFor ?? [])].map(({ name }) => name);
   const changes = plan.changes.filter(({ resource }) => writesName(policy, resource) || names.includes(resource));
   const taintChanges = plan.taintChanges.filter(({ key }) => key === result.gate?.key || key === owner?.gate?.key);
-  return withheld(result, { changes, taintChanges }, "Paused", PAUSED_PREFIX);
+  return unwritten(result, { changes, taintChanges }, "Paused", PAUSED_PREFIX);
 }
 
 /** `live` is the plan if this `dryRun` policy alone went live, and `real` what happens anyway. */
-export function inDryRun({ node }: Context, policy: ValidPolicy, live: Plan, real: Plan): PolicyResult {
+export function inDryRun({ node }: Context, policy: ValidPolicy, live: Outcome, real: Changes): PolicyResult {
   const changes = live.changes.filter((a) => !real.changes.some((b) => a.resource === b.resource && a.to === b.to));
   const taintChanges = live.taintChanges.filter(
     (a) => !real.taintChanges.some((b) => a.key === b.key && a.action === b.action),
@@ -66,8 +66,8 @@ export function inDryRun({ node }: Context, policy: ValidPolicy, live: Plan, rea
     wouldChange: !isPaused(node) && changes.length + taintChanges.length > 0,
   };
   return isPaused(node)
-    ? withheld(result, { changes, taintChanges }, "Paused", PAUSED_PREFIX)
-    : withheld(result, { changes, taintChanges }, "WouldChange", "would");
+    ? unwritten(result, { changes, taintChanges }, "Paused", PAUSED_PREFIX)
+    : unwritten(result, { changes, taintChanges }, "WouldChange", "would");
 }
 
 /** For a node whose writes keep failing, so that its policies do not call it ready. */

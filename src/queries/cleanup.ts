@@ -1,12 +1,18 @@
 import { livePoliciesOf, type Policy } from "../api/policy.ts";
 import { conditionOf, type Node, type RawNode, RESOURCES_READY, RESTART_SAFE } from "../model/node.ts";
-import { RELEASE_NOW } from "../plan/claims/release.ts";
-import { rememberedAnnotation } from "../plan/claims/remembered.ts";
-import { isGateTaint, OWN_TAINT_VALUE } from "../plan/gate/taint.ts";
-import { changedAnnotations, noWrites, type Writes } from "../plan/patch.ts";
-import { labelsInUseAnnotation } from "../plan/pods/labels-annotation.ts";
-import { NO_RECORD, readRecord } from "../plan/record/schema.ts";
-import { changeOf, isExactly, valueOn } from "../plan/values/change.ts";
+import { isGateTaint, OWN_TAINT_VALUE } from "../model/taint.ts";
+import {
+  changedAnnotations,
+  changeOf,
+  isExactly,
+  LABELS_IN_USE,
+  NO_RECORD,
+  noWrites,
+  RELEASE_NOW,
+  readRecord,
+  valueOn,
+  type Writes,
+} from "../plan/index.ts";
 
 /** Takes all that restock wrote off a node. A gate's taint goes too, since nothing would be left to lift it. */
 export function cleanup(node: Node, policies: readonly Policy[], keepValues: boolean): Writes {
@@ -28,8 +34,7 @@ export function cleanup(node: Node, policies: readonly Policy[], keepValues: boo
       .map((name) => changeOf(node, "withdraw", name, undefined, { kind: "cleanup" })),
     annotations: changedAnnotations(node, {
       ...NO_RECORD,
-      ...rememberedAnnotation([]),
-      ...labelsInUseAnnotation([]),
+      [LABELS_IN_USE]: undefined,
       [RELEASE_NOW]: undefined,
     }),
     droppedConditions: [RESOURCES_READY, RESTART_SAFE].filter((type) => conditionOf(node, type)),

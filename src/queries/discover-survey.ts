@@ -8,8 +8,7 @@ import { isExtendedName, QUALIFIED_PATTERN } from "../model/names.ts";
 import { isDown, isYoung, type Node, namesOwnedByNfd } from "../model/node.ts";
 import { formatAmount, MAX_COUNT } from "../model/quantity.ts";
 import { clip, plural, someOf } from "../model/text.ts";
-import { countDevices } from "../plan/dra-devices.ts";
-import { showValue, valueOn } from "../plan/values/change.ts";
+import { countDevices, showValue, valueOn } from "../plan/index.ts";
 
 export interface Member {
   readonly node: Node;

@@ -10,9 +10,7 @@ import { isDown, type Node } from "../model/node.ts";
 import { formatAmount } from "../model/quantity.ts";
 import { describeRequirement, type Requirement } from "../model/selector.ts";
 import { clip, plural, someOf } from "../model/text.ts";
-import { planValues } from "../plan/plan-node.ts";
-import { readRecord } from "../plan/record/schema.ts";
-import { showChange } from "../plan/values/change.ts";
+import { claimsOn, contextOf, currentPods, planValues, showChange } from "../plan/index.ts";
 import { type Group, groupsOf } from "./discover-groups.ts";
 import { isUp, type Member, type Shortfall, type Stock, type Surroundings } from "./discover-survey.ts";
 import type { Document } from "./document.ts";
@@ -93,15 +91,17 @@ function inChunks(stock: readonly Stock[]): Stock[][] {
 /** What the controller's own planner would write to the node, were it not paused. */
 function changesOn({ node, slices }: Member, policies: readonly Policy[], stock: readonly Stock[], fleet: Fleet) {
   const names = stock.map(({ name }) => name);
-  return planValues({
-    node,
-    pods: [],
-    devices: { served: fleet.served, slices },
-    policies,
-    confirmedPlugins: new Map(policies.map(({ name }) => [name, names])),
-    hasUnseenPolicies: true,
-    now: fleet.now,
-  }).filter(({ declared }) => names.includes(declared));
+  return planValues(
+    contextOf({
+      node,
+      pods: currentPods(),
+      devices: { served: fleet.served, slices },
+      policies,
+      confirmedPlugins: new Map(policies.map(({ name }) => [name, names])),
+      hasUnseenPolicies: true,
+      now: fleet.now,
+    }),
+  ).changes.filter(({ declared }) => names.includes(declared));
 }
 
 /** `waitFor` takes no pattern, and one that asks for nothing is not missed there. */
@@ -113,7 +113,7 @@ function onlyWaitedFor(stock: Stock): Stock[] {
 /** Finds the policies that already have a name on this node: by their spec, or by the node's record if they were not read. */
 function holdersOn(node: Node, policies: readonly Policy[]): (stock: Stock) => string[] {
   const selecting = policies.filter(isValid).filter((policy) => selects(policy, node));
-  const record = readRecord(node);
+  const claims = claimsOn(node);
   return ({ list, name }) => {
     const declaring = selecting.filter(({ spec }) => {
       const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [] } = spec;
@@ -123,10 +123,11 @@ function holdersOn(node: Node, policies: readonly Policy[]): (stock: Stock) => s
           : [...advertise, ...devicePlugins, ...waitFor].map((each) => each.name);
       return declared.some((each) => each === name || covers(each, name));
     });
-    const recorded = record.policies.filter(
-      (each) => each.advertised.includes(name) || each.plugins.some((plugin) => covers(name, plugin)),
+    const recorded = claims.filter(
+      ({ advertised, plugins }) =>
+        advertised.some((each) => each.name === name) || plugins.some((each) => covers(name, each)),
     );
-    return [...declaring, ...recorded].map((each) => each.name);
+    return [...declaring.map((each) => each.name), ...recorded.map(({ policy }) => policy)];
   };
 }
 
@@ -228,7 +229,7 @@ export function discover(fleet: Fleet): Discovery {
   const nodes = fleet.nodes.toSorted(byName);
   if (by !== undefined && nodes.every(({ labels }) => own(labels, by) === undefined))
     throw new Error(`no node has the label ${by}`);
-  const recorded = nodes.map((node) => readRecord(node).policies.map(({ name }) => name));
+  const recorded = nodes.map((node) => claimsOn(node).map(({ policy }) => policy));
   const nameFor = namer(new Set([...policies.map(({ name }) => name), ...recorded.flat()]));
   // A selector may not be empty. Every kubelet sets the first label, and nothing sets the second.
   const everyNode = nodes.every(({ labels }) => own(labels, OS) !== undefined)

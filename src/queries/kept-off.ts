@@ -3,10 +3,9 @@ import { unmetPlacement } from "../kubelet/placement.ts";
 import type { Node } from "../model/node.ts";
 import { type Placement, type Pod, slimPod } from "../model/pod.ts";
 import type { RawPodSpec } from "../model/raw-pod.ts";
-import { type Taint, type Toleration, tolerates } from "../model/taint.ts";
+import { isGateTaint, OWN_TAINT_VALUE, type Taint, type Toleration, tolerates } from "../model/taint.ts";
 import type { Raw } from "../model/wire.ts";
 import { type DaemonSet, slimDaemonSet } from "../model/workload.ts";
-import { isGateTaint, OWN_TAINT_VALUE } from "../plan/gate/taint.ts";
 
 /** The taint has no value when the kubelet registers it, and restock's own when restock adds it. */
 export const toleratesGate = (tolerations: readonly Toleration[], key: string): boolean =>

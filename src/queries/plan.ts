@@ -5,18 +5,24 @@ import { costsAPod } from "../kubelet/refusal.ts";
 import { sortedSet } from "../model/collections.ts";
 import type { Node } from "../model/node.ts";
 import { type Pod, podId } from "../model/pod.ts";
-import { recordedValue } from "../plan/claims/declared.ts";
-import { type Context, contextOf, type PlanInput } from "../plan/context.ts";
-import { type Plan, planNode } from "../plan/plan-node.ts";
-import { podsAtRisk } from "../plan/pods/at-risk.ts";
-import { describeRecovery } from "../plan/pods/recoverable.ts";
-import type { PolicyRecord } from "../plan/record/schema.ts";
-import { isReportedByKubelet } from "../plan/values/evidence.ts";
+import {
+  type Claim,
+  type Context,
+  type CurrentPods,
+  contextOf,
+  describeRecovery,
+  isReportedByKubelet,
+  type Plan,
+  type PlanInput,
+  planNode,
+  podsAtRisk,
+  recordedValue,
+} from "../plan/index.ts";
 import { findingOf } from "./finding.ts";
 import { type DaemonSetWithRole, daemonSetIdOf, keptOff, wouldNotReturn } from "./kept-off.ts";
 import { strandedPods } from "./stranded.ts";
 
-type Input = PlanInput & { readonly pods: readonly Pod[] };
+type Input = PlanInput & { readonly pods: CurrentPods };
 
 export interface Application {
   readonly applied: readonly ValidPolicy[];
@@ -32,11 +38,11 @@ const gateKeysOf = (policies: readonly ValidPolicy[], node: Node): string[] =>
   sortedSet(livePoliciesOf(policies, node).flatMap(({ spec }) => spec.gate?.taintKey ?? []));
 
 /** What the live policies give the node, and what `owners` have on record for it. */
-function protectionOf({ ownership }: Context, owners: readonly PolicyRecord[]) {
+function protectionOf({ ownership, claims }: Context, owners: readonly Claim[]) {
   return {
     names: sortedSet([...ownership.plugins.keys(), ...owners.flatMap(({ plugins }) => plugins)]),
     keys: sortedSet([
-      ...ownership.live.flatMap(({ spec }) => spec.gate?.taintKey ?? []),
+      ...claims.active.flatMap(({ source }) => source.spec.gate?.taintKey ?? []),
       ...owners.flatMap(({ gate }) => gate?.key ?? []),
     ]),
   };
@@ -44,17 +50,14 @@ function protectionOf({ ownership }: Context, owners: readonly PolicyRecord[]) {
 
 /** With no cluster, only the record shows what the applied policies gave until now. */
 const protectionUntilNow = (before: Context) =>
-  protectionOf(
-    before,
-    before.hasUnseenPolicies ? before.record.policies.filter(({ lostAt }) => lostAt === undefined) : [],
-  );
+  protectionOf(before, before.hasUnseenPolicies ? before.record.claims.filter(({ phase }) => phase === "active") : []);
 
 /** A node that was losing it anyway does not count. */
 function lostProtection(before: Context, after: Context, applied: readonly ValidPolicy[]): Protection[] {
   const had = protectionUntilNow(before);
   const has = protectionOf(
     after,
-    after.ownership.frozen.filter((owner) => applied.every(({ name }) => name !== owner.name)),
+    after.claims.frozen.filter(({ policy }) => applied.every(({ name }) => name !== policy)),
   );
   return [
     ...had.names.filter((name) => !has.names.includes(name)).map((resource) => ({ kind: "strip" as const, resource })),
@@ -65,22 +68,21 @@ function lostProtection(before: Context, after: Context, applied: readonly Valid
 /** What the node will offer of each advertised name, once every release and all shrinking is over. */
 function finalLimits({ ownership }: Context, { changes }: Plan): Map<string, number> {
   const withdrawn = changes.filter(({ action }) => action === "withdraw").map(({ resource }) => [resource, 0] as const);
-  const declared = [...ownership.advertised].flatMap(([name, { value }]) =>
-    value.kind === "value" ? [[name, value.count] as const] : [],
+  const declared = [...ownership.advertised].flatMap(([name, { entry }]) =>
+    entry.count === undefined ? [] : [[name, entry.count] as const],
   );
   return new Map([...withdrawn, ...declared]);
 }
 
 /** The quantities that more than double, or fall below half, as they do when a digit is added or dropped. */
-function jumps({ node, record, ownership }: Context, after: Context) {
-  const countUntilNow = (name: string) => {
-    const values = [ownership.advertised.get(name)?.value, ...record.policies.map((each) => recordedValue(each, name))];
-    return values.find((value) => value?.kind === "value")?.count ?? node.capacity.get(name) ?? 0;
-  };
-  return [...after.ownership.advertised].flatMap(([resource, { value }]) => {
-    const from = countUntilNow(resource);
-    if (value.kind !== "value" || from === 0) return [];
-    return value.count > from * 2 || value.count < from / 2 ? { resource, from, to: value.count } : [];
+function jumps(before: Context, after: Context) {
+  const countUntilNow = (name: string) =>
+    before.ownership.advertised.get(name)?.entry.count ??
+    recordedValue(before, name)?.count ??
+    before.node.capacity.get(name);
+  return [...after.ownership.advertised].flatMap(([resource, { entry }]) => {
+    const [from, to] = [countUntilNow(resource), entry.count];
+    return from && to !== undefined && (to > from * 2 || to < from / 2) ? { resource, from, to } : [];
   });
 }
 
@@ -111,7 +113,9 @@ const removals = (planned: Plan, unchanged: Plan) =>
 const closingIn = ({ results }: Plan) =>
   results.flatMap(({ policy, state, gate }) => {
     const whileRunning = policy.spec.gate?.whileRunning;
-    return whileRunning && gate && !gate.closed && state === "waiting" ? { key: gate.key, ...whileRunning } : [];
+    return whileRunning && gate && !gate.closed && gate.lacks && state === "waiting"
+      ? { key: gate.key, ...whileRunning }
+      : [];
   });
 
 function planOf(before: Input, after: Input, application: Application) {
@@ -124,11 +128,13 @@ function planOf(before: Input, after: Input, application: Application) {
   ];
   const eventually = planned.releases.length > 0 ? planNode(willBe) : planned;
   const anyway = unchanged.releases.length > 0 ? planNode(was) : unchanged;
+  const releasesOf = (resource: string) =>
+    planned.releases.filter(({ advertised }) => advertised.some(({ name }) => name === resource));
   const deferred = eventually.changes.filter(
     ({ resource }) =>
       [planned, anyway].every(({ changes }) =>
         changes.every((change) => change.resource !== resource || change.action !== "withdraw"),
-      ) && planned.releases.some(({ advertised }) => advertised.includes(resource)),
+      ) && releasesOf(resource).length > 0,
   );
 
   // A policy can only take room from a pod. That a device may be lost in a restart is none of its doing.
@@ -162,21 +168,17 @@ function planOf(before: Input, after: Input, application: Application) {
     ),
     deferred: deferred.map((change) => ({
       change,
-      afterSeconds: Math.max(
-        ...planned.releases
-          .filter(({ advertised }) => advertised.includes(change.resource))
-          .map((release) => release.releaseAfterSeconds),
-      ),
+      afterSeconds: Math.max(...releasesOf(change.resource).map((release) => release.releaseAfterSeconds)),
     })),
     lostProtection: lostProtection(was, willBe, applied),
     closing: closingIn(planned).filter(({ key }) => closingIn(unchanged).every((old) => old.key !== key)),
     jumps: jumps(was, willBe),
-    pluginsKeptOff: pluginsKeptOff(was, willBe, before.pods, application),
+    pluginsKeptOff: pluginsKeptOff(was, willBe, before.pods.items, application),
     removals: removals(planned, unchanged),
     newWrongWriters: sortedSet(wrongWriters(planned)).filter((name) => !wrongWriters(unchanged).includes(name)),
     supply: {
       node,
-      pods: before.pods,
+      pods: before.pods.items,
       limitsBefore: finalLimits(was, anyway),
       limits: finalLimits(willBe, eventually),
     },

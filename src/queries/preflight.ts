@@ -3,8 +3,7 @@ import { doubtAbout } from "../kubelet/versions.ts";
 import { sortedSet } from "../model/collections.ts";
 import type { Node } from "../model/node.ts";
 import { isDaemon } from "../model/pod.ts";
-import { contextOf, type PlanInput } from "../plan/context.ts";
-import { refusalsAt } from "../plan/pods/at-risk.ts";
+import { contextOf, type PlanInput, refusalsAt } from "../plan/index.ts";
 
 const NEVER_CHECKED = [
   "NUMA alignment and the CPU and memory managers",

@@ -1,10 +1,19 @@
 import { own } from "../model/collections.ts";
 import { isVirtualKubelet } from "../model/kubelet-names.ts";
 import { isOutOfService, isPaused, type Node } from "../model/node.ts";
-import { isExact } from "../plan/claims/ownership.ts";
-import { contextOf, type PlanInput } from "../plan/context.ts";
-import { type Change, changeOf, isExactly, isPositive, showValue, type Value, valueOn } from "../plan/values/change.ts";
-import { isStrippable } from "../plan/values/evidence.ts";
+import {
+  type Change,
+  changeOf,
+  contextOf,
+  isExact,
+  isExactly,
+  isPositive,
+  isStrippable,
+  type PlanInput,
+  showValue,
+  type Value,
+  valueOn,
+} from "../plan/index.ts";
 
 const whyNotProbed = (node: Node, name: string): string =>
   `${name} on ${node.name} is not probed: the kubelet reports it with no device plugin, so a zero would stay`;

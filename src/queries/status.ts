@@ -10,24 +10,39 @@ import { formatAmount } from "../model/quantity.ts";
 import { describeTaint } from "../model/taint.ts";
 import { timestamp } from "../model/time.ts";
 import type { DaemonSet } from "../model/workload.ts";
-import { describeHolder } from "../plan/claims/ownership.ts";
-import { describeRelease, releasedAt } from "../plan/claims/release.ts";
-import { type Context, contextOf, type PlanInput } from "../plan/context.ts";
-import { timesOutAt } from "../plan/gate/gates.ts";
-import { closesAt, isClosedWhileRunning } from "../plan/gate/running.ts";
-import { carries, orphanedGateKeys } from "../plan/gate/taint.ts";
-import { planNode } from "../plan/plan-node.ts";
-import { podsAtRisk, restartSafetyOf } from "../plan/pods/at-risk.ts";
-import { describeMissingDevice, missingDevices, namedPods } from "../plan/pods/missing-devices.ts";
-import type { Reason } from "../plan/problem.ts";
-import { type ResourceCheck, resourceChecksOf } from "../plan/readiness/checks.ts";
-import { isClosed, policyRecordOf } from "../plan/record/schema.ts";
-import { describeChange, describeTaintChange, showValue, valueOn } from "../plan/values/change.ts";
+import {
+  type Context,
+  type CurrentPods,
+  carries,
+  closesAt,
+  contextOf,
+  describeChange,
+  describeHolder,
+  describeMissingDevice,
+  describeRelease,
+  describeTaintChange,
+  isClosed,
+  missingDevices,
+  namedPods,
+  orphanedGateKeys,
+  type PlanInput,
+  planNode,
+  podsAtRisk,
+  type Reason,
+  type ResourceCheck,
+  releasedAt,
+  resourceChecksOf,
+  restartSafetyOf,
+  showValue,
+  startedAt,
+  timesOutAt,
+  valueOn,
+} from "../plan/index.ts";
 import { findingOf } from "./finding.ts";
 import { daemonSetIdOf, keptOff, wouldNotReturn } from "./kept-off.ts";
 import { unmetWhileFrozen } from "./status-frozen.ts";
 
-type Input = PlanInput & { readonly pods: readonly Pod[] };
+type Input = PlanInput & { readonly pods: CurrentPods };
 
 const membersOf = (name: string, ownership: Context["ownership"]): string[] =>
   isPattern(name) ? ownership.namesMatching(name) : [name];
@@ -73,7 +88,7 @@ function unhealthyDevices({ node, ownership }: Context, checks: readonly Resourc
 
 /** A gate keeps a DaemonSet off only if it has no pod on the node. A NoSchedule taint removes none. */
 function heldBackBy(key: string, { node, pods }: Input, daemonSets: readonly DaemonSet[]) {
-  const running = wouldNotReturn(daemonSets, node, pods, key);
+  const running = wouldNotReturn(daemonSets, node, pods.items, key);
   const withPod = running.map((pod) => daemonSetIdOf(pod, daemonSets));
   return {
     keptOff: keptOff(daemonSets, node, key).filter((id) => !withPod.includes(id)),
@@ -94,9 +109,9 @@ function undeclaredOn({ node }: Context, declared: readonly { name: string }[], 
     }));
 }
 
-const closingGates = ({ ownership, record, now }: Context): string[] =>
-  ownership.live.flatMap(({ name, spec: { gate } }) => {
-    const stored = policyRecordOf(record, name)?.gate;
+const closingGates = ({ claims, now }: Context): string[] =>
+  claims.active.flatMap(({ source, gate: stored }) => {
+    const { gate } = source.spec;
     const at = gate && !isClosed(stored) ? closesAt(stored, gate) : undefined;
     return at !== undefined && at > now
       ? `the gate ${gate?.taintKey} closes at ${timestamp(at)}, unless all is back by then`
@@ -107,6 +122,7 @@ const closingGates = ({ ownership, record, now }: Context): string[] =>
 const NOTED: readonly Reason[] = [
   "Shrinking",
   "Paused",
+  "RecordUnreadable",
   "WrongWriter",
   "NeverReported",
   "GateBudgetExhausted",
@@ -118,37 +134,38 @@ const timeOrNull = (at: number | undefined) => (at === undefined ? null : timest
 
 type NodeState = "down" | "waiting" | "degraded" | "ready" | "unmanaged";
 
-function stateOf({ node, ownership }: Context, isWaiting: boolean, isDegraded: boolean): NodeState {
+function stateOf({ node, claims }: Context, isWaiting: boolean, isDegraded: boolean): NodeState {
   if (isDown(node)) return "down";
   if (isWaiting) return "waiting";
   if (isDegraded) return "degraded";
-  return ownership.live.length > 0 ? "ready" : "unmanaged";
+  return claims.active.length > 0 ? "ready" : "unmanaged";
 }
 
 export function status(input: Input, daemonSets: readonly DaemonSet[]) {
-  const { node, pods, policies } = input;
+  const { node, policies } = input;
+  const pods = input.pods.items;
   const context = contextOf(input);
-  const { record, ownership } = context;
+  const { claims } = context;
   const plan = planNode(input);
   const checks = [
-    ...ownership.live.flatMap((policy) =>
-      resourceChecksOf(context, node, policy).map((check) => ({ policy: policy.name, check })),
+    ...claims.active.flatMap((claim) =>
+      resourceChecksOf(context, node, claim).map((check) => ({ policy: claim.policy, check })),
     ),
     ...unmetWhileFrozen(context),
   ];
   const resources = checks.map(({ policy, check }) => resourceRow(policy, check, context, pods));
 
   const gates = [
-    ...ownership.live.flatMap(({ name, spec: { gate } }) => {
+    ...claims.active.flatMap(({ policy, source, gate: stored }) => {
+      const { gate } = source.spec;
       if (!gate || !carries(node, gate.taintKey)) return [];
-      const stored = policyRecordOf(record, name)?.gate;
       return {
         key: gate.taintKey,
-        policy: name,
-        since: timeOrNull(stored?.since),
+        policy,
+        since: timeOrNull(startedAt(stored)),
         timesOutAt: timeOrNull(timesOutAt(stored, gate)),
         onTimeout: gate.onTimeout,
-        whileRunning: isClosedWhileRunning(stored),
+        whileRunning: stored?.state === "closed-while-running",
       };
     }),
     ...orphanedGateKeys(node, policies).map((key) => ({
@@ -170,7 +187,7 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
     state: stateOf(context, isWaiting, withoutDevice.length > 0),
     missingSince: (condition?.status === "False" && condition.lastTransitionTime) || null,
     paused: isPaused(node),
-    policies: ownership.live.map(({ name }) => name),
+    policies: claims.active.map(({ policy }) => policy),
     dryRunPolicies: plan.results.filter(({ policy }) => policy.spec.dryRun).map(({ policy }) => policy.name),
     resources,
     undeclared: undeclaredOn(context, resources, pods),
@@ -190,11 +207,11 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
       ),
     ]),
     releases: plan.releases.map((release) => ({
-      policy: release.name,
+      policy: release.policy,
       at: timestamp(releasedAt(release)),
-      advertised: release.advertised,
+      advertised: release.advertised.map(({ name }) => name),
       plugins: release.plugins,
-      gate: release.gate?.key ?? null,
+      gate: (release.hasLeft && release.gate?.key) || null,
       message: describeRelease(release),
     })),
     podsAtRisk: atRisk.map((refusal) => findingOf(node.name, refusal)),

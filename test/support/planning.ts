@@ -52,14 +52,21 @@ export function pod(name, { second = 0, status = { phase: "Running" }, metadata 
 export const policy = (name, spec = {}) =>
   readPolicy({ metadata: { name }, spec: { nodeSelector: { matchLabels: { pool: "n" } }, ...spec } });
 
+/** `pods` is a list, or a freshness that has none. */
+function podsOf(pods, kinds) {
+  const items = Array.isArray(pods) ? pods : undefined;
+  if (kinds && pods !== "off") return { freshness: "stale", kinds, items };
+  return items ? { freshness: "current", items } : { freshness: pods };
+}
+
 /** Every exact plugin name is confirmed, unless `confirmedPlugins` says otherwise. */
 export const inputFor = (
   raw,
   policies,
-  { pods = [], slices = [], served = [], drivers = { kind: "any" }, now = NOW, ...more } = {},
+  { pods = [], slices = [], served = [], drivers = { kind: "any" }, staleKinds, now = NOW, ...more } = {},
 ) => ({
   node: slimNode(raw),
-  pods,
+  pods: podsOf(pods, staleKinds),
   devices: { served: new Map(served.map((name) => [name, drivers])), slices },
   policies,
   confirmedPlugins: new Map(policies.map(({ name, spec }) => [name, spec?.devicePlugins?.map((entry) => entry.name)])),

@@ -35,12 +35,12 @@ test("only run imports the controller, only tests import test/, and the pure lay
   const wrong = [
     ["src/cli/commands/status.ts", "src/controller/node/queue.ts"],
     ["src/queries/plan.ts", "node:fs/promises"],
-    ["src/plan/steps/gate.ts", "node:fs"],
+    ["src/plan/gate/gates.ts", "node:fs"],
     ...["bench", "harness/soak", "scripts", "src/cli"].map((folder) => [`${folder}/a.ts`, "test/support/x.ts"]),
   ];
   const right = [
     ["src/cli/commands/run.ts", "src/controller/controller.ts"],
-    ["src/plan/steps/strip.ts", "src/model/node.ts"],
+    ["src/plan/values/strip.ts", "src/model/node.ts"],
     ["bench/main.ts", "harness/api.ts"],
   ];
   assert.deepEqual(await refused([...wrong, ...right]), wrong);

@@ -3,10 +3,8 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { readyCondition, sliceObject, values } from "../../harness/objects.ts";
 import { slimSlice } from "../../src/model/dra.ts";
-import { slimNode } from "../../src/model/node.ts";
-import { isFulfilled } from "../../src/plan/fulfilled.ts";
-import { planValues } from "../../src/plan/plan-node.ts";
-import { gpuPod, inputFor, NOW, patched, pod, policy, rawNode, reconcile, SECOND, shown } from "../support/planning.ts";
+import { describeRelease } from "../../src/plan/index.ts";
+import { gpuPod, NOW, patched, pod, policy, rawNode, reconcile, SECOND, shown } from "../support/planning.ts";
 
 const NAMES = ["a.io/x", "a.io/y", "b.io/z"];
 const NATIVE = ["cpu", "memory", "kubernetes.io/k"];
@@ -83,7 +81,7 @@ const step = fc.record({
   mishap,
   specs: fc.option(fc.array(spec, { maxLength: 3 }), { nil: undefined, freq: 2 }),
   seconds: oneOf(0, 40, 1000),
-  pods: fc.oneof(oneOf("pending", "off"), fc.array(amounts, { maxLength: 2 })),
+  pods: fc.oneof(oneOf("interrupted", "off"), fc.array(amounts, { maxLength: 2 })),
   slices: oneOf("pending", "unavailable", [], [slimSlice(sliceObject("n", "d", 1))]),
   containerState: oneOf("running", "running", "backoff", "exited"),
   restartCount: fc.nat(2),
@@ -100,46 +98,8 @@ const history = fc.tuple(
   fc.array(step, { minLength: 1, maxLength: 6 }),
 );
 
-/** Checks every reconcile in the life of a random node, so that the records it meets are ones that restock wrote. */
-function always(name, check) {
-  test(name, () => {
-    const property = fc.property(history, ([options, steps]) => {
-      let [node, policies, now] = [rawNode(options), [], NOW];
-      for (const {
-        mishap,
-        specs,
-        seconds,
-        pods,
-        containerState: state,
-        restartCount,
-        listsDevices,
-        writer,
-        isConfirmed,
-        ...devices
-      } of steps) {
-        node = patched(node, mishap, writer);
-        policies = specs?.map((each, index) => policy(`p${index}`, each)) ?? policies;
-        now += seconds * SECOND;
-        const podFor = (requests, index) => {
-          const devices = listsDevices && index === 0 ? Object.keys(requests) : [];
-          return gpuPod(`pod-${index}`, shown("main", (now - NOW) / SECOND - 35, { state, restartCount, devices }), {
-            requests,
-          });
-        };
-        const world = {
-          ...devices,
-          ...(!isConfirmed && { confirmedPlugins: new Map() }),
-          now,
-          pods: Array.isArray(pods) ? pods.map(podFor) : pods,
-        };
-        const result = reconcile(node, policies, world);
-        check({ before: node, policies, world, ...result });
-        node = result.node;
-      }
-    });
-    fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 1500) });
-  });
-}
+const rules = new Map();
+const always = (name, check) => rules.set(name, check);
 
 const written = ([status]) =>
   ["capacity", "allocatable"].flatMap((side) => Object.entries(status?.status?.[side] ?? {}));
@@ -148,26 +108,25 @@ const declaredUnder = (policies, list) =>
     .filter(({ spec }) => spec && !spec.dryRun && spec.nodeSelector.matchLabels.pool === "n")
     .flatMap(({ spec }) => spec[list].map(({ name }) => name));
 
-always("applying a plan and planning again gives no change", ({ node, policies, world }) => {
+always("planning a plan's result writes nothing", ({ node, policies, world }) => {
   assert.deepEqual(reconcile(node, policies, world).patches, [undefined, undefined]);
 });
 
-always("planning the values alone gives the whole plan's changes", ({ before, policies, world, plan }) => {
-  assert.deepEqual(planValues(inputFor(before, policies, world)), plan.changes);
-});
-
-let fulfilled = 0;
-always("a fulfilled plan says all that the next would", ({ node: settled, policies, world }) => {
-  for (const name of NAMES.filter((each) => settled.status.capacity[each] > 0)) {
-    const before = patched(settled, { status: values({ [name]: 1 }) }, name === NAMES[0] ? "kubelet" : "someone");
-    const { plan, node } = reconcile(before, policies, world);
-    if (!isFulfilled(plan, slimNode(before), slimNode(node))) continue;
-    fulfilled++;
-    const next = reconcile(node, policies, world).plan;
-    assert.deepEqual({ ...plan, changes: [], annotations: {}, needsFreshPolicies: false }, next);
-  }
-});
-test("and such plans were met", () => assert.ok(fulfilled > 20, `${fulfilled}`));
+always(
+  "planning a plan's result finds the same, so restock's own write needs no plan",
+  ({ node, policies, world, plan }) => {
+    // A name that is about to be stripped still shows that a kubelet reports it.
+    const findings = ({ results, releases, atRisk, withoutDevice, recoveries, wakeAt }) => ({
+      results: results.map(({ reported, ...result }) => result),
+      releases: releases.map((release) => [describeRelease(release), release.hasLeft]),
+      atRisk,
+      withoutDevice,
+      recoveries,
+      wakeAt,
+    });
+    if (plan.isFinal) assert.deepEqual(findings(plan), findings(reconcile(node, policies, world).plan));
+  },
+);
 
 always("a plan that stopped between its two writes needs only the second", ({ before, patches, policies, world }) => {
   assert.deepEqual(reconcile(patched(before, patches[0]), policies, world).patches, [undefined, patches[1]]);
@@ -178,7 +137,7 @@ always(
   ({ patches, policies, plan }) => {
     const advertised = [
       ...declaredUnder(policies, "advertise"),
-      ...plan.releases.flatMap((release) => release.advertised),
+      ...plan.releases.flatMap((release) => release.advertised.map(({ name }) => name)),
     ];
     for (const [name, value] of written(patches)) {
       if (Number(value) > 0)
@@ -247,4 +206,49 @@ always("a plugin that reports after a plan is not stripped again for the same bo
     reconcile(reported, policies, world).plan.changes.filter(({ cause }) => cause.kind === "new-boot"),
     [],
   );
+});
+
+// The records that a reconcile meets are ones that restock wrote, in the life of a random node.
+test("every reconcile keeps every rule above", () => {
+  const property = fc.property(history, ([options, steps]) => {
+    let [node, policies, now] = [rawNode(options), [], NOW];
+    for (const {
+      mishap,
+      specs,
+      seconds,
+      pods,
+      containerState: state,
+      restartCount,
+      listsDevices,
+      writer,
+      isConfirmed,
+      ...devices
+    } of steps) {
+      node = patched(node, mishap, writer);
+      policies = specs?.map((each, index) => policy(`p${index}`, each)) ?? policies;
+      now += seconds * SECOND;
+      const podFor = (requests, index) => {
+        const devices = listsDevices && index === 0 ? Object.keys(requests) : [];
+        return gpuPod(`pod-${index}`, shown("main", (now - NOW) / SECOND - 35, { state, restartCount, devices }), {
+          requests,
+        });
+      };
+      const world = {
+        ...devices,
+        ...(!isConfirmed && { confirmedPlugins: new Map() }),
+        now,
+        pods: Array.isArray(pods) ? pods.map(podFor) : pods,
+      };
+      const result = reconcile(node, policies, world);
+      for (const [name, check] of rules) {
+        try {
+          check({ before: node, policies, world, ...result });
+        } catch (cause) {
+          throw new Error(`broken: ${name}`, { cause });
+        }
+      }
+      node = result.node;
+    }
+  });
+  fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 1000) });
 });

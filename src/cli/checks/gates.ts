@@ -4,7 +4,7 @@ import { DEFAULT_TAINT_KEY } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
 import { someOf } from "../../model/text.ts";
 import type { DaemonSet } from "../../model/workload.ts";
-import { orphanedGateKeys } from "../../plan/gate/taint.ts";
+import { orphanedGateKeys } from "../../plan/index.ts";
 import { gateToleration, keptOff, toleratesGate } from "../../queries/kept-off.ts";
 import type { Install } from "./install.ts";
 import { failed, passed, type Result } from "./result.ts";

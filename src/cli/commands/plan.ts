@@ -10,8 +10,7 @@ import { type Pod, podId } from "../../model/pod.ts";
 import { formatAmount } from "../../model/quantity.ts";
 import { matchesAll, parseSelector } from "../../model/selector.ts";
 import { plural, someOf } from "../../model/text.ts";
-import type { PlanInput } from "../../plan/context.ts";
-import { type Change, describeChange, isExactly, showChange } from "../../plan/values/change.ts";
+import { type Change, currentPods, describeChange, isExactly, type PlanInput, showChange } from "../../plan/index.ts";
 import { type DaemonSetWithRole, gateToleration, slimDaemonSetWithRole } from "../../queries/kept-off.ts";
 import { isChange, isRisk, type NodePlan, type Protection, plan } from "../../queries/plan.ts";
 import {
@@ -194,7 +193,7 @@ async function runPlan(options: PlanOptions): Promise<ExitCode> {
   const inputs = nodes.map((node) => ({
     ...world,
     node,
-    pods: pods.get(node.name) ?? [],
+    pods: currentPods(pods.get(node.name)),
     devices: devicesOf(node),
     hasUnseenPolicies,
   }));

@@ -5,6 +5,7 @@ import { explain } from "../../kubelet/explain.ts";
 import { NODE_EVENTS, type NodeEvent, reasonOf } from "../../kubelet/refusal.ts";
 import { podId } from "../../model/pod.ts";
 import { plural } from "../../model/text.ts";
+import { currentPods } from "../../plan/index.ts";
 import { findingOf } from "../../queries/finding.ts";
 import { type Preflight, preflight, unchecked, unknownKubelets } from "../../queries/preflight.ts";
 import { listPolicies, NO_POLICIES, readNodesAndPods, readServed } from "../cluster.ts";
@@ -65,7 +66,7 @@ async function runPreflight(options: PreflightOptions, names: string[]): Promise
   const now = client.now();
   const devices = { served, slices: "unavailable" } as const;
   const results = nodes.map((node) =>
-    preflight({ node, pods: pods.get(node.name) ?? [], ...policies, devices, now }, event),
+    preflight({ node, pods: currentPods(pods.get(node.name)), ...policies, devices, now }, event),
   );
   const passes = ({ verdict }: Preflight) => verdict === "safe" || (verdict === "possible" && !strict);
 

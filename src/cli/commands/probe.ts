@@ -4,8 +4,7 @@ import { KubeClient } from "../../kube/client.ts";
 import { patchNodeStatus } from "../../kube/nodes.ts";
 import type { Node } from "../../model/node.ts";
 import { messageOf, plural, someOf } from "../../model/text.ts";
-import { noWrites, statusPatch } from "../../plan/patch.ts";
-import { type Change, showValue } from "../../plan/values/change.ts";
+import { type Change, noWrites, showValue, statusPatch } from "../../plan/index.ts";
 import { isInDoubt, notProbed, probe, probeResult, putBack } from "../../queries/probe.ts";
 import { readNode, readNodes, readServed, requirePolicies } from "../cluster.ts";
 import { editNode } from "../edit-node.ts";
@@ -67,7 +66,13 @@ async function runProbe(options: ProbeOptions, names: string[]): Promise<ExitCod
     readServed(client),
   ]);
   const inputFor = (node: Node) =>
-    ({ node, ...policies, pods: "off", devices: { served, slices: "unavailable" }, now: client.now() }) as const;
+    ({
+      node,
+      ...policies,
+      pods: { freshness: "off" },
+      devices: { served, slices: "unavailable" },
+      now: client.now(),
+    }) as const;
   const zeroesFor = (node: Node) => probe(inputFor(node));
   const planned = nodes.map((node) => ({
     node,

@@ -6,7 +6,7 @@ import { removePod } from "../../kube/pods.ts";
 import type { Node } from "../../model/node.ts";
 import { podId } from "../../model/pod.ts";
 import { messageOf, plural } from "../../model/text.ts";
-import { describeRecovery, OBSTACLES, type Recovery, recoveryEvents } from "../../plan/pods/recoverable.ts";
+import { currentPods, describeRecovery, OBSTACLES, type Recovery, recoveryEvents } from "../../plan/index.ts";
 import { recover } from "../../queries/recover.ts";
 import { readNodesAndPods, readServed, requirePolicies } from "../cluster.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption, yesOption } from "../options.ts";
@@ -44,7 +44,7 @@ async function find(client: KubeClient, names: readonly string[], options: Recov
   ]);
   const [devices, now] = [{ served, slices: "unavailable" } as const, client.now()];
   return nodes.flatMap((node) =>
-    recover({ node, pods: pods.get(node.name) ?? [], devices, ...policies, now }).map((each) => ({
+    recover({ node, pods: currentPods(pods.get(node.name)), devices, ...policies, now }).map((each) => ({
       ...each,
       node,
       whyLeft: whyLeft(each, options),

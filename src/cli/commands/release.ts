@@ -7,8 +7,7 @@ import { tolerate } from "../../kube/errors.ts";
 import { patchNode } from "../../kube/nodes.ts";
 import { isPaused, type Node, PAUSED } from "../../model/node.ts";
 import { plural, someOf } from "../../model/text.ts";
-import { describeRelease, RELEASE_NOW, releaseRequestOf } from "../../plan/claims/release.ts";
-import { contextOf } from "../../plan/context.ts";
+import { contextOf, describeRelease, RELEASE_NOW, releaseRequestOf } from "../../plan/index.ts";
 import { listPolicies, NO_POLICIES, readNodes, readServed } from "../cluster.ts";
 import { handle, wholeNumber, yesOption } from "../options.ts";
 import { confirm, EXIT, type ExitCode, note, print, progress } from "../terminal.ts";
@@ -28,12 +27,17 @@ async function findPending(client: KubeClient, names: readonly string[], policy:
     listPolicies(client).catch(tolerate(404)),
     readServed(client),
   ]);
-  const shared = { ...policies, pods: "off", devices: { served, slices: "unavailable" }, now: client.now() } as const;
+  const shared = {
+    ...policies,
+    pods: { freshness: "off" },
+    devices: { served, slices: "unavailable" },
+    now: client.now(),
+  } as const;
   return nodes
     .map((node) => ({
       node,
-      releases: contextOf({ ...shared, node, holdsReleases: true }).ownership.releases.filter(
-        ({ name }) => policy === undefined || name === policy,
+      releases: contextOf({ ...shared, node, holdsReleases: true }).claims.releasing.filter(
+        (claim) => policy === undefined || claim.policy === policy,
       ),
     }))
     .filter(({ releases }) => releases.length > 0);
@@ -92,7 +96,7 @@ async function runRelease(options: ReleaseOptions, names: string[]): Promise<Exi
   await confirm(`Release ${plural(agreed.length, "node")} now?`, options.yes);
   await annotate(
     client,
-    agreed.map(({ node, releases }) => [node, releases.map(({ name }) => name).join()]),
+    agreed.map(({ node, releases }) => [node, releases.map(({ policy }) => policy).join()]),
   );
   const asked = agreed.map(({ node }) => node);
   const left = await awaitController(client, names, asked, options.timeout);

@@ -5,6 +5,7 @@ import { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { byName } from "../../model/collections.ts";
 import { plural } from "../../model/text.ts";
+import { currentPods } from "../../plan/index.ts";
 import { isServed, isTroubled, type NodeStatus, policyLine, problemNodes, status } from "../../queries/status.ts";
 import {
   readDaemonSets,
@@ -91,7 +92,10 @@ async function runStatus(options: StatusOptions, names: string[]): Promise<ExitC
   const devicesOf = await readDevices(client, policies.policies);
   const now = client.now();
   const all = nodes.map((node) =>
-    status({ node, pods: pods.get(node.name) ?? [], devices: devicesOf(node), ...policies, queued, now }, daemonSets),
+    status(
+      { node, pods: currentPods(pods.get(node.name)), devices: devicesOf(node), ...policies, queued, now },
+      daemonSets,
+    ),
   );
   const served = names.length > 0 ? all : all.filter(isServed);
   const shown = options.problems ? problemNodes(served) : served;

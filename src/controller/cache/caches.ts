@@ -16,7 +16,7 @@ import {
 import { isSameNode, type Node, type RawNode, slimNode } from "../../model/node.ts";
 import { isSamePod, type Pod, slimPod } from "../../model/pod.ts";
 import type { RawPod } from "../../model/raw-pod.ts";
-import type { PlanInput } from "../../plan/context.ts";
+import { currentPods, isAwaitedHeartbeat, type PlanInput } from "../../plan/index.ts";
 import type { Log } from "../../telemetry/log.ts";
 import { NodeIndex } from "./node-index.ts";
 import { PolicyCache, type PolicyListener } from "./policy-cache.ts";
@@ -25,7 +25,7 @@ import { RecoveryRights } from "./recovery-rights.ts";
 import { RefusedPods } from "./refused-pods.ts";
 
 export interface CacheListener extends PolicyListener {
-  /** Never for a heartbeat. */
+  /** Not for a heartbeat, unless a plan waits for it. */
   onNode(before: Node | undefined, after: Node | undefined): void;
   /** The pods or slices of this node have changed. */
   onContents(nodeName: string): void;
@@ -77,7 +77,8 @@ export class Caches {
       slim: slimNode,
       keyOf: ({ name }) => name,
       onChange(before, after) {
-        if (!before || !after || !isSameNode(before, after)) listener.onNode(before, after);
+        if (!before || !after || !isSameNode(before, after) || isAwaitedHeartbeat(before, after))
+          listener.onNode(before, after);
       },
       onState: () => {
         onState();
@@ -195,20 +196,21 @@ export class Caches {
       node,
       pods: this.#podsOn(node),
       devices: { served: this.#served, slices: this.#slicesOn(node) },
-      isListingPods: this.#pods?.isOnFirstList ?? false,
       queued: this.#queued?.all,
       refused: this.#refused?.on(node.name) ?? [],
       policies: this.policies.all,
       confirmedPlugins: this.policies.confirmedPlugins,
       holdsReleases: this.policies.holdsReleasesOn(node),
-      staleKinds: staleAmong([this.nodes, this.policies.informer, this.#pods]),
       now,
     };
   }
 
   #podsOn({ name }: Node): PlanInput["pods"] {
-    if (!this.#pods) return "off";
-    return this.#pods.isCurrent ? this.#podIndex.on(name) : "pending";
+    if (!this.#pods) return { freshness: "off" };
+    const items = this.#pods.isCurrent ? this.#podIndex.on(name) : undefined;
+    const kinds = staleAmong([this.nodes, this.policies.informer, this.#pods]);
+    if (kinds.length > 0) return { freshness: "stale", kinds, items };
+    return items ? currentPods(items) : { freshness: this.#pods.isOnFirstList ? "listing" : "interrupted" };
   }
 
   #slicesOn({ name }: Node): PlanInput["devices"]["slices"] {

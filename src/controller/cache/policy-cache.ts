@@ -7,8 +7,7 @@ import { hasStatus } from "../../kube/errors.ts";
 import { Informer } from "../../kube/informer.ts";
 import { list } from "../../kube/list.ts";
 import type { Node } from "../../model/node.ts";
-import type { PlanInput } from "../../plan/context.ts";
-import { readRecord } from "../../plan/record/schema.ts";
+import { claimsOn, type PlanInput } from "../../plan/index.ts";
 import type { Log } from "../../telemetry/log.ts";
 
 interface StoredPolicy {
@@ -91,9 +90,7 @@ export class PolicyCache {
    */
   holdsReleasesOn(node: Node): boolean {
     const returned = this.#returned;
-    return (
-      this.#lacksCrd || (returned !== undefined && readRecord(node).policies.some(({ name }) => !returned.has(name)))
-    );
+    return this.#lacksCrd || (returned !== undefined && claimsOn(node).some(({ policy }) => !returned.has(policy)));
   }
 
   get confirmedPlugins(): PlanInput["confirmedPlugins"] {

@@ -4,7 +4,7 @@ import type { KubeClient } from "../../kube/client.ts";
 import { errorFields } from "../../kube/errors.ts";
 import { REMOVALS, type Removal } from "../../kube/pods.ts";
 import { PODS, resource, resourceName } from "../../kube/resources.ts";
-import type { Problem } from "../../plan/problem.ts";
+import type { Problem } from "../../plan/index.ts";
 import type { Log } from "../../telemetry/log.ts";
 
 const REVIEWS = resource("SelfSubjectAccessReview", "selfsubjectaccessreviews", "authorization.k8s.io");

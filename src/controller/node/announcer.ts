@@ -5,10 +5,16 @@ import { REMOVALS } from "../../kube/pods.ts";
 import type { Node } from "../../model/node.ts";
 import { podId } from "../../model/pod.ts";
 import { timestamp } from "../../model/time.ts";
-import type { PlannedEvent } from "../../plan/draft.ts";
-import type { Plan } from "../../plan/plan-node.ts";
-import { describeRecovery, type Recovery, recoveryEvents } from "../../plan/pods/recoverable.ts";
-import { type Action, describeChange, showChange } from "../../plan/values/change.ts";
+import {
+  type Action,
+  describeChange,
+  describeRecovery,
+  type Plan,
+  type PlannedEvent,
+  type Recovery,
+  recoveryEvents,
+  showChange,
+} from "../../plan/index.ts";
 import type { Log } from "../../telemetry/log.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 import { DeclaredSeries } from "../../telemetry/series.ts";

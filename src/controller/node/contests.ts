@@ -1,5 +1,5 @@
 import { earliest } from "../../model/time.ts";
-import { type Contest, isSameSubject, type Subject } from "../../plan/context.ts";
+import { type Contest, isSameSubject, type Subject } from "../../plan/index.ts";
 
 const WINDOW_MS = 60_000;
 const OVERWRITES = 5;

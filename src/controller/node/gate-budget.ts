@@ -1,6 +1,6 @@
 import { type Policy, selects, type ValidPolicy } from "../../api/policy.ts";
 import type { Node } from "../../model/node.ts";
-import { budgetOf, takesBudget } from "../../plan/gate/running.ts";
+import { budgetOf, takesBudget } from "../../plan/index.ts";
 
 /** The nodes of one version of a policy. */
 interface Pool {

@@ -1,6 +1,6 @@
 import type { Node } from "../../model/node.ts";
 import type { Pod } from "../../model/pod.ts";
-import type { Recovery } from "../../plan/pods/recoverable.ts";
+import type { Recovery } from "../../plan/index.ts";
 
 /** The removals, of one kind, of one owner's pods from one node. */
 interface Round {

@@ -1,10 +1,12 @@
 import { reasonOf } from "../../kubelet/refusal.ts";
-import { describeRelease } from "../../plan/claims/release.ts";
-import type { PlanInput } from "../../plan/context.ts";
-import { orphanedGateKeys } from "../../plan/gate/taint.ts";
-import type { Plan } from "../../plan/plan-node.ts";
-import type { PolicyResult } from "../../plan/policy-result.ts";
-import type { PolicyProblem } from "../../plan/problem.ts";
+import {
+  describeRelease,
+  orphanedGateKeys,
+  type Plan,
+  type PlanInput,
+  type PolicyProblem,
+  type PolicyResult,
+} from "../../plan/index.ts";
 
 /** What the last reconcile of a node found. */
 export interface NodeResult {
@@ -30,8 +32,8 @@ export const nodeResultOf = (
   unusedLabels,
   risks: atRisk.map(({ cause }) => reasonOf(cause)),
   releases: releases.map((release) => ({
-    policy: release.name,
-    hasLeft: release.lostPolicy === true,
+    policy: release.policy,
+    hasLeft: release.hasLeft,
     problem: { resource: "", reason: "ReleasePending", message: describeRelease(release) },
   })),
   orphaned: orphanedGateKeys(node, policies).length > 0,

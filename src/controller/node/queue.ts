@@ -98,6 +98,15 @@ export class KeyedQueue {
     if ((this.#waiting.get(key)?.lastAddedAt ?? Infinity) < addedBefore) this.#waiting.delete(key);
   }
 
+  /** For a run that has dealt with this trigger. The key runs again only if something else has asked for that. */
+  dropTrigger(key: string, trigger: Trigger): void {
+    if (this.#waiting.get(key)?.triggers.every((each) => each === trigger)) this.#waiting.delete(key);
+  }
+
+  isRunning(key: string): boolean {
+    return this.#running.has(key);
+  }
+
   /** Drops all that has not begun. */
   clear(): void {
     // Not `#normal`, whose tasks those of `#bulk` wait for. They stay behind, and find nothing to do.

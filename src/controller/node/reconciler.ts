@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { pause } from "../../kube/backoff.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { hasStatus } from "../../kube/errors.ts";
@@ -5,12 +6,18 @@ import { getNode, listSlicesOn, patchNode, patchNodeStatus } from "../../kube/no
 import type { Node } from "../../model/node.ts";
 import { messageOf } from "../../model/text.ts";
 import { earliest } from "../../model/time.ts";
-import { isBackedOff, type PlanInput, type Subject } from "../../plan/context.ts";
-import { isFulfilled } from "../../plan/fulfilled.ts";
-import { takesBudget } from "../../plan/gate/running.ts";
-import { statusPatch, taintPatch } from "../../plan/patch.ts";
-import { type Plan, planNode } from "../../plan/plan-node.ts";
-import { afterFailedWrites } from "../../plan/unwritten.ts";
+import {
+  afterFailedWrites,
+  hasLanded,
+  isBackedOff,
+  type Plan,
+  type PlanInput,
+  planNode,
+  type Subject,
+  statusPatch,
+  taintPatch,
+  takesBudget,
+} from "../../plan/index.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 import type { Caches } from "../cache/caches.ts";
 import type { Announcer } from "./announcer.ts";
@@ -40,13 +47,15 @@ export interface Reconciled {
   readonly wakeAt?: number | undefined;
   /** When the last plan's inputs were read, on the monotonic clock. */
   readonly plannedAt?: number;
+  /** Of the node that the last plan stands for. */
+  readonly resourceVersion?: string;
 }
 
 /** A run that needs more requests than this is losing to another writer, and goes back to the queue. */
 const MAX_STEPS = 12;
 const WATCH_LAG_MS = 500;
 
-/** Brings one node to its plan: read, decide, write, and again until nothing is left to write. */
+/** Brings one node to its plan. It plans again only if a write did not land as planned, or was a step on the way. */
 export class Reconciler {
   constructor(private readonly parts: ReconcilerParts) {}
 
@@ -61,28 +70,40 @@ export class Reconciler {
       const contested = contests.on(name, plannedAt);
       const input = { ...caches.inputFor(node, now), contests: contested.contests, unusedLabels: last?.unusedLabels };
       const plan = await this.#plan(input);
+      let current = node;
       try {
         if (plan.needsFreshPolicies) await caches.policies.confirm(step === 0 ? lastAddedAt : plannedAt);
         if (input.policies !== caches.policies.all) continue;
-        if (await this.#write(input, plan, firstAddedAt)) {
+        const afterStatus = await this.#writeStatus(input, plan, firstAddedAt);
+        if (afterStatus) {
           writes++;
-          // Without an earlier result, a change of its pods meanwhile would not have put the node back in the queue.
-          if (!last || !this.#isSettled(plan, node)) continue;
+          if (!plan.isFinal || !hasLanded(afterStatus, plan)) continue;
+          current = afterStatus;
         }
+        const afterTaints = await this.#writeTaints(input, plan, current);
+        if (afterTaints) {
+          writes++;
+          if (!plan.isFinal || !isDeepStrictEqual(afterTaints.taints, plan.taints)) continue;
+          current = afterTaints;
+        }
+        // A write may have begun a contest, which the result must tell of.
+        if (current !== node && contests.on(name, performance.now()).contests.length > 0) continue;
         gateBudget.settled(name);
         const recovering = recoverer.recover(input, plan.recoveries);
         const ownWakes = [contested.wakeAt, recovering.wakeAt].map((at) => at && now + Math.ceil(at - plannedAt));
         return {
-          nodeResult: nodeResultOf(input, plan, recovering.problems),
+          nodeResult: nodeResultOf({ ...input, node: current }, plan, recovering.problems),
           writes,
           wakeAt: earliest([plan.wakeAt, ...ownWakes], now),
           plannedAt,
+          resourceVersion: current.resourceVersion,
         };
       } catch (error) {
         if (hasStatus(error, 404) && (await this.#isGone(name))) return { nodeResult: undefined };
         if (!hasStatus(error, 409)) throw error;
         conflict = error;
-        if (caches.nodes.items.get(name) === node) caches.nodes.remember(await getNode(client, name));
+        if (caches.nodes.items.get(name)?.resourceVersion === current.resourceVersion)
+          caches.nodes.remember(await getNode(client, name));
       }
     }
     throw (
@@ -101,13 +122,6 @@ export class Reconciler {
       ...nodeResultOf(input, plan),
       results: plan.results.map((result) => afterFailedWrites(result, messageOf(error))),
     };
-  }
-
-  #isSettled(written: Plan, before: Node): boolean {
-    const { caches, contests } = this.parts;
-    const after = caches.nodes.items.get(before.name);
-    const isContested = contests.on(before.name, performance.now()).contests.length > 0;
-    return after !== undefined && !isContested && isFulfilled(written, before, after);
   }
 
   #isGone(name: string): Promise<boolean> {
@@ -143,44 +157,45 @@ export class Reconciler {
       typeof input.devices.slices === "string" ? [] : input.devices.slices.filter(({ nodeName }) => !nodeName);
     const isDeferred = plan.changes.some(({ action }) => action !== "prune");
     const slices = isDeferred ? "pending" : [...(await listSlicesOn(this.parts.client, input.node.name)), ...shared];
-    return planNode({ ...input, devices: { ...input.devices, slices } });
+    plan = planNode({ ...input, devices: { ...input.devices, slices } });
+    return isDeferred ? { ...plan, isFinal: false } : plan;
   }
 
-  /** Makes the next request that the plan calls for, if any. The status goes first, so a gate never opens ahead of it. */
-  async #write(input: PlanInput, plan: Plan, since: number): Promise<boolean> {
-    const { client, caches, contests, announcer, fence } = this.parts;
-    const { node } = input;
+  #wrote(node: Node, subject: Subject, what: unknown, forOutage = false): void {
     // The same write in a new boot is no sign of a fight.
-    const wrote = (subject: Subject, what: unknown, forOutage = false) =>
-      contests.wrote(
-        node.name,
-        { subject, content: JSON.stringify([what, node.uid, node.boot]), forOutage },
-        performance.now(),
-      );
+    const content = JSON.stringify([what, node.uid, node.boot]);
+    this.parts.contests.wrote(node.name, { subject, content, forOutage }, performance.now());
+  }
 
-    const status = statusPatch(node, plan);
-    if (status && (plan.changes.length > 0 || !isBackedOff(input, { kind: "record" }))) {
-      caches.nodes.remember(await patchNodeStatus(client, node.name, status, fence));
-      for (const { resource, to, cause } of plan.changes)
-        wrote({ kind: "resource", name: resource }, to, cause.kind === "node-unknown");
-      if (plan.changes.length === 0 && !input.contests?.some(({ backedOff }) => backedOff))
-        wrote({ kind: "record" }, [plan.annotations, plan.conditions.map(({ message }) => message)]);
-      announcer.statusWritten(node, plan, performance.now() - since);
-      return true;
-    }
-    const taints = taintPatch(node, plan);
+  /** The status goes first, so a gate never opens ahead of it. Gives the node that came back, if anything was written. */
+  async #writeStatus(input: PlanInput, plan: Plan, since: number): Promise<Node | undefined> {
+    const { client, caches, announcer, fence } = this.parts;
+    const { node } = input;
+    const patch = statusPatch(node, plan);
+    if (!patch || (plan.changes.length === 0 && isBackedOff(input, { kind: "record" }))) return undefined;
+    const reply = caches.nodes.remember(await patchNodeStatus(client, node.name, patch, fence));
+    for (const { resource, to, cause } of plan.changes)
+      this.#wrote(node, { kind: "resource", name: resource }, to, cause.kind === "node-unknown");
+    if (plan.changes.length === 0 && !input.contests?.some(({ backedOff }) => backedOff))
+      this.#wrote(node, { kind: "record" }, [plan.annotations, plan.conditions.map(({ message }) => message)]);
+    announcer.statusWritten(node, plan, performance.now() - since);
+    return reply;
+  }
+
+  async #writeTaints(input: PlanInput, plan: Plan, node: Node): Promise<Node | undefined> {
+    const { client, caches, announcer, fence } = this.parts;
+    const patch = taintPatch(node, plan);
+    if (!patch || isBackedOff(input, { kind: "taints" })) return undefined;
     // The records are the count for `maxNodes`. A running node's taint that came before its record would escape it.
-    const lacksRecord =
-      status && plan.dueToClose.length > 0 && plan.taintChanges.some(({ action }) => action === "add");
-    if (taints && !lacksRecord && !isBackedOff(input, { kind: "taints" })) {
-      caches.nodes.remember(await patchNode(client, node.name, taints, fence));
-      wrote(
-        { kind: "taints" },
-        plan.taintChanges.map(({ action, key }) => action + key),
-      );
-      announcer.taintsWritten(node, plan);
-      return true;
-    }
-    return false;
+    const closesRunningNode = plan.dueToClose.length > 0 && plan.taintChanges.some(({ action }) => action === "add");
+    if (closesRunningNode && !hasLanded(node, plan)) return undefined;
+    const reply = caches.nodes.remember(await patchNode(client, node.name, patch, fence));
+    this.#wrote(
+      node,
+      { kind: "taints" },
+      plan.taintChanges.map(({ action, key }) => action + key),
+    );
+    announcer.taintsWritten(node, plan);
+    return reply;
   }
 }

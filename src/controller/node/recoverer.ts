@@ -6,10 +6,7 @@ import { TokenBucket } from "../../kube/token-bucket.ts";
 import type { Node } from "../../model/node.ts";
 import type { Pod } from "../../model/pod.ts";
 import { messageOf } from "../../model/text.ts";
-import type { PlanInput } from "../../plan/context.ts";
-import type { Recovery } from "../../plan/pods/recoverable.ts";
-import { notRecovered } from "../../plan/pods/recovery.ts";
-import type { PolicyProblem } from "../../plan/problem.ts";
+import { notRecovered, type PlanInput, type PolicyProblem, type Recovery } from "../../plan/index.ts";
 import type { Caches } from "../cache/caches.ts";
 import type { Announcer } from "./announcer.ts";
 import { LoopGuard } from "./loop-guard.ts";
@@ -55,7 +52,7 @@ export class Recoverer {
 
   /** Starts what may be started now. */
   recover({ node, pods, refused = [] }: PlanInput, recoveries: readonly Recovery[]): Recovering {
-    const active = typeof pods === "string" ? [] : pods;
+    const active = pods.items ?? [];
     const problems: PolicyProblem[] = [];
     let wakeAt: number | undefined;
     this.#guard.review(node, active);

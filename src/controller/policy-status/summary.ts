@@ -1,10 +1,15 @@
 import { driversNamedBy, isValid, type Policy } from "../../api/policy.ts";
 import { MAX_PROBLEMS, type StatusProblem } from "../../api/status.ts";
 import { compareText } from "../../model/collections.ts";
-import { brokenExpression } from "../../plan/claims/declared.ts";
-import { isOverdue, type PolicyResult } from "../../plan/policy-result.ts";
-import { type Problem, REASONS, type Reason } from "../../plan/problem.ts";
-import { DRA_UNAVAILABLE } from "../../plan/readiness/checks.ts";
+import {
+  brokenExpression,
+  DRA_UNAVAILABLE,
+  isOverdue,
+  type PolicyResult,
+  type Problem,
+  REASONS,
+  type Reason,
+} from "../../plan/index.ts";
 import type { Caches } from "../cache/caches.ts";
 import type { NodeResult } from "../node/node-result.ts";
 

@@ -1,29 +1,29 @@
-import type { Expression } from "../../api/expression.ts";
+// What each entry of a policy asks of one node.
+
 import type { ValidPolicy } from "../../api/policy.ts";
-import type { AdvertiseEntry, PluginEntry } from "../../api/schema.ts";
 import { own } from "../../model/collections.ts";
 import type { Node } from "../../model/node.ts";
-import { type Count, parseCount } from "../../model/quantity.ts";
-import type { Problem, Reason } from "../problem.ts";
-import type { PolicyRecord } from "../record/schema.ts";
+import { type Count, parseAmount, parseCount } from "../../model/quantity.ts";
+import type { Problem, Reason } from "../effects.ts";
+import type { Declared } from "../record/schema.ts";
 
-export type Resolved = { kind: "value"; count: number } | { kind: "waiting"; problem: Problem };
+/** With what is needed only while the policy is there, and so is not stored. */
+export interface Entry extends Declared {
+  /** Why it has no count. */
+  readonly problem?: Problem | undefined;
+  /** The count is in the policy itself, and is not worked out from the node. */
+  readonly isFixed?: boolean;
+  readonly pruneAfterSeconds?: number | undefined;
+}
 
-const waiting = (resource: string, reason: Reason, why: string): Resolved => ({
-  kind: "waiting",
+type Amount = Pick<Entry, "count" | "problem" | "isFixed">;
+
+const waiting = (resource: string, reason: Reason, why: string): Amount => ({
   problem: { resource, reason, message: `${resource}: ${why}` },
 });
 
-const checked = (resource: string, source: string, count: Count): Resolved =>
-  count.kind === "count"
-    ? { kind: "value", count: count.count }
-    : waiting(resource, "InvalidValue", `${source} ${count.why}`);
-
-function fromLabel(resource: string, label: string, node: Node): Resolved {
-  const text = own(node.labels, label);
-  if (text === undefined) return waiting(resource, "MissingLabel", `the node has no label ${label}`);
-  return checked(resource, `the label ${label}:`, parseCount(text));
-}
+const checked = (resource: string, source: string, count: Count): Amount =>
+  count.kind === "count" ? { count: count.count } : waiting(resource, "InvalidValue", `${source} ${count.why}`);
 
 export const brokenExpression = (resource: string, why: string): Problem => ({
   resource,
@@ -31,31 +31,43 @@ export const brokenExpression = (resource: string, why: string): Problem => ({
   message: `${resource}: the expression is broken: ${why}`,
 });
 
-function fromExpression(resource: string, expression: Expression, node: Node): Resolved {
-  if (expression.kind === "broken") return { kind: "waiting", problem: brokenExpression(resource, expression.why) };
-  const result = expression.evaluate(node);
-  if (result.kind !== "missing") return checked(resource, "the expression's result", result);
-  return waiting(resource, "MissingInput", `the expression reads ${result.key}, which is absent or 0 on the node`);
-}
-
-/** The value that an `advertise` entry asks for on this node. */
-export function declaredValue(policy: ValidPolicy, entry: AdvertiseEntry, node: Node): Resolved {
-  const { name, fromLabel: label, quantity = "" } = entry;
-  if (label !== undefined) return fromLabel(name, label, node);
-  const expression = policy.expressions.get(name);
-  return expression ? fromExpression(name, expression, node) : checked(name, "the quantity", parseCount(quantity));
-}
-
-/** The least that a `devicePlugins` entry asks for on this node. */
-export function declaredMinimum(policy: ValidPolicy, entry: PluginEntry, node: Node): Resolved {
-  const { name, minimumFromLabel: label, minimum = 1 } = entry;
-  if (label !== undefined) return fromLabel(name, label, node);
-  const expression = policy.expressions.get(name);
-  return expression ? fromExpression(name, expression, node) : checked(name, "the minimum", parseCount(minimum));
-}
-
-/** What was last declared for a name, for a node that has lost it. The first release recorded no values. */
-export function recordedValue({ values }: PolicyRecord, name: string): Resolved {
-  const count = values.find((value) => value.name === name)?.count;
-  return count === undefined ? waiting(name, "ReleasePending", "its value is not on record") : { kind: "value", count };
+export function entriesOf({ spec, expressions }: ValidPolicy, node: Node): Entry[] {
+  const amountOf = (name: string, label: string | undefined, source: string, fixed: string | number): Amount => {
+    if (label !== undefined) {
+      const text = own(node.labels, label);
+      if (text === undefined) return waiting(name, "MissingLabel", `the node has no label ${label}`);
+      return checked(name, `the label ${label}:`, parseCount(text));
+    }
+    const expression = expressions.get(name);
+    if (!expression) return { ...checked(name, source, parseCount(fixed)), isFixed: true };
+    if (expression.kind === "broken") return { problem: brokenExpression(name, expression.why) };
+    const result = expression.evaluate(node);
+    if (result.kind !== "missing") return checked(name, "the expression's result", result);
+    return waiting(name, "MissingInput", `the expression reads ${result.key}, which is absent or 0 on the node`);
+  };
+  const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [], nodeConditions = [] } = spec;
+  return [
+    ...advertise.map(
+      ({ name, fromLabel, quantity = "" }): Entry => ({
+        list: "advertise",
+        name,
+        ...amountOf(name, fromLabel, "the quantity", quantity),
+      }),
+    ),
+    ...devicePlugins.map(
+      ({ name, minimumFromLabel, minimum = 1, allHealthy, draDriver, pruneAfterSeconds }): Entry => ({
+        list: "devicePlugins",
+        name,
+        ...amountOf(name, minimumFromLabel, "the minimum", minimum),
+        allHealthy: allHealthy || undefined,
+        draDriver,
+        pruneAfterSeconds,
+      }),
+    ),
+    ...waitFor.map(
+      ({ name, minimum = 1 }): Entry => ({ list: "waitFor", name, count: parseAmount(name, minimum) ?? 0 }),
+    ),
+    ...draDrivers.map(({ name, minimum }): Entry => ({ list: "draDrivers", name, count: minimum })),
+    ...nodeConditions.map(({ type, status }): Entry => ({ list: "nodeConditions", name: type, status })),
+  ];
 }

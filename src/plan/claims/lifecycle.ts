@@ -1,54 +1,171 @@
-import { covers } from "../../model/names.ts";
-import type { Context } from "../context.ts";
-import { adding, recording, type Step } from "../draft.ts";
-import { withinBudget } from "../record/schema.ts";
-import { isReboot } from "./boot.ts";
-import { owedGate, releasedAt } from "./release.ts";
-import { forgottenAt, type Remembered } from "./remembered.ts";
+// The life of a policy's claim on a node. Every plan begins by working out which phase each claim is in.
+//
+//   active     The policy is live and selects the node.
+//   frozen     The policy is broken or in dryRun. The claim stays exactly as it is.
+//   releasing  The node has lost the policy, or some of its names. It is served from the claim, in case that is a mistake.
+//   released   Nothing is done. The claim is kept for a day, so that a policy which returns still answers a missed boot.
 
-/** What ends with this plan and is worth remembering, beside what is remembered already and has not been taken up. */
-function toRemember({ record, remembered, now, ownership }: Context): Remembered[] {
-  const { live, ended } = ownership;
-  const entries = live.flatMap(({ spec: { advertise = [], devicePlugins = [], waitFor = [] } }) => [
-    ...advertise,
-    ...devicePlugins,
-    ...waitFor,
-  ]);
-  const isTaken = (name: string) => ownership.plugins.has(name) || entries.some((entry) => covers(entry.name, name));
-  const hasGateAgain = ({ name, gate }: Remembered) =>
-    live.some((policy) => policy.name === name || policy.spec.gate?.taintKey === gate?.key);
-  const news = ended.map(({ name, boot, plugins, gate, rebooted }) => ({
-    name,
-    at: now,
-    boot: boot ?? record.boot,
-    plugins,
-    gate: owedGate({ gate, rebooted }),
-  }));
-  const worthwhile = [...news, ...remembered]
-    .map((each) => ({
-      ...each,
-      plugins: each.plugins.filter((name) => !isTaken(name)),
-      gate: hasGateAgain(each) ? undefined : each.gate,
-    }))
-    .filter(({ plugins, gate }) => plugins.length > 0 || gate);
-  // One policy's names were within the budget in the record, so the newest two always fit.
-  return withinBudget(worthwhile, ({ name, plugins }) => Math.min(name.length + plugins.join().length, 5000));
+import { isLive, isValid, livePoliciesOf, strongestFirst } from "../../api/policy.ts";
+import { DEFAULT_RELEASE_SECONDS } from "../../api/schema.ts";
+import { compareText } from "../../model/collections.ts";
+import { isKubeletsOwn } from "../../model/kubelet-names.ts";
+import { covers } from "../../model/names.ts";
+import { type Node, namesOwnedByNfd } from "../../model/node.ts";
+import { isPlausible, startedOrNow } from "../../model/time.ts";
+import type { PlanInput } from "../input.ts";
+import { withinBudget } from "../record/codecs.ts";
+import { isReleased, type NodeRecord, UNKNOWN_POLICY } from "../record/record.ts";
+import type { Claim, Declared } from "../record/schema.ts";
+import { type ActiveClaim, activeClaimOf } from "./active.ts";
+import { isReboot } from "./boot.ts";
+import { type ReleasingClaim, releasedAt, releaseRequestOf } from "./release.ts";
+
+const REMEMBERED_MS = 86_400_000;
+
+const forgottenAt = ({ since = 0 }: Claim): number => since + REMEMBERED_MS;
+
+export type ServedClaim = ActiveClaim | ReleasingClaim;
+
+export interface Claims {
+  /** The strongest first. */
+  readonly active: readonly ActiveClaim[];
+  readonly frozen: readonly Claim[];
+  readonly releasing: readonly ReleasingClaim[];
+  readonly released: readonly Claim[];
+  /** Those that restock acts for: the active and the releasing. */
+  readonly served: readonly ServedClaim[];
 }
 
-/** Goes on recording what the node has lost until its time is up, and then remembers it for a day. */
-export const release: Step = (context, draft) => {
-  const {
-    node,
-    record,
-    ownership: { releases },
-  } = context;
-  const remembered = toRemember(context);
-  const pending = releases.map((each) => ({
-    ...each,
-    // Its boots are stripped from here on, with the node's own record.
-    boot: undefined,
-    rebooted: each.rebooted ?? (isReboot(each.boot ?? record.boot, node.boot) || undefined),
-  }));
-  const wakes = [...releases.map(releasedAt), ...remembered.map(forgottenAt)];
-  return recording(adding({ ...draft, remembered }, { wakes }), { policies: [...draft.state.policies, ...pending] });
-};
+export function isFrozen(claim: Claim, input: Pick<PlanInput, "policies" | "hasUnseenPolicies">): boolean {
+  const { policies, hasUnseenPolicies = false } = input;
+  if (isReleased(claim)) return false;
+  // A claim that has lost its name could be any policy's.
+  if (claim.policy === UNKNOWN_POLICY) return hasUnseenPolicies || !policies.every(isLive);
+  const policy = policies.find(({ name }) => name === claim.policy);
+  return policy ? !isLive(policy) : hasUnseenPolicies;
+}
+
+const isResource = ({ list }: Declared): boolean => list !== "draDrivers" && list !== "nodeConditions";
+
+/** The guard zeroes what the record lists, and an earlier release may have listed one of the kubelet's own names. */
+const withoutKubeletsOwn = (claim: Claim, node: Node): Claim => ({
+  ...claim,
+  plugins: claim.plugins.filter((name) => !isKubeletsOwn(node, name)),
+});
+
+/** What is left of a claim once the active and the frozen ones, and other writers, have taken theirs. */
+function remainderOf(claim: Claim, node: Node, active: readonly ActiveClaim[], frozen: readonly Claim[]): Claim[] {
+  const isDeclared = (matches: (entry: Declared) => boolean) => active.some(({ resources }) => resources.some(matches));
+  const isTaken = (name: string) =>
+    isDeclared((entry) => isResource(entry) && entry.name === name) ||
+    frozen.some(({ advertised }) => advertised.some((each) => each.name === name)) ||
+    namesOwnedByNfd(node).includes(name);
+  const advertised = claim.advertised.filter(
+    ({ name }) => !isTaken(name) && frozen.every(({ plugins }) => !plugins.includes(name)),
+  );
+  const plugins = claim.plugins.filter(
+    (name) => !isTaken(name) && !isDeclared((entry) => covers(entry.name, name)) && !isKubeletsOwn(node, name),
+  );
+  const hasNames = advertised.length + plugins.length > 0;
+  const hasKey = ({ source }: ActiveClaim) => source.spec.gate?.taintKey === claim.gate?.key;
+
+  const sibling = active.find(({ policy }) => policy === claim.policy);
+  if (sibling) {
+    if (!hasNames) return [];
+    const names = [...advertised.map(({ name }) => name), ...plugins];
+    const resources = claim.resources?.filter((entry) => names.some((name) => covers(entry.name, name)));
+    // Taking the gate out of a policy is an off switch, and works at once.
+    return [{ ...claim, advertised, plugins, resources, gate: hasKey(sibling) ? claim.gate : undefined, supply: [] }];
+  }
+  const isAskedStill = (old: Declared) => isDeclared(({ list, name }) => list === old.list && name === old.name);
+  const hasOwnGate = claim.gate !== undefined && !(active.some(hasKey) && (claim.resources ?? []).every(isAskedStill));
+  // Even with no names and no gate, the last claim on a node keeps its warnings going.
+  const isLast = active.length === 0 && !isReleased(claim);
+  return hasNames || hasOwnGate || isLast ? [{ ...claim, advertised, plugins, supply: [] }] : [];
+}
+
+function asReleasing(claim: Claim, { node, policies, now }: PlanInput, active: readonly ActiveClaim[]): ReleasingClaim {
+  // While the policy exists it has the say, so that lowering the field ends a wait.
+  const source = policies.filter(isValid).find(({ name }) => name === claim.policy);
+  return {
+    ...claim,
+    phase: "releasing",
+    since: startedOrNow(claim.since, now),
+    releaseAfterSeconds: (source?.spec ?? claim).releaseAfterSeconds ?? DEFAULT_RELEASE_SECONDS,
+    hasLeft: active.every(({ policy }) => policy !== claim.policy),
+    rebooted: isReboot(claim.bootSeen, node.boot),
+  };
+}
+
+function isOver(claim: ReleasingClaim, { node, now, skipsReleaseWait, holdsReleases }: PlanInput): boolean {
+  if (skipsReleaseWait || releaseRequestOf(node).includes(claim.policy)) return true;
+  return !holdsReleases && (claim.releaseAfterSeconds === 0 || now >= releasedAt(claim));
+}
+
+const asReleased = ({ policy, bootSeen, plugins, gate }: Claim, now: number): Claim => ({
+  policy,
+  phase: "released",
+  since: now,
+  bootSeen,
+  advertised: [],
+  plugins,
+  gate,
+  supply: [],
+});
+
+export function resolveClaims(input: PlanInput, record: NodeRecord): Claims {
+  const { node, policies, now } = input;
+  const live = livePoliciesOf(policies, node).sort(strongestFirst);
+  const stored = record.claims.filter(
+    (claim) => !isReleased(claim) || (isPlausible(claim.since ?? 0, now) && now < forgottenAt(claim)),
+  );
+  const ownOf = (name: string) => stored.find(({ policy, phase }) => policy === name && phase === "active");
+  const storedFrozen = stored.filter((claim) => isFrozen(claim, input));
+  const others = stored.filter((claim) => !storedFrozen.includes(claim));
+  // A frozen claim keeps its names from live policies, unless it was losing them anyway, or may well be one of theirs.
+  const yields = ({ policy, phase }: Claim) => phase === "releasing" || policy === UNKNOWN_POLICY;
+  const left = stored.filter((claim) =>
+    storedFrozen.includes(claim) ? yields(claim) : live.every(({ name }) => ownOf(name) !== claim),
+  );
+
+  const active = live.map((source) =>
+    activeClaimOf(source, node, { own: ownOf(source.name), left, frozen: storedFrozen, boot: record.boot }),
+  );
+  const frozen = storedFrozen.flatMap((claim) =>
+    yields(claim) ? remainderOf(claim, node, active, []) : withoutKubeletsOwn(claim, node),
+  );
+  const lost = others
+    .filter((claim) => !isReleased(claim))
+    .flatMap((claim) => remainderOf(claim, node, active, frozen))
+    .map((claim) => asReleasing(claim, input, active))
+    .sort((a, b) => compareText(a.policy, b.policy) || a.since - b.since);
+  const releasing = lost.filter((claim) => !isOver(claim, input));
+
+  const isServed = (name: string) => releasing.some(({ plugins }) => plugins.includes(name));
+  const released = [
+    ...lost.filter((claim) => !releasing.includes(claim)).map((claim) => asReleased(claim, now)),
+    ...others.filter(isReleased),
+  ]
+    .map((claim) => ({ ...claim, plugins: claim.plugins.filter((name) => !isServed(name)) }))
+    .flatMap((claim) => remainderOf(claim, node, active, frozen));
+  return {
+    active,
+    frozen,
+    releasing,
+    // One claim's names were within the budget while it was active, so the newest two always fit.
+    released: withinBudget(released, ({ policy, plugins }) => Math.min(policy.length + plugins.join().length, 5000)),
+    served: [...active, ...releasing],
+  };
+}
+
+/** The times at which a claim moves on by itself. */
+export const claimWakes = ({ releasing, released }: Claims): number[] => [
+  ...releasing.map(releasedAt),
+  ...released.map(forgottenAt),
+];
+
+/** A served claim, without what was only worked out for this plan. */
+export function toStored({ policy, phase, since, releaseAfterSeconds, resources, advertised, plugins }: ServedClaim) {
+  const stored = releaseAfterSeconds === DEFAULT_RELEASE_SECONDS ? undefined : releaseAfterSeconds;
+  return { policy, phase, since, releaseAfterSeconds: stored, resources, advertised, plugins };
+}

@@ -1,19 +1,17 @@
-// One name, one writer: which policy has the say over each name on a node.
+// One name, one writer: which claim has the say over each name on a node.
 
-import { isLive, livePoliciesOf, strongestFirst, type ValidPolicy } from "../../api/policy.ts";
-import type { PluginEntry } from "../../api/schema.ts";
 import { isKubeletsOwn } from "../../model/kubelet-names.ts";
-import { covers, isPattern, matchesPattern } from "../../model/names.ts";
-import { type Node, namesOn, namesOwnedByNfd } from "../../model/node.ts";
-import type { PlanInput } from "../context.ts";
-import type { NodeRecord, PolicyRecord } from "../record/schema.ts";
-import { declaredValue, type Resolved, recordedValue } from "./declared.ts";
-import { type Release, releasesOf } from "./release.ts";
+import { isPattern, matchesPattern } from "../../model/names.ts";
+import { namesOn, namesOwnedByNfd } from "../../model/node.ts";
+import type { PlanInput } from "../input.ts";
+import type { Declared } from "../record/schema.ts";
+import type { Entry } from "./declared.ts";
+import type { Claims, ServedClaim } from "./lifecycle.ts";
 
-export interface PluginMatch {
-  /** Undefined for a name that is served from the record until its release. */
-  readonly policy: ValidPolicy | undefined;
-  readonly entry: PluginEntry;
+/** An entry that covers a name, with the claim that it is in. */
+export interface Match {
+  readonly claim: ServedClaim;
+  readonly entry: Entry;
 }
 
 /** Who has the say over a name. */
@@ -36,31 +34,26 @@ export function describeHolder(holder: Holder): string {
   }
 }
 
-export const isExact = (matches: readonly PluginMatch[]): boolean =>
-  matches.some(({ entry }) => !isPattern(entry.name));
+export const isExact = (matches: readonly Match[]): boolean => matches.some(({ entry }) => !isPattern(entry.name));
 
-/** An earlier release may have recorded one of the kubelet's own names as a plugin's. */
-export const withoutKubeletsOwn = (owner: PolicyRecord, node: Node): PolicyRecord => ({
-  ...owner,
-  plugins: owner.plugins.filter((name) => !isKubeletsOwn(node, name)),
-});
+/** The policies that answer for these matches. A releasing claim has none to answer for it. */
+export const policiesOf = (matches: readonly Match[] = []): string[] => [
+  ...new Set(matches.filter(({ claim }) => claim.phase === "active").map(({ claim }) => claim.policy)),
+];
+
+/** The boots in which restock last acted on a plugin's name, one for each claim that has it or hands it over. */
+export const bootsSeenFor = (name: string, matches: readonly Match[]): (string | undefined)[] =>
+  matches.flatMap(({ claim }) => {
+    const earlier = claim.phase === "active" ? claim.predecessors.filter(({ plugins }) => plugins.includes(name)) : [];
+    return [claim, ...earlier].map(({ bootSeen }) => bootSeen);
+  });
 
 export interface Ownership {
-  /** The live policies that select the node, the strongest first. */
-  readonly live: readonly ValidPolicy[];
-  /** The records of policies that are broken or in `dryRun`. They stay exactly as they are. */
-  readonly frozen: readonly PolicyRecord[];
-  /** What the node has lost and is still served, and what it loses for good with this plan. */
-  readonly releases: readonly Release[];
-  readonly ended: readonly Release[];
-  /** Whether restock acts on the node at all: for a live policy, or until a release. */
-  readonly isServed: boolean;
-  /** With no policy, the name is served from the record until its release. */
-  readonly advertised: ReadonlyMap<string, { readonly policy: ValidPolicy | undefined; readonly value: Resolved }>;
+  readonly advertised: ReadonlyMap<string, Match>;
   /** The names that may be stripped and pruned, each with the entries that cover it, exact ones first. */
-  readonly plugins: ReadonlyMap<string, readonly PluginMatch[]>;
+  readonly plugins: ReadonlyMap<string, readonly Match[]>;
   /** The names that `devicePlugins` covers, but that the kubelet reports by itself. They are not in `plugins`. */
-  readonly kubeletsOwn: ReadonlyMap<string, readonly PluginMatch[]>;
+  readonly kubeletsOwn: ReadonlyMap<string, readonly Match[]>;
   readonly waitedFor: ReadonlySet<string>;
   /** The names that count towards a pattern. */
   namesMatching(pattern: string): string[];
@@ -68,83 +61,55 @@ export interface Ownership {
   holderOf(name: string): Holder | undefined;
 }
 
-export function ownershipOf(input: PlanInput, record: NodeRecord): Ownership {
-  const { node, policies, devices, hasUnseenPolicies = false } = input;
-  const live = livePoliciesOf(policies, node).sort(strongestFirst);
-  const frozen = record.policies.filter((owner) => {
-    const policy = policies.find(({ name }) => name === owner.name);
-    return policy ? !isLive(policy) : hasUnseenPolicies;
-  });
-  const matches = live.flatMap((policy) => (policy.spec.devicePlugins ?? []).map((entry) => ({ policy, entry })));
-  const waitedFor = new Set(live.flatMap(({ spec }) => (spec.waitFor ?? []).map(({ name }) => name)));
-  const declared = new Set(live.flatMap(({ spec }) => (spec.advertise ?? []).map(({ name }) => name)));
+export function ownershipOf({ node, devices }: PlanInput, { active, frozen, releasing }: Claims): Ownership {
+  const all = active.flatMap((claim) => claim.resources.map((entry) => ({ claim, entry })));
+  const under = (list: Declared["list"]) => all.filter(({ entry }) => entry.list === list);
+  const namesIn = (matches: readonly Match[]) => matches.map(({ entry }) => entry.name);
+  const matches = under("devicePlugins");
+  const waitedFor = new Set(namesIn(under("waitFor")));
+  const offered: Match[] = [
+    ...under("advertise"),
+    ...releasing.flatMap((claim) =>
+      claim.advertised.map(({ name, count }): Match => ({ claim, entry: { list: "advertise", name, count } })),
+    ),
+  ];
 
   // Later entries win. A zero is harmless only for a name that really is a plugin's, so these are not stripped either.
   const holders = new Map<string, Holder>();
-  const frozenBy = ({ name }: PolicyRecord): Holder => ({ kind: "frozen", policy: name });
-  for (const owner of frozen) for (const name of owner.advertised) holders.set(name, frozenBy(owner));
+  for (const { policy, advertised } of frozen)
+    for (const { name } of advertised) holders.set(name, { kind: "frozen", policy });
   for (const name of namesOwnedByNfd(node)) holders.set(name, { kind: "node-feature-discovery" });
 
   // Exact names count even while absent, so that writing one does not change which entries cover it.
-  const known = new Set([...namesOn(node), ...matches.map(({ entry }) => entry.name)]);
   const namesMatching = (pattern: string) =>
-    [...known].filter((name) => matchesPattern(pattern, name) && !declared.has(name) && !waitedFor.has(name));
+    [...new Set([...namesOn(node), ...namesIn(matches)])].filter(
+      (name) =>
+        matchesPattern(pattern, name) && !waitedFor.has(name) && offered.every(({ entry }) => entry.name !== name),
+    );
 
-  const plugins = new Map<string, PluginMatch[]>();
-  const cover = (name: string, match: PluginMatch) => {
+  const plugins = new Map<string, Match[]>();
+  const cover = (name: string, match: Match) => {
     if (!holders.has(name)) plugins.set(name, [...(plugins.get(name) ?? []), match]);
   };
   for (const match of matches) if (!isPattern(match.entry.name)) cover(match.entry.name, match);
   for (const match of matches)
     if (isPattern(match.entry.name)) for (const name of namesMatching(match.entry.name)) cover(name, match);
+  for (const claim of releasing)
+    for (const name of claim.plugins) cover(name, { claim, entry: { list: "devicePlugins", name } });
 
-  for (const [name, [first]] of plugins)
-    if (first?.policy) holders.set(name, { kind: "plugin", policy: first.policy.name });
+  for (const [name, [first]] of plugins) if (first) holders.set(name, { kind: "plugin", policy: first.claim.policy });
   const kubeletsOwn = new Map([...plugins].filter(([name]) => isKubeletsOwn(node, name)));
   for (const name of kubeletsOwn.keys()) plugins.delete(name);
-  for (const owner of frozen)
-    for (const name of owner.plugins) if (!holders.has(name)) holders.set(name, frozenBy(owner));
-
-  const isTaken = (name: string) =>
-    holders.has(name) ||
-    declared.has(name) ||
-    waitedFor.has(name) ||
-    matches.some(({ entry }) => covers(entry.name, name));
-  const { releases, ended } = releasesOf(
-    input,
-    record.policies.filter((owner) => !frozen.includes(owner)).map((owner) => withoutKubeletsOwn(owner, node)),
-    live,
-    isTaken,
-  );
-  for (const name of releases.flatMap((release) => release.plugins))
-    plugins.set(name, [{ policy: undefined, entry: { name } }]);
-
+  for (const { policy, plugins } of frozen)
+    for (const name of plugins) if (!holders.has(name)) holders.set(name, { kind: "frozen", policy });
   // A positive value would hide the DRA driver. So such a name may be stripped, but is never advertised.
   for (const name of devices.served.keys()) if (!holders.has(name)) holders.set(name, { kind: "device-class" });
-  const advertised = new Map<string, { policy: ValidPolicy | undefined; value: Resolved }>();
-  for (const policy of live) {
-    for (const entry of policy.spec.advertise ?? []) {
-      if (holders.has(entry.name)) continue;
-      holders.set(entry.name, { kind: "advertiser", policy: policy.name });
-      advertised.set(entry.name, { policy, value: declaredValue(policy, entry, node) });
-    }
+
+  const advertised = new Map<string, Match>();
+  for (const match of offered) {
+    if (holders.has(match.entry.name)) continue;
+    holders.set(match.entry.name, { kind: "advertiser", policy: match.claim.policy });
+    advertised.set(match.entry.name, match);
   }
-  for (const release of releases) {
-    for (const name of release.advertised.filter((each) => !holders.has(each) && !plugins.has(each)))
-      advertised.set(name, { policy: undefined, value: recordedValue(release, name) });
-  }
-  const isServed = live.length + releases.length > 0;
-  return {
-    live,
-    frozen,
-    releases,
-    ended,
-    isServed,
-    advertised,
-    plugins,
-    kubeletsOwn,
-    waitedFor,
-    namesMatching,
-    holderOf: (name) => holders.get(name),
-  };
+  return { advertised, plugins, kubeletsOwn, waitedFor, namesMatching, holderOf: (name) => holders.get(name) };
 }

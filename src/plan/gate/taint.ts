@@ -1,12 +1,16 @@
 import { isValid, livePoliciesOf, type Policy, type ValidPolicy } from "../../api/policy.ts";
-import { isGateKey } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
-import type { Taint } from "../../model/taint.ts";
+import { isGateTaint } from "../../model/taint.ts";
 
-/** The value of the taints that restock adds. It may lift those even after their policy has gone. */
-export const OWN_TAINT_VALUE = "restock";
+export interface TaintChange {
+  readonly action: "add" | "lift";
+  readonly key: string;
+  /** For people. */
+  readonly why: string;
+}
 
-export const isGateTaint = ({ key, effect }: Taint): boolean => effect === "NoSchedule" && isGateKey(key);
+export const describeTaintChange = ({ action, key, why }: TaintChange): string =>
+  `${action} the taint ${key}:NoSchedule (${why})`;
 
 export const carries = (node: Node, key: string): boolean =>
   node.taints.some((taint) => taint.key === key && isGateTaint(taint));

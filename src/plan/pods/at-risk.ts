@@ -4,8 +4,9 @@ import { refusals } from "../../kubelet/admission.ts";
 import { isPassedOver, steadyAt } from "../../kubelet/devices.ts";
 import { costsAPod, type NodeEvent, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
 import { hasStarted, type Pod } from "../../model/pod.ts";
-import type { Context } from "../context.ts";
-import { type Planned, resourceWriters } from "../values/writers.ts";
+import type { Context } from "../claims/context.ts";
+import type { Values } from "../values/values.ts";
+import { writerOf } from "../values/writers.ts";
 import { missingDevices } from "./missing-devices.ts";
 
 /** For this long, a pod that still waits for its device is ordinary churn. */
@@ -14,8 +15,8 @@ const STARTING_MS = 60_000;
 export const atRiskKeyOf = ({ pod, cause }: Refusal): string => `${pod.uid}/${reasonOf(cause)}`;
 
 /** With nothing `planned`, it judges the node as it is. */
-function judge(context: Context, event: NodeEvent, pods: readonly Pod[], planned?: Planned): Refusal[] {
-  const judged = planned ?? { node: context.node, listed: context.record, remembered: context.remembered };
+function judge(context: Context, event: NodeEvent, pods: readonly Pod[], planned?: Values): Refusal[] {
+  const { node, listed } = planned ?? { node: context.node, listed: context.record };
   if (pods.length === 0) return [];
   const { missing } = missingDevices(context, planned?.listed);
   const lacking = new Map<string, Pod[]>();
@@ -24,11 +25,11 @@ function judge(context: Context, event: NodeEvent, pods: readonly Pod[], planned
       (pod) => missing.some((found) => found.pod === pod && found.resource === name) || isPassedOver(pod, name, pods),
     );
   return refusals({
-    node: judged.node,
+    node,
     pods,
     event,
     now: context.now,
-    writerOf: resourceWriters(context, judged),
+    writerOf: (name) => writerOf(context, node, listed, name),
     lacks: (pod, name) => {
       if (!lacking.has(name)) lacking.set(name, thoseLacking(name));
       return lacking.get(name)?.includes(pod) ?? false;
@@ -39,16 +40,15 @@ function judge(context: Context, event: NodeEvent, pods: readonly Pod[], planned
 
 /** What an event would cost right now, among all the pods that are bound to the node. */
 export const refusalsAt = (context: Context, event: NodeEvent): Refusal[] =>
-  typeof context.pods === "string" ? [] : judge(context, event, context.pods);
+  judge(context, event, context.pods.items ?? []);
 
 const churnEndsAt = (pod: Pod): number | undefined =>
   pod.stage === "admitted" && pod.containers.length > 0 ? (pod.admittedAt ?? 0) + STARTING_MS : undefined;
 
 /** What a kubelet restart would cost among the started pods, leaving out what passes as a pod starts. */
-export function podsAtRisk(context: Context, planned?: Planned): Refusal[] {
+export function podsAtRisk(context: Context, planned?: Values): Refusal[] {
   const { pods, now } = context;
-  if (typeof pods === "string") return [];
-  const started = pods
+  const started = (pods.items ?? [])
     .filter(hasStarted)
     .map((pod) => (now < (churnEndsAt(pod) ?? 0) ? { ...pod, containers: [] } : pod));
   return judge(context, "restart", started, planned);

@@ -2,23 +2,25 @@
 // that a name is a plugin's until that plugin registers, and starts whatever the Node's value lets it admit.
 
 import { own } from "../../model/collections.ts";
-import { isYoung, type Node } from "../../model/node.ts";
+import { isYoung } from "../../model/node.ts";
 import { inUse } from "../../model/pod.ts";
 import { parseTime, startedOrNow } from "../../model/time.ts";
-import { bootsSeenFor, isNewBoot, isReboot } from "../claims/boot.ts";
-import { isExact, type PluginMatch } from "../claims/ownership.ts";
-import type { Context } from "../context.ts";
-import { type Exposure, type ListedNames, STRIPPED, type State } from "../record/schema.ts";
+import { isNewBoot, isReboot } from "../claims/boot.ts";
+import type { Context } from "../claims/context.ts";
+import { bootsSeenFor, isExact, type Match } from "../claims/ownership.ts";
+import { STRIPPED } from "../record/record.ts";
+import type { DevicesPart, Exposure } from "../record/schema.ts";
 import { isExactly, valueOn } from "../values/change.ts";
 import { isGuarded } from "../values/evidence.ts";
+import type { Values } from "../values/values.ts";
 
 /** A Node goes on showing the old boot until a slow API server has stored the kubelet's report, and pods start meanwhile. */
 const REPORT_LAG_MS = 30_000;
 
 /** restock's conditions were written, with a precondition, on a Node that still showed the old boot. */
-function lastSignOfOldBoot({ node, record, remembered }: Context, name: string): number {
+function lastSignOfOldBoot({ node, record }: Context, name: string): number {
   // The boot may have come at any time since the node was let go, whatever was written to it for other policies.
-  if (remembered.some(({ plugins }) => plugins.includes(name))) return node.createdAt;
+  if (record.releasedPlugins.includes(name)) return node.createdAt;
   const written = isNewBoot(record.boot, node.boot) ? node.conditions : [];
   const times = written.map(({ lastTransitionTime }) => parseTime(lastTransitionTime) ?? 0);
   return Math.max(node.createdAt, Math.max(...times) - REPORT_LAG_MS);
@@ -36,20 +38,14 @@ function exposureAtBoot(context: Context, name: string): Exposure {
   return { name, from, seenAt: strippedAt, wasZero: true, pluginAt: value.capacity ? now : undefined };
 }
 
-function storedExposure({ node, record: { exposed, awaited } }: Context, name: string): Exposure | undefined {
-  if (awaited?.names.includes(name)) return { name, from: node.createdAt, seenAt: awaited.since };
-  return exposed.find((exposure) => exposure.name === name);
-}
-
-function exposureOf(context: Context, name: string, matches: readonly PluginMatch[]): Exposure | undefined {
+function exposureOf(context: Context, name: string, matches: readonly Match[]): Exposure | undefined {
   const { node, record, now } = context;
   const value = valueOn(node, name);
   if (!isGuarded(context, node, name, matches)) return undefined;
-  if (bootsSeenFor(context, name, matches).some((boot) => isReboot(boot, node.boot)))
-    return exposureAtBoot(context, name);
+  if (bootsSeenFor(name, matches).some((boot) => isReboot(boot, node.boot))) return exposureAtBoot(context, name);
 
   const pluginAt = value.capacity ? now : undefined;
-  const stored = storedExposure(context, name);
+  const stored = record.exposed.find((each) => each.name === name);
   const absence = record.absent.find((each) => each.name === name);
   if (absence && !isExactly(value, undefined)) return { name, from: absence.from, seenAt: now, pluginAt };
   if (stored) return { ...stored, seenAt: startedOrNow(stored.seenAt, now), pluginAt: stored.pluginAt ?? pluginAt };
@@ -59,8 +55,8 @@ function exposureOf(context: Context, name: string, matches: readonly PluginMatc
   return { name, from: node.createdAt, seenAt: isStillAbsent ? now : node.createdAt - 1, pluginAt };
 }
 
-/** With what this very plan finds, before that is recorded. A plan keeps only those of the names that it has `listed`. */
-export const exposuresOf = (context: Context, listed?: ListedNames): Exposure[] =>
+/** With what this very plan finds, before that is recorded. Only the names that are `listed` are watched. */
+export const exposuresOf = (context: Context, listed?: Values["listed"]): Exposure[] =>
   [...context.ownership.plugins]
     .filter(([name]) => listed?.plugins.includes(name) ?? true)
     .flatMap(([name, matches]) => exposureOf(context, name, matches) ?? []);
@@ -69,13 +65,16 @@ export const exposuresOf = (context: Context, listed?: ListedNames): Exposure[] 
  * The plugins' names that started pods request while the node lacks them. That harms nothing if only a scheduler knows
  * the name. But once a plugin reports it, those pods turn out to have started without their device.
  */
-export function absentUnderPods({ pods, now, record, ownership, devices }: Context, node: Node): State["absent"] {
+export function absentUnderPods(
+  { pods, now, record, ownership, devices }: Context,
+  { node }: Values,
+): DevicesPart["absent"] {
   const isAbsent = (name: string) => isExactly(valueOn(node, name), undefined) && !devices.served.has(name);
-  if (typeof pods === "string") return record.absent.filter(({ name }) => isAbsent(name));
+  if (!pods.items) return record.absent.filter(({ name }) => isAbsent(name));
   const wasReported = (name: string) =>
     record.plugins.includes(name) && record.exposed.every((each) => each.name !== name || each.pluginAt !== undefined);
   return [...ownership.plugins]
-    .filter(([name, matches]) => isExact(matches) && isAbsent(name) && inUse(pods, name) > 0)
+    .filter(([name, matches]) => isExact(matches) && isAbsent(name) && inUse(pods.items ?? [], name) > 0)
     .map(
       ([name]) =>
         record.absent.find((each) => each.name === name) ?? {

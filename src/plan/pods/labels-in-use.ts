@@ -3,9 +3,13 @@ import { own, sortedSet } from "../../model/collections.ts";
 import type { Node } from "../../model/node.ts";
 import { hasStarted, type Pod } from "../../model/pod.ts";
 import { isPlausible } from "../../model/time.ts";
-import { adding, recording, type Step } from "../draft.ts";
-import { withinBudget } from "../record/schema.ts";
-import type { UnusedLabels } from "./labels-annotation.ts";
+import type { Context } from "../claims/context.ts";
+import type { Effects } from "../effects.ts";
+import type { UnusedLabels } from "../input.ts";
+import { withinBudget } from "../record/codecs.ts";
+
+/** The list that the label guard reads: `KEY=VALUE` for a label that must stay as it is, and `KEY` for one that must stay. */
+export const LABELS_IN_USE = "restock.dev/labels-in-use";
 
 const MINUTE_MS = 60_000;
 
@@ -29,17 +33,24 @@ function isOn({ labels }: Node, entry: string): boolean {
   return value !== undefined && (entry === key || entry === `${key}=${value}`);
 }
 
-/** Lists the node's labels that its running pods require, for the label guard. */
-export const labelsInUse: Step = (context, draft) => {
-  const { node, pods, now, record, ownership, unusedLabels, staleKinds = [] } = context;
-  const stored = draft.labelsInUse;
-  const listing = (entries: readonly string[], at?: number) =>
-    recording({ ...draft, labelsInUse: entries }, { labelsListedAt: entries.length > 0 ? at : undefined });
-  if (!ownership.isServed) return ownership.frozen.length > 0 ? draft : listing([]);
-  if (pods === "off") return listing([]);
-  if (pods === "pending" || staleKinds.length > 0) return draft;
+export interface LabelsInUse extends Effects {
+  readonly entries: readonly string[];
+  /** To record. */
+  readonly listedAt: number | undefined;
+  /** For the node's next plan. Undefined until its pods have been seen. */
+  readonly unusedLabels: UnusedLabels | undefined;
+}
 
-  const needed = neededBy(pods, node);
+/** Lists the node's labels that its running pods require, for the label guard. */
+export function labelsInUse(context: Context): LabelsInUse {
+  const { node, pods, now, record, claims, isServed, unusedLabels } = context;
+  const stored = own(node.annotations, LABELS_IN_USE)?.split(",") ?? [];
+  if (isServed ? pods.freshness === "off" : claims.frozen.length === 0)
+    return { entries: [], listedAt: undefined, unusedLabels };
+  if (!isServed || pods.freshness !== "current")
+    return { entries: stored, listedAt: record.labelsListedAt, unusedLabels };
+
+  const needed = neededBy(pods.items, node);
   // A controller that has just started cannot know when a pod went, and goes by the list's last change.
   const unusedSince = (entry: string, listedAt = -Infinity) =>
     unusedLabels ? (unusedLabels.get(entry) ?? now) : listedAt;
@@ -54,8 +65,10 @@ export const labelsInUse: Step = (context, draft) => {
   const unused = entries
     .filter((entry) => !needed.includes(entry))
     .map((entry) => [entry, unusedSince(entry, at)] as const);
-  return adding(
-    { ...listing(entries, at), unusedLabels: unused.length > 0 ? new Map(unused) : ALL_IN_USE },
-    { wakes: unused.map(([, since]) => since + KEEP_MS) },
-  );
-};
+  return {
+    entries,
+    listedAt: entries.length > 0 ? at : undefined,
+    unusedLabels: unused.length > 0 ? new Map(unused) : ALL_IN_USE,
+    wakes: unused.map(([, since]) => since + KEEP_MS),
+  };
+}

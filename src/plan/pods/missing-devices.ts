@@ -8,9 +8,10 @@ import { compareText, groupBy, sortedSet } from "../../model/collections.ts";
 import type { Container } from "../../model/container.ts";
 import { type Pod, podId } from "../../model/pod.ts";
 import { startedOrNow } from "../../model/time.ts";
+import type { Context } from "../claims/context.ts";
 import { isExact } from "../claims/ownership.ts";
-import type { Context } from "../context.ts";
-import type { Exposure, ListedNames, State, Suspect } from "../record/schema.ts";
+import type { ListedNames } from "../record/record.ts";
+import type { DevicesPart, Exposure, Suspect } from "../record/schema.ts";
 import { isGuarded } from "../values/evidence.ts";
 import { exposuresOf } from "./exposure.ts";
 
@@ -60,14 +61,14 @@ function isWatched(context: Context, name: string): boolean {
 }
 
 /** The plugins' names for which this kubelet lists each main container's devices. It lists no other container's. */
-export function healthReported(context: Context): State["healthReported"] {
+export function healthReported(context: Context): DevicesPart["healthReported"] {
   const { node, pods, now, record } = context;
   const { kubeletVersion } = node;
   const stored = record.healthReported;
   // For a while after a change of version, what pods show may be the old kubelet's work.
   if (stored && stored.kubeletVersion !== kubeletVersion) return { kubeletVersion, names: [], upgradedAt: now };
-  if (typeof pods === "string" || now < (stored?.upgradedAt ?? -Infinity) + SETTLE_MS) return stored;
-  const shown = pods.flatMap(({ containers }) => containers.flatMap(({ devices }) => devices));
+  if (!pods.items || now < (stored?.upgradedAt ?? -Infinity) + SETTLE_MS) return stored;
+  const shown = pods.items.flatMap(({ containers }) => containers.flatMap(({ devices }) => devices));
   const names = sortedSet([...(stored?.names ?? []), ...shown]).filter((name) => isWatched(context, name));
   return names.length > 0 ? { kubeletVersion, names } : undefined;
 }
@@ -86,7 +87,7 @@ interface Search {
 export function missingDevices(context: Context, listed?: ListedNames): Search {
   const { pods, now, record, ownership } = context;
   const found: Search = { missing: [], suspects: [], wakes: [] };
-  if (typeof pods === "string" || ownership.plugins.size === 0) return found;
+  if (!pods.items || ownership.plugins.size === 0) return found;
   const exposures = exposuresOf(context, listed);
   const withHealth = healthReported(context)?.names ?? [];
 
@@ -133,7 +134,7 @@ export function missingDevices(context: Context, listed?: ListedNames): Search {
       isUnsettled: isEarly ? mayPredateBoot : !staysUnlisted,
     });
   };
-  for (const pod of pods.filter((each) => each.stage !== "finished" && !each.terminating))
+  for (const pod of pods.items.filter((each) => each.stage !== "finished" && !each.terminating))
     for (const container of pod.containers) for (const resource of container.resources) judge(pod, container, resource);
   return found;
 }

@@ -1,8 +1,90 @@
-import { removalsOf } from "../../api/policy.ts";
-import { podId } from "../../model/pod.ts";
-import { adding, type Step } from "../draft.ts";
-import type { PolicyProblem } from "../problem.ts";
-import { describeRecovery, OBSTACLES, type Recovery, recoverable } from "./recoverable.ts";
+// The pods that a missing resource has left behind. The controller and `restock recover` both ask here.
+
+import { removalsOf, type ValidPolicy } from "../../api/policy.ts";
+import { refusedFor } from "../../kubelet/refusal.ts";
+import { isDown, isPaused } from "../../model/node.ts";
+import { type Pod, podId } from "../../model/pod.ts";
+import type { Context } from "../claims/context.ts";
+import { policiesOf } from "../claims/ownership.ts";
+import type { Effects, PlannedEvent, PolicyProblem } from "../effects.ts";
+import type { Values } from "../values/values.ts";
+import type { MissingDevice } from "./missing-devices.ts";
+
+export interface Recovery {
+  readonly pod: Pod;
+  /** A refused pod has failed, and is deleted. One without its device runs, so its disruption budget has a say. */
+  readonly action: "delete" | "evict";
+  readonly resource: string;
+  /** The live policies that declare the resource. */
+  readonly policies: readonly ValidPolicy[];
+  readonly certainty: "certain" | "possible";
+  /** Why it must be left alone for now. */
+  readonly obstacle: "not-replaced" | "not-back" | "paused" | undefined;
+}
+
+export const OBSTACLES = {
+  "not-replaced":
+    "no ReplicaSet, ReplicationController, StatefulSet or DaemonSet owns it, so nothing is sure to replace it",
+  "not-back": "the node is not known to have the resource again",
+  paused: "the node is paused",
+} as const;
+
+export function describeRecovery({ action, resource, certainty }: Recovery): string {
+  if (action === "delete") return `the kubelet refused it for lack of ${resource}`;
+  return `it ${certainty === "certain" ? "runs" : "may be running"} without its ${resource}`;
+}
+
+function declaring({ ownership, claims }: Context, name: string): ValidPolicy[] {
+  const ofPlugin = policiesOf(ownership.plugins.get(name));
+  const lists = ({ spec: { advertise = [], waitFor = [] } }: ValidPolicy) =>
+    [...advertise, ...waitFor].some((entry) => entry.name === name);
+  return claims.active.map(({ source }) => source).filter((policy) => ofPlugin.includes(policy.name) || lists(policy));
+}
+
+/** A resource is back only if it is in all of `values`. */
+export function recoverable(
+  context: Context,
+  values: readonly Pick<Values, "node">[],
+  withoutDevice: readonly MissingDevice[],
+): Recovery[] {
+  const { node, pods, refused = [] } = context;
+  if (pods.freshness !== "current") return [];
+  const hasAgain = (pod: Pod, name: string) =>
+    node.ready === "True" &&
+    !isDown(node) &&
+    values.every((each) => (each.node.allocatable.get(name) ?? 0) >= (pod.requests.get(name) ?? 1));
+  const found = (pod: Pod, resource: string, isBack: boolean, more: Pick<Recovery, "action" | "certainty">) => {
+    const policies = declaring(context, resource);
+    if (policies.length === 0 || pod.terminating) return [];
+    const obstacles = [
+      pod.replacedBy === undefined && ("not-replaced" as const),
+      isPaused(node) && ("paused" as const),
+      !(isBack && hasAgain(pod, resource)) && ("not-back" as const),
+    ];
+    return [{ pod, resource, policies, ...more, obstacle: obstacles.find((each) => each !== false) }];
+  };
+  return [
+    ...[...pods.items, ...refused].flatMap((pod) => {
+      const resource = refusedFor(pod);
+      return resource === undefined ? [] : found(pod, resource, true, { action: "delete", certainty: "certain" });
+    }),
+    ...withoutDevice.flatMap(({ pod, resource, certainty, awaitingPlugin }) =>
+      found(pod, resource, !awaitingPlugin, { action: "evict", certainty }),
+    ),
+  ];
+}
+
+/** For a pod that has been removed. The pod's own Event is soon hard to find, so the node gets one too. */
+export function recoveryEvents(each: Recovery): PlannedEvent[] {
+  const { pod, action } = each;
+  const [reason, done] =
+    action === "delete" ? ["RefusedPodDeleted", "Deleted"] : ["PodWithoutDeviceEvicted", "Evicted"];
+  const note = `${done} ${podId(pod)} of ${pod.replacedBy}, since ${describeRecovery(each)}, which ${pod.nodeName} has again`;
+  return [
+    { pod, type: "Warning", reason, note },
+    { type: "Warning", reason, note },
+  ];
+}
 
 export const notRecovered = (each: Recovery, why: string): PolicyProblem[] =>
   each.policies.map(({ name }) => ({
@@ -23,13 +105,18 @@ function problemsOf(each: Recovery): PolicyProblem[] {
     : notRecovered(each, "there is no proof; look inside it, and run restock recover --possible");
 }
 
-/** Picks the pods that the policies have restock remove, and reports those that it may not. */
-export const recovery: Step = (context, draft) => {
-  const { ownership, staleKinds = [] } = context;
-  if (staleKinds.length > 0 || ownership.live.every(({ spec }) => !spec.recovery)) return draft;
-  const asked = recoverable(context, draft.node, draft.withoutDevice)
+/** Picks the pods that the policies have restock remove once the plan is written, and reports those that it may not. */
+export function planRecovery(
+  context: Context,
+  values: Values,
+  withoutDevice: readonly MissingDevice[],
+): Effects & { readonly recoveries: readonly Recovery[] } {
+  if (context.claims.active.every(({ source }) => !source.spec.recovery)) return { recoveries: [] };
+  const asked = recoverable(context, [values], withoutDevice)
     .map((each) => ({ ...each, policies: each.policies.filter((policy) => removalsOf(policy).includes(each.action)) }))
     .filter(({ policies }) => policies.length > 0);
-  const recoveries = asked.filter(({ obstacle, certainty }) => !obstacle && certainty === "certain");
-  return adding({ ...draft, recoveries }, { problems: asked.flatMap(problemsOf) });
-};
+  return {
+    recoveries: asked.filter(({ obstacle, certainty }) => !obstacle && certainty === "certain"),
+    problems: asked.flatMap(problemsOf),
+  };
+}

@@ -3,9 +3,11 @@ import { costsAPod, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
 import { type Condition, conditionOf, isDown, type Node, RESTART_SAFE } from "../../model/node.ts";
 import { podId } from "../../model/pod.ts";
 import { someOf } from "../../model/text.ts";
-import type { Context } from "../context.ts";
-import { adding, type Draft, type PlannedEvent, recording, type Step } from "../draft.ts";
-import { isClosed, listedNames, policyRecordOf } from "../record/schema.ts";
+import type { Context } from "../claims/context.ts";
+import type { Effects, PlannedEvent } from "../effects.ts";
+import type { Gates } from "../gate/gates.ts";
+import { isReleased } from "../record/record.ts";
+import type { Values } from "../values/values.ts";
 import { atRiskKeyOf, podsAtRisk, restartSafetyOf, riskWakes } from "./at-risk.ts";
 import type { MissingDevice } from "./missing-devices.ts";
 
@@ -42,55 +44,56 @@ const warningFor = (node: Node, refusal: Refusal): PlannedEvent => ({
 });
 
 /** A node that is let go loses its condition, often over the very label that its pods need. They are told all the same. */
-function lastWarnings(context: Context, { node, state, remembered }: Draft): PlannedEvent[] {
-  const { record } = context;
-  if (record.policies.length === 0) return [];
-  return podsAtRisk(context, { node, listed: listedNames(state), remembered })
+function lastWarnings(context: Context, values: Values): PlannedEvent[] {
+  const { node, record } = context;
+  if (record.claims.every(isReleased)) return [];
+  return podsAtRisk(context, values)
     .filter((refusal) => costsAPod(refusal) && !record.warned.includes(atRiskKeyOf(refusal)))
     .map((refusal) => warningFor(node, refusal));
 }
 
+export interface RestartSafety extends Effects {
+  readonly atRisk: readonly Refusal[];
+  /** To record. */
+  readonly warned: readonly string[];
+}
+
 /** Sets `KubeletRestartSafe`, and warns each pod once when it becomes at risk. */
-export const restartSafety: Step = (context, draft) => {
-  const {
-    pods,
-    record,
-    staleKinds = [],
-    ownership: { live, frozen, isServed },
-  } = context;
-  const { node, state, withoutDevice } = draft;
-  const set = (...conditions: Condition[]) => adding(draft, { conditions });
-  const drop = () => recording(adding(draft, { droppedConditions: [RESTART_SAFE] }), { warned: [] });
-  if (!isServed) return frozen.length > 0 ? draft : adding(drop(), { events: lastWarnings(context, draft) });
-  if (pods === "off") return drop();
+export function restartSafety(
+  context: Context,
+  values: Values,
+  gates: Gates,
+  withoutDevice: readonly MissingDevice[],
+): RestartSafety {
+  const { node, pods, record, claims, isServed } = context;
+  const unchanged = { atRisk: [], warned: record.warned };
+  const dropped = { atRisk: [], warned: [], droppedConditions: [RESTART_SAFE] };
+  if (!isServed) return claims.frozen.length > 0 ? unchanged : { ...dropped, events: lastWarnings(context, values) };
+  if (pods.freshness === "off") return dropped;
   const stored = conditionOf(node, RESTART_SAFE)?.status;
   // An old warning is still worth heeding. An old all-clear is not.
-  if (staleKinds.length > 0 && stored === "True")
-    return set(safety("Unknown", "CacheStale", `restock has lost sight of ${staleKinds.join(" and ")}`));
-  if (pods === "pending" || staleKinds.length > 0) return draft;
+  if (pods.freshness === "stale" && stored === "True") {
+    const message = `restock has lost sight of ${pods.kinds.join(" and ")}`;
+    return { ...unchanged, conditions: [safety("Unknown", "CacheStale", message)] };
+  }
+  if (pods.freshness !== "current") return unchanged;
 
-  // By the record that this plan leaves, or the next plan would judge otherwise.
-  const atRisk = podsAtRisk(context, { node, listed: listedNames(state), remembered: draft.remembered });
-  const isGated = live.some(({ name }) => isClosed(policyRecordOf(state, name)?.gate));
-  if ((isDown(node) || isGated) && withoutDevice.length === 0) {
-    // Its pods' status may be out of date, so no warning is given. Nor does an all-clear stand against one.
+  const atRisk = podsAtRisk(context, values);
+  const isStarting = claims.served.some((claim) => gates.gateOf(claim)?.state === "starting");
+  if ((isDown(node) || isStarting) && withoutDevice.length === 0) {
+    // Its pods' status may be out of date, so they get no warning. The condition is Unknown if any seems at risk.
     const isCalm = atRisk.length === 0 && (stored === undefined || stored === "True");
-    return recording(isCalm ? draft : set(safety("Unknown", "NotJudged", "The node is down or starting")), {
-      warned: [],
-    });
+    const conditions = isCalm ? [] : [safety("Unknown", "NotJudged", "The node is down or starting")];
+    return { atRisk: [], warned: [], conditions };
   }
 
   // A pod without its device has an Event of its own, which waits until the kubelet has had its say.
   const warnings = atRisk.filter(({ cause }) => cause.kind !== "no-device");
-  // A record from before `warned` existed does not say whom its condition's Events went to, but they did go.
-  const isUnlisted = stored === "False" && record.warned.length === 0;
-  const isNews = (refusal: Refusal) =>
-    !record.warned.includes(atRiskKeyOf(refusal)) && !(isUnlisted && costsAPod(refusal));
-  const events = warnings.filter(isNews).map((refusal) => warningFor(node, refusal));
-  return recording(
-    adding({ ...set(conditionFor(atRisk, withoutDevice)), atRisk }, { events, wakes: riskWakes(pods) }),
-    {
-      warned: warnings.map(atRiskKeyOf),
-    },
-  );
-};
+  return {
+    atRisk,
+    warned: warnings.map(atRiskKeyOf),
+    conditions: [conditionFor(atRisk, withoutDevice)],
+    events: warnings.filter((each) => !record.warned.includes(atRiskKeyOf(each))).map((each) => warningFor(node, each)),
+    wakes: riskWakes(pods.items),
+  };
+}

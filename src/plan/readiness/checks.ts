@@ -1,24 +1,26 @@
-// What a policy asks of a node, beside what the node has. The condition, the gate and `restock status` all judge by this.
+// What a claim asks of a node, beside what the node has. The condition, the gate and `restock status` all judge by this.
 
-import type { ValidPolicy } from "../../api/policy.ts";
-import type { ConditionEntry } from "../../api/schema.ts";
 import { own } from "../../model/collections.ts";
 import { isPattern } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
-import { formatAmount, parseAmount } from "../../model/quantity.ts";
+import { inUse } from "../../model/pod.ts";
+import { formatAmount } from "../../model/quantity.ts";
 import { clip, someOf } from "../../model/text.ts";
-import { declaredMinimum, type Resolved } from "../claims/declared.ts";
+import type { Context } from "../claims/context.ts";
+import type { Entry } from "../claims/declared.ts";
 import { describeHolder } from "../claims/ownership.ts";
-import type { Context } from "../context.ts";
 import { countDevices, draDevicesFor } from "../dra-devices.ts";
-import type { Problem } from "../problem.ts";
-import { whyWithheld } from "../values/withholding.ts";
+import type { Problem } from "../effects.ts";
+import type { Claim } from "../record/schema.ts";
+import { whyWithheld } from "../values/advertise.ts";
+import { staleConditionsOf } from "./stale-conditions.ts";
 
 export interface ResourceCheck {
-  readonly list: "advertise" | "devicePlugins" | "waitFor" | "draDrivers" | "nodeConditions";
+  readonly list: Entry["list"];
   readonly name: string;
   /** Undefined where it cannot be worked out. */
   readonly wanted: number | undefined;
+  /** Undefined while the slices or pods that would tell are not listed. */
   readonly present: number | undefined;
   /** Why it is not met. */
   readonly unmet: Problem | undefined;
@@ -31,11 +33,14 @@ export interface ResourceCheck {
 
 export const DRA_UNAVAILABLE = "the cluster does not serve ResourceSlices, or restock may not list them";
 
-const exactly = (count: number): Resolved => ({ kind: "value", count });
+export const unrecorded = (resource: string): Problem => ({
+  resource,
+  reason: "ReleasePending",
+  message: `${resource}: what the node must have is not on record`,
+});
 
-function check(list: ResourceCheck["list"], name: string, minimum: Resolved, present: number): ResourceCheck {
-  if (minimum.kind === "waiting") return { list, name, wanted: undefined, present, unmet: minimum.problem };
-  const wanted = minimum.count;
+function check({ list, name, count: wanted, problem }: Entry, present: number): ResourceCheck {
+  if (wanted === undefined) return { list, name, wanted, present, unmet: problem ?? unrecorded(name) };
   if (present >= wanted) return { list, name, wanted, present, unmet: undefined };
   const isDra = list === "draDrivers";
   const message = `${name}: ${formatAmount(name, present)} of ${formatAmount(name, wanted)} ${isDra ? "devices in ResourceSlices" : "allocatable"}`;
@@ -49,28 +54,48 @@ function check(list: ResourceCheck["list"], name: string, minimum: Resolved, pre
 }
 
 /** Of several policies' minimums for one name, the larger holds. */
-const largest = (mine: Resolved, all: readonly Resolved[]): Resolved =>
-  mine.kind === "waiting"
-    ? mine
-    : exactly(Math.max(mine.count, ...all.map((other) => (other.kind === "value" ? other.count : 0))));
+function withLargestMinimum({ claims }: Context, entry: Entry): Entry {
+  const all = claims.active.flatMap(({ resources }) => resources);
+  const counts = all
+    .filter(({ list, name }) => list === entry.list && name === entry.name)
+    .map(({ count = 0 }) => count);
+  return entry.count === undefined ? entry : { ...entry, count: Math.max(entry.count, ...counts) };
+}
 
 /** A name on the node. Where that has none of it allocatable, DRA may serve it instead. */
-function nameCheck(
-  context: Context,
-  list: ResourceCheck["list"],
-  name: string,
-  minimum: Resolved,
-  present: number,
-  draDriver?: string,
-): ResourceCheck {
-  const devices = present > 0 ? undefined : draDevicesFor(context, name, draDriver);
-  const byValue = check(list, name, minimum, present);
-  if (devices === undefined || !byValue.unmet) return byValue;
+function nameCheck(context: Context, entry: Entry, present: number): ResourceCheck {
+  const { list, name, draDriver } = entry;
+  const byValue = check(entry, present);
+  const devices = present > 0 || !byValue.unmet ? undefined : draDevicesFor(context, name, draDriver);
   if (devices === "pending") return { ...byValue, present: undefined, unmet: undefined, restsOnSlices: true };
-  if (devices === 0) return byValue;
+  if (!devices) return byValue;
   // A class alone does not say how its devices compare with the plugin's, so any will do.
-  const counted = check("draDrivers", name, draDriver === undefined ? exactly(0) : minimum, devices);
+  const counted = check({ ...entry, list: "draDrivers", count: draDriver === undefined ? 0 : entry.count }, devices);
   return { ...counted, list, restsOnSlices: true };
+}
+
+/** A name that may be one which restock itself keeps absent for now. */
+function withholdableCheck(context: Context, node: Node, entry: Entry): ResourceCheck {
+  const { name } = entry;
+  const judged = nameCheck(context, entry, node.allocatable.get(name) ?? 0);
+  const why = judged.unmet && whyWithheld(context, name);
+  if (!why) return judged;
+  if (why === "pods-unseen") return { ...judged, unmet: undefined, present: undefined };
+  const [count, held] = [
+    context.ownership.advertised.get(name)?.entry.count ?? 0,
+    inUse(context.pods.items ?? [], name),
+  ];
+  const message = `${name} goes down to ${formatAmount(name, count)} as pods finish; they hold ${formatAmount(name, held)}, and it is withheld from those that queue`;
+  return { ...judged, unmet: { resource: name, reason: "Shrinking", message } };
+}
+
+function advertiseCheck(context: Context, node: Node, entry: Entry, policy: string): ResourceCheck {
+  const { name } = entry;
+  const [winner, holder] = [context.ownership.advertised.get(name), context.ownership.holderOf(name)];
+  const judged = withholdableCheck(context, node, winner?.entry ?? (holder ? { ...entry, count: 1 } : entry));
+  if (!holder || winner?.claim.policy === policy) return judged;
+  const message = `${name} is not advertised by this policy: ${describeHolder(holder)}`;
+  return { ...judged, conflict: { resource: name, reason: "Conflict", message } };
 }
 
 /** A kubelet counts a plugin's unhealthy devices in capacity, and leaves them out of allocatable. */
@@ -97,111 +122,49 @@ function withAllHealthy(judged: ResourceCheck, node: Node, members: readonly str
   return { ...judged, wanted, unmet: { resource: first.name, reason: "ResourceMissing", message } };
 }
 
-function conditionCheck(node: Node, { type, status }: ConditionEntry): ResourceCheck {
-  const found = own(node.otherConditions, type);
-  const isMet = found === status;
-  const message = `${type}: the condition is ${clip(found ?? "absent", 64)}, and must be ${status}`;
+function pluginCheck(context: Context, node: Node, entry: Entry): ResourceCheck {
+  const members = isPattern(entry.name) ? context.ownership.namesMatching(entry.name) : [entry.name];
+  const present = members.reduce((sum, name) => sum + (node.allocatable.get(name) ?? 0), 0);
+  const judged = nameCheck(context, entry, present);
+  return entry.allHealthy ? withAllHealthy(judged, node, members) : judged;
+}
+
+function driverCheck({ node, devices: { slices } }: Context, entry: Entry): ResourceCheck {
+  const { list, name, count } = entry;
+  if (typeof slices !== "string") return { ...check(entry, countDevices(slices, node, name)), restsOnSlices: true };
+  const unmet: Problem = { resource: name, reason: "DRAUnavailable", message: `${name}: ${DRA_UNAVAILABLE}` };
+  return { list, name, wanted: count, present: undefined, unmet: slices === "pending" ? undefined : unmet };
+}
+
+function conditionCheck(context: Context, { list, name, status = "True" }: Entry): ResourceCheck {
+  const found = own(context.node.otherConditions, name);
+  const isMet = found === status && staleConditionsOf(context).every((stale) => stale.name !== name);
+  const message =
+    found === status
+      ? `${name}: the condition is from before the boot, and its writer has not refreshed it since`
+      : `${name}: the condition is ${clip(found ?? "absent", 64)}, and must be ${status}`;
   return {
-    list: "nodeConditions",
-    name: type,
+    list,
+    name,
     wanted: 1,
     present: isMet ? 1 : 0,
-    unmet: isMet ? undefined : { resource: type, reason: "ConditionNotMet", message },
+    unmet: isMet ? undefined : { resource: name, reason: "ConditionNotMet", message },
     statuses: { wanted: status, present: found },
   };
 }
 
-export function resourceChecksOf(context: Context, node: Node, policy: ValidPolicy): ResourceCheck[] {
-  const { ownership, devices } = context;
-  const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [], nodeConditions = [] } = policy.spec;
-  const allocatable = (name: string) => node.allocatable.get(name) ?? 0;
-  const minimum = <E extends { name: string }>(
-    entry: E,
-    listOf: (policy: ValidPolicy) => readonly E[] | undefined,
-    read: (entry: E, owner: ValidPolicy) => Resolved,
-  ) =>
-    largest(
-      read(entry, policy),
-      ownership.live.flatMap((other) =>
-        (listOf(other) ?? []).filter(({ name }) => name === entry.name).map((each) => read(each, other)),
-      ),
-    );
-  /** A name that restock itself withholds is no loss. */
-  const unlessWithheld = (judged: ResourceCheck): ResourceCheck => {
-    const why = judged.unmet && whyWithheld(context, judged.name);
-    return why ? { ...judged, unmet: undefined, present: why === "queue" ? 0 : undefined } : judged;
-  };
-
-  return [
-    ...advertise.map(({ name }): ResourceCheck => {
-      const winner = ownership.advertised.get(name);
-      const judged = unlessWithheld(
-        nameCheck(context, "advertise", name, winner?.value ?? exactly(1), allocatable(name)),
-      );
-      const holder = ownership.holderOf(name);
-      if (!holder || winner?.policy === policy) return judged;
-      const message = `${name} is not advertised by this policy: ${describeHolder(holder)}`;
-      return { ...judged, conflict: { resource: name, reason: "Conflict", message } };
-    }),
-    ...devicePlugins.map((entry) => {
-      const { name, draDriver } = entry;
-      const wanted = minimum(
-        entry,
-        ({ spec }) => spec.devicePlugins,
-        (each, owner) => declaredMinimum(owner, each, node),
-      );
-      const members = isPattern(name) ? ownership.namesMatching(name) : [name];
-      const present = members.reduce((sum, each) => sum + allocatable(each), 0);
-      const judged = nameCheck(context, "devicePlugins", name, wanted, present, draDriver);
-      return entry.allHealthy ? withAllHealthy(judged, node, members) : judged;
-    }),
-    ...waitFor.map((entry) => {
-      const wanted = minimum(
-        entry,
-        ({ spec }) => spec.waitFor,
-        (each) => exactly(parseAmount(each.name, each.minimum ?? 1) ?? 0),
-      );
-      return unlessWithheld(nameCheck(context, "waitFor", entry.name, wanted, allocatable(entry.name)));
-    }),
-    ...draDrivers.map((entry): ResourceCheck => {
-      const { name } = entry;
-      const wanted = minimum(
-        entry,
-        ({ spec }) => spec.draDrivers,
-        (each) => exactly(each.minimum),
-      );
-      if (typeof devices.slices !== "string")
-        return { ...check("draDrivers", name, wanted, countDevices(devices.slices, node, name)), restsOnSlices: true };
-      const unmet: Problem = { resource: name, reason: "DRAUnavailable", message: `${name}: ${DRA_UNAVAILABLE}` };
-      return {
-        list: "draDrivers",
-        name,
-        wanted: entry.minimum,
-        present: undefined,
-        unmet: devices.slices === "pending" ? undefined : unmet,
-      };
-    }),
-    ...nodeConditions.map((entry) => conditionCheck(node, entry)),
-  ];
-}
-
-/** A policy's checks on one node, summed up. */
-export interface Readiness {
-  readonly policy: ValidPolicy;
-  readonly unmet: readonly Problem[];
-  readonly conflicts: readonly Problem[];
-  readonly restsOnSlices: boolean;
-  /** Its ResourceSlices or pods have not been listed, so `unmet` may be short. */
-  readonly pending: boolean;
-}
-
-export function readinessOf(context: Context, node: Node, policy: ValidPolicy): Readiness {
-  const checks = resourceChecksOf(context, node, policy);
-  return {
-    policy,
-    unmet: checks.flatMap(({ unmet }) => unmet ?? []),
-    conflicts: checks.flatMap(({ conflict }) => conflict ?? []),
-    restsOnSlices: checks.some(({ restsOnSlices }) => restsOnSlices),
-    pending: checks.some(({ present, unmet }) => present === undefined && !unmet),
-  };
-}
+export const resourceChecksOf = (context: Context, node: Node, { policy, resources = [] }: Claim): ResourceCheck[] =>
+  resources.map((entry) => {
+    switch (entry.list) {
+      case "advertise":
+        return advertiseCheck(context, node, entry, policy);
+      case "devicePlugins":
+        return pluginCheck(context, node, withLargestMinimum(context, entry));
+      case "waitFor":
+        return withholdableCheck(context, node, withLargestMinimum(context, entry));
+      case "draDrivers":
+        return driverCheck(context, withLargestMinimum(context, entry));
+      default:
+        return conditionCheck(context, entry);
+    }
+  });

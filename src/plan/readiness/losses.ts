@@ -1,13 +1,12 @@
-import type { ValidPolicy } from "../../api/policy.ts";
 import { covers, isPattern } from "../../model/names.ts";
 import { isDown, type Node } from "../../model/node.ts";
 import { type Amounts, formatAmount } from "../../model/quantity.ts";
 import { isPlausible, startedOrNow } from "../../model/time.ts";
-import type { Context } from "../context.ts";
-import { adding, type PlannedEvent, recordingPerPolicy, type Step } from "../draft.ts";
-import type { PolicyProblem } from "../problem.ts";
-import { policyRecordOf, type Supply } from "../record/schema.ts";
-import { resourceChecksOf } from "./checks.ts";
+import type { Context } from "../claims/context.ts";
+import type { Effects, PlannedEvent, PolicyProblem } from "../effects.ts";
+import type { Claim, Supply } from "../record/schema.ts";
+import type { Values } from "../values/values.ts";
+import type { Readiness } from "./readiness.ts";
 
 /** A restarted kubelet shows 0/0 until its plugins register, and has deleted its slices. That is no loss for this long. */
 const RESTART_MS = 60_000;
@@ -33,9 +32,8 @@ interface Reading {
 }
 
 /** Advertised names are left out, since restock writes them back itself. */
-function readingsOf(context: Context, node: Node, policy: ValidPolicy): Reading[] {
-  const { ownership } = context;
-  const checks = resourceChecksOf(context, node, policy).filter(
+function readingsOf({ ownership }: Context, node: Node, readiness: Readiness): Reading[] {
+  const checks = readiness.checks.filter(
     ({ list, name }) => ["devicePlugins", "waitFor", "draDrivers"].includes(list) && !ownership.advertised.has(name),
   );
   return checks.map(({ list, name, present, restsOnSlices }) => {
@@ -64,7 +62,7 @@ function nextSupply({ node, now, rebooted }: Context, reading: Reading, stored: 
   if (count >= stored.count || !isShort) return { ...before, count, short: (stored.short && isShort) || undefined };
   const zeroSince = startedOrNow(stored.zeroSince, now);
   if (mayBeRestarting && now < zeroSince + RESTART_MS) return { ...stored, zeroSince };
-  return { ...before, count, short: true, lostAt: [...stored.lostAt, now].slice(-FLAPS) };
+  return { ...before, count, short: true, losses: [...stored.losses, now].slice(-FLAPS) };
 }
 
 function eventsOf({ name, capacity }: Reading, before: Supply, after: Supply, isLoss: boolean): PlannedEvent[] {
@@ -76,44 +74,49 @@ function eventsOf({ name, capacity }: Reading, before: Supply, after: Supply, is
   return [{ type: "Normal", reason: "ResourceRecovered", note: `${name} is back ${change}${ofCapacity}` }];
 }
 
-function flapsUntil({ lostAt }: Supply, now: number): number | undefined {
-  const [first] = lostAt;
-  return first !== undefined && lostAt.length >= FLAPS && isPlausible(first, now) ? first + FLAP_WINDOW_MS : undefined;
+function flapsUntil({ losses }: Supply, now: number): number | undefined {
+  const [first] = losses;
+  return first !== undefined && losses.length >= FLAPS && isPlausible(first, now) ? first + FLAP_WINDOW_MS : undefined;
 }
 
-function historyOf(context: Context, node: Node, policy: ValidPolicy) {
-  const stored = policyRecordOf(context.record, policy.name)?.supply ?? [];
-  return readingsOf(context, node, policy).map((reading) => {
+function historyOf(context: Context, node: Node, readiness: Readiness) {
+  const { claim } = readiness;
+  return readingsOf(context, node, readiness).map((reading) => {
     const { name } = reading;
-    const before = stored.find((each) => each.name === name) ?? { name, count: 0, lostAt: [] };
+    const before = claim.supply.find((each) => each.name === name) ?? { name, count: 0, losses: [] };
     const supply = nextSupply(context, reading, before);
     const isLoss = !context.rebooted && supply.short === true && supply.count < before.count;
-    return { policy: policy.name, supply, isLoss, events: eventsOf(reading, before, supply, isLoss) };
+    return { claim, supply, isLoss, events: eventsOf(reading, before, supply, isLoss) };
   });
 }
 
-/** Tells when a running node loses some of what is declared, and when that is back. */
-export const lossHistory: Step = (context, draft) => {
-  const { now, ownership } = context;
-  const histories = ownership.live.flatMap((policy) => historyOf(context, draft.node, policy));
-  if (histories.length === 0) return draft;
-  // Policies that declare the same name share one Event.
-  const events = [...new Map(histories.flatMap((each) => each.events).map((event) => [event.note, event])).values()];
-  const problems = histories
-    .filter(({ supply }) => now < (flapsUntil(supply, now) ?? 0))
-    .map(({ policy, supply: { name } }): PolicyProblem => {
-      const message = `${name} has been lost ${FLAPS} times or more in ${FLAP_WINDOW_MS / 60_000} minutes`;
-      return { policy, problem: { resource: name, reason: "Flapping", message } };
-    });
-  const wakes = histories
-    .flatMap(({ supply }) => [flapsUntil(supply, now), supply.zeroSince && supply.zeroSince + RESTART_MS])
-    .filter((at) => at !== undefined);
-  const losses = histories
-    .filter(({ isLoss }) => isLoss)
-    .map(({ policy, supply }) => ({ policy, resource: supply.name }));
-  return recordingPerPolicy(context, adding({ ...draft, losses }, { events, problems, wakes }), ({ name }) => ({
-    supply: histories
-      .filter(({ policy, supply }) => policy === name && supply.count + supply.lostAt.length > 0)
-      .map(({ supply }) => supply),
-  }));
-};
+export interface Losses extends Effects {
+  readonly losses: readonly Loss[];
+  supplyOf(claim: Claim): Supply[];
+}
+
+/** Tells when a running node loses some of what is declared, and when that is back. A node that has left loses nothing. */
+export function trackLosses(context: Context, { node }: Values, readiness: readonly Readiness[]): Losses {
+  const { now } = context;
+  const histories = readiness.flatMap((each) => (each.claim.phase === "active" ? historyOf(context, node, each) : []));
+  return {
+    losses: histories
+      .filter(({ isLoss }) => isLoss)
+      .map(({ claim, supply }) => ({ policy: claim.policy, resource: supply.name })),
+    supplyOf: (wanted) =>
+      histories
+        .filter(({ claim, supply }) => claim === wanted && supply.count + supply.losses.length > 0)
+        .map(({ supply }) => supply),
+    // Policies that declare the same name share one Event.
+    events: [...new Map(histories.flatMap((each) => each.events).map((event) => [event.note, event])).values()],
+    problems: histories
+      .filter(({ supply }) => now < (flapsUntil(supply, now) ?? 0))
+      .map(({ claim, supply: { name } }): PolicyProblem => {
+        const message = `${name} has been lost ${FLAPS} times or more in ${FLAP_WINDOW_MS / 60_000} minutes`;
+        return { policy: claim.policy, problem: { resource: name, reason: "Flapping", message } };
+      }),
+    wakes: histories
+      .flatMap(({ supply }) => [flapsUntil(supply, now), supply.zeroSince && supply.zeroSince + RESTART_MS])
+      .filter((at) => at !== undefined),
+  };
+}

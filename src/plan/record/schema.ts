@@ -1,70 +1,109 @@
-// What restock stores on a node. docs/architecture.md gives the format; later releases must read all of it.
-// A node can write its own annotations, so everything read here is checked, and what is not understood is dropped.
+// The format of `restock.dev/state`. Each feature of the planner writes its own part, and no other.
+// A node can write its own annotations, so only extended names and gate keys are ever read from here.
 import * as z from "zod";
-import { byName, own, sortedSet } from "../../model/collections.ts";
-import { memoized } from "../../model/memo.ts";
-import type { Node } from "../../model/node.ts";
+import { compareText, sortedSet } from "../../model/collections.ts";
+import { isGateKey } from "../../model/names.ts";
 import { MAX_COUNT } from "../../model/quantity.ts";
-import {
-  decodeJson,
-  extendedNames,
-  gateSchema,
-  inNameOrder,
-  lenient,
-  names,
-  storedList,
-  storedName,
-  time,
-} from "./codecs.ts";
+import { flag, inNameOrder, names, storedList, storedName, time } from "./codecs.ts";
 
-const ADVERTISED = "restock.dev/advertised";
-const PLUGINS = "restock.dev/plugins";
-export const BOOT = "restock.dev/boot";
-export const STATE = "restock.dev/state";
-/** The guard writes `bootID/time` here as it strips. */
-export const STRIPPED = "restock.dev/stripped-at-boot";
-const RECORD_KEYS = [ADVERTISED, PLUGINS, BOOT, STATE, STRIPPED] as const;
+/** Raise it when an earlier release's state would be misread, and teach migration.ts that state. */
+export const FORMAT = 3;
+
+/** One entry of a policy, as it worked out on this node. */
+const declaredSchema = z.object({
+  list: z.enum(["advertise", "devicePlugins", "waitFor", "draDrivers", "nodeConditions"]),
+  name: z.string().max(317),
+  /** The value or the minimum, where it could be worked out. */
+  count: z.number().min(0).optional(),
+  allHealthy: flag,
+  draDriver: z.string().optional(),
+  /** Of a node condition. */
+  status: z.string().optional(),
+});
+
+/** A name whose value restock writes. */
+const advertisedSchema = z.object({
+  name: storedName,
+  count: z.number().min(1).max(MAX_COUNT).refine(Number.isInteger).optional(),
+  /** The node has yet to show the count. */
+  lowering: flag,
+  /** The kubelet has been seen to write this name too. */
+  kubeletWrote: flag,
+});
+
+const gateIn = <State extends string, Times extends z.ZodRawShape>(state: State, times: Times) =>
+  z.object({
+    key: z.string().refine(isGateKey),
+    state: z.literal(state),
+    ...times,
+    timeoutSeconds: z.int32().min(1).optional(),
+    onTimeout: z.enum(["Open", "Hold"]).optional(),
+  });
+
+const gateSchema = z.discriminatedUnion("state", [
+  gateIn("open", {}),
+  /** Closed on a starting node. It has no `since` while the node is down. */
+  gateIn("starting", { since: time.optional() }),
+  /** The two ends of a timeout: still closed, and opened anyway. */
+  gateIn("held", { since: time }),
+  gateIn("expired", { since: time, lackingSince: time.optional() }),
+  /** With `whileRunning`: open while `afterSeconds` runs, open for lack of room under `maxNodes`, and closed. */
+  gateIn("lacking", { lackingSince: time }),
+  gateIn("over-budget", { lackingSince: time }),
+  gateIn("closed-while-running", { lackingSince: time }),
+  /** Open again after that. It stays so, because the taint goes only in a later write. */
+  gateIn("reopened", {}),
+  /** The node booted after it had left the policy. The gate closes if the policy returns. */
+  gateIn("due", {}),
+  /** Closed, and the record that said why could not be read. */
+  gateIn("unknown", {}),
+]);
 
 /** How much of a declared name the running node was last seen to have. */
 const supplySchema = z.object({
   name: z.string().max(317),
   count: z.number().min(0),
   /** A loss has been announced, and not all of it is back. */
-  short: lenient(z.literal(true)),
+  short: flag,
   /** Since when it has been 0/0, as after a kubelet's restart. */
-  zeroSince: lenient(time),
-  /** The last few losses. */
-  lostAt: storedList(time, (times) => times.toSorted((a, b) => a - b)),
+  zeroSince: time.optional(),
+  /** The times of the last few losses. */
+  losses: storedList(time, (times) => times.toSorted((a, b) => a - b)),
 });
 
-const policyRecordSchema = z.object({
-  name: z.string(),
-  advertised: names,
+/** What one policy has on one node. A policy that has dropped a name has a second claim, for that name alone. */
+const claimSchema = z.object({
+  policy: z.string(),
+  /** Freezing writes nothing, so a frozen claim is stored in the phase that it had. */
+  phase: z.enum(["active", "releasing", "released"]),
+  /** When a releasing or released claim became so. */
+  since: time.optional(),
+  /** The last boot that restock acted on for this claim. It is stored only where it is not `restock.dev/boot`. */
+  bootSeen: z.string().optional(),
+  /** Left out where it is the default. */
+  releaseAfterSeconds: z.int32().min(0).optional(),
+  /** What the node must have. Left out where that is not known. */
+  resources: z.array(declaredSchema).readonly().optional(),
+  // values/
+  advertised: storedList(advertisedSchema, inNameOrder),
+  /** The names that a new boot zeroes. */
   plugins: names,
-  gate: lenient(gateSchema),
-  /** The last boot this policy saw, kept only while it is frozen and the node's record has moved on. */
-  boot: lenient(z.string()),
-  /** What is declared for each advertised name. With `lowering`, the node has yet to show it. */
-  values: storedList(
-    z.object({
-      name: storedName,
-      count: z.number().min(1).max(MAX_COUNT).refine(Number.isInteger),
-      lowering: lenient(z.literal(true)),
-    }),
-    inNameOrder,
-  ),
-  /** The advertised names that the kubelet has been seen to write. */
-  kubeletWrote: names,
+  // gate/
+  gate: gateSchema.optional(),
+  // readiness/
   supply: storedList(supplySchema, inNameOrder),
-  releaseAfterSeconds: lenient(z.int32().min(0)),
-  /** Set on what the node has lost, and restock goes on serving. It may stand beside the policy's own record. */
-  lostAt: lenient(time),
-  /** With `lostAt`: the node has lost the policy itself, and not only some of its names. */
-  lostPolicy: lenient(z.literal(true)),
-  /** With `lostAt`: the key of the gate that waited for `plugins`. */
-  awaitedBy: lenient(z.string()),
-  /** With `lostAt`: the node has booted since, which its gate has yet to answer. */
-  rebooted: lenient(z.literal(true)),
+});
+
+const valuesPart = z.object({
+  /** The clocks for pruning. */
+  zeroSince: storedList(z.object({ name: storedName, since: time }), inNameOrder),
+  /** The names under `devicePlugins` that another manager wrote. A Node from a backup no longer shows that. */
+  handPatched: storedList(z.object({ name: storedName, manager: z.string() }), inNameOrder),
+});
+
+const readinessPart = z.object({
+  /** The node conditions whose writer has not refreshed them since the boot. */
+  staleConditions: storedList(z.object({ name: z.string().max(317), heartbeat: time }), inNameOrder),
 });
 
 /** A stretch of time in which a container could start without a device of this name. */
@@ -75,9 +114,9 @@ const exposureSchema = z.object({
   /** When restock saw it. From then on the value was no longer stale. */
   seenAt: time,
   /** The value was already 0/0 then, as under the guard. */
-  wasZero: lenient(z.literal(true)),
+  wasZero: flag,
   /** When the plugin was seen to have reported. */
-  pluginAt: lenient(time),
+  pluginAt: time.optional(),
 });
 
 /** A container that may lack a device. */
@@ -85,111 +124,55 @@ const suspectSchema = z.object({
   /** `UID/container/resource`. */
   name: z.string(),
   /** The start of a run that began too early, but whose device the kubelet has listed. */
-  clearedRun: lenient(time),
+  clearedRun: time.optional(),
   /** Since when restock has seen the kubelet list no device for it. */
-  unlistedSince: lenient(time),
+  unlistedSince: time.optional(),
 });
 
-const stateSchema = z.object({
-  policies: storedList(policyRecordSchema, (owners) =>
-    owners.toSorted((a, b) => byName(a, b) || (a.lostAt ?? 0) - (b.lostAt ?? 0)),
-  ),
-  bootedAt: lenient(time),
-  /** Written by the first release only. It is read as `exposed`. */
-  awaited: lenient(z.object({ names, since: time, recreated: lenient(z.literal(true)) })),
-  zeroSince: storedList(z.object({ name: storedName, since: time }), inNameOrder),
-  /** When the list of labels in use last changed. */
-  labelsListedAt: lenient(time),
-  /** The pods that have had their Event, each as `UID/reason`. */
-  warned: storedList(z.string(), sortedSet),
+const devicesPart = z.object({
   exposed: storedList(exposureSchema, inNameOrder),
   /** The plugins' names that are absent under started pods, which the kubelet starts without a device. */
   absent: storedList(z.object({ name: storedName, from: time }), inNameOrder),
   suspects: storedList(suspectSchema, inNameOrder),
   /** The names for which this kubelet has been seen to fill in `allocatedResourcesStatus`. */
-  healthReported: lenient(z.object({ kubeletVersion: z.string(), names, upgradedAt: lenient(time) })),
+  healthReported: z.object({ kubeletVersion: z.string(), names, upgradedAt: time.optional() }).optional(),
   /** The pods that have had their Event for lacking a device, each as `UID/certainty`. */
   warnedWithoutDevice: storedList(z.string(), sortedSet),
 });
 
+export const stateSchema = z.object({
+  format: z.literal(FORMAT),
+  claims: storedList(claimSchema, (claims) =>
+    claims.toSorted(
+      (a, b) => compareText(a.policy, b.policy) || compareText(a.phase, b.phase) || (a.since ?? 0) - (b.since ?? 0),
+    ),
+  ),
+  /** When a new boot was seen. */
+  bootedAt: time.optional(),
+  ...valuesPart.shape,
+  ...readinessPart.shape,
+  ...devicesPart.shape,
+  /** The pods that have had their Event for being at risk, each as `UID/reason`. */
+  warned: storedList(z.string(), sortedSet),
+  /** When the list of labels in use last changed. */
+  labelsListedAt: time.optional(),
+});
+
+export type Declared = z.output<typeof declaredSchema>;
+export type Advertised = z.output<typeof advertisedSchema>;
+export type Gate = z.output<typeof gateSchema>;
+export type Supply = z.output<typeof supplySchema>;
+export type Claim = z.output<typeof claimSchema>;
 export type Exposure = z.output<typeof exposureSchema>;
 export type Suspect = z.output<typeof suspectSchema>;
-export type Supply = z.output<typeof supplySchema>;
-export type GateRecord = z.output<typeof gateSchema>;
-/** One policy's part of the record. */
-export type PolicyRecord = z.output<typeof policyRecordSchema>;
+export type ValuesPart = z.output<typeof valuesPart>;
+export type ReadinessPart = z.output<typeof readinessPart>;
+export type DevicesPart = z.output<typeof devicesPart>;
 export type State = z.output<typeof stateSchema>;
 
-/** The names of all policies together, as the guard reads them. */
-export type ListedNames = Pick<PolicyRecord, "advertised" | "plugins">;
+export const EMPTY_STATE: State = stateSchema.decode({ format: FORMAT });
 
-export interface NodeRecord extends State, ListedNames {
-  readonly boot: string | undefined;
-}
+const CLOSED: readonly Gate["state"][] = ["starting", "held", "closed-while-running", "unknown"];
 
-const EMPTY = stateSchema.decode({});
-
-const parseState = memoized(String, (text: string) => decodeJson(stateSchema, text, EMPTY), 64);
-
-// The nodes of a pool mostly share one state, and the codec costs more than all of a plan's steps.
-const encodeState = memoized(
-  (state: State) => JSON.stringify(state),
-  (state) => JSON.stringify(stateSchema.encode(state)),
-  64,
-);
-
-export function readRecord({ annotations }: Pick<Node, "annotations">): NodeRecord {
-  const state = own(annotations, STATE);
-  return {
-    ...(state === undefined ? EMPTY : parseState(state)),
-    advertised: extendedNames(own(annotations, ADVERTISED)?.split(",")),
-    plugins: extendedNames(own(annotations, PLUGINS)?.split(",")),
-    boot: own(annotations, BOOT),
-  };
-}
-
-export const policyRecordOf = (state: State, policy: string): PolicyRecord | undefined =>
-  state.policies.find(({ name, lostAt }) => name === policy && lostAt === undefined);
-
-export const emptyPolicyRecord = (name: string): PolicyRecord => ({
-  name,
-  advertised: [],
-  plugins: [],
-  values: [],
-  kubeletWrote: [],
-  supply: [],
-});
-
-export const isClosed = (gate: GateRecord | undefined): boolean => gate?.phase === "closed" || gate?.phase === "held";
-
-export const listedNames = ({ policies }: State): ListedNames => ({
-  advertised: sortedSet(policies.flatMap(({ advertised }) => advertised)),
-  plugins: sortedSet(policies.flatMap(({ plugins }) => plugins)),
-});
-
-export const NO_RECORD = Object.fromEntries(RECORD_KEYS.map((key) => [key, undefined]));
-
-/** The annotations for a state; undefined for those that should be absent. */
-export function recordAnnotations(state: State, boot: string | undefined): Record<string, string | undefined> {
-  if (state.policies.length === 0) return NO_RECORD;
-  const { advertised, plugins } = listedNames(state);
-  return {
-    [ADVERTISED]: advertised.join(",") || undefined,
-    [PLUGINS]: plugins.join(",") || undefined,
-    [BOOT]: boot,
-    [STATE]: encodeState(state),
-  };
-}
-
-const NAME_BUDGET = 12_000;
-
-/** As many as a list of names in the record may hold: about 200 of a usual length, and all that cost nothing. */
-export function withinBudget<T>(items: readonly T[], costOf: (item: T) => number): T[] {
-  let left = NAME_BUDGET;
-  return items.filter((item) => {
-    const cost = costOf(item);
-    // What stands around a name counts too, or very short names would be without number.
-    if (cost > 0) left -= cost + 20;
-    return cost === 0 || left >= 0;
-  });
-}
+/** Whether the gate wants its taint on the node. */
+export const isClosed = (gate: Gate | undefined): boolean => gate !== undefined && CLOSED.includes(gate.state);

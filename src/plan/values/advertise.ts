@@ -1,50 +1,79 @@
+import { forgivesAbsence } from "../../kubelet/fit.ts";
+import { unmetPlacement } from "../../kubelet/placement.ts";
 import { namesOwnedByNfd } from "../../model/node.ts";
 import { inUse } from "../../model/pod.ts";
 import { formatAmount, MAX_COUNT } from "../../model/quantity.ts";
-import { type Context, isBackedOff } from "../context.ts";
-import { adding, recordingPerPolicy, type Step } from "../draft.ts";
-import type { PolicyProblem, Reason } from "../problem.ts";
-import type { PolicyRecord } from "../record/schema.ts";
+import type { Context } from "../claims/context.ts";
+import type { Match } from "../claims/ownership.ts";
+import type { PolicyProblem, Reason } from "../effects.ts";
+import { isBackedOff } from "../input.ts";
+import type { Advertised } from "../record/schema.ts";
 import { type Change, type ChangeCause, changeOf, isExactly, valueOn } from "./change.ts";
-import { whyWithheld } from "./withholding.ts";
 
-/** Whether a name that restock no longer advertises has passed, with its value, to another writer. */
-function isHandedOver(name: string, context: Context): boolean {
-  const { node, ownership } = context;
-  if (ownership.waitedFor.has(name) || namesOwnedByNfd(node).includes(name)) return true;
-  return ownership.plugins.has(name) && (node.kubeletWrote?.includes(name) ?? false) && isKubeletsToo(context, name);
-}
+export const recordedValue = ({ record }: Context, name: string): Advertised | undefined =>
+  record.claims.flatMap(({ advertised }) => advertised).find((each) => each.name === name);
 
 /**
  * Whether the kubelet had written the name when restock adopted it, or has since written another value. That it owns
  * restock's own value shows nothing, since the guard writes that in its name.
  */
-function isKubeletsToo({ node, record }: Context, name: string): boolean {
-  if (record.policies.some(({ kubeletWrote }) => kubeletWrote.includes(name))) return true;
+function isKubeletsToo({ node }: Context, name: string, recorded: Advertised | undefined): boolean {
+  if (recorded?.kubeletWrote) return true;
   const capacity = node.capacity.get(name);
   if (!capacity || !node.kubeletWrote?.includes(name)) return false;
-  const recorded = record.policies.flatMap(({ values }) => values).find((value) => value.name === name);
-  return (
-    !record.advertised.includes(name) || (recorded !== undefined && recorded.count !== capacity && !recorded.lowering)
-  );
+  return !recorded || (recorded.count !== undefined && recorded.count !== capacity && !recorded.lowering);
+}
+
+/** Whether a name that restock no longer advertises has passed, with its value, to another writer. */
+function isHandedOver(context: Context, name: string): boolean {
+  const { node, ownership } = context;
+  if (ownership.waitedFor.has(name) || namesOwnedByNfd(node).includes(name)) return true;
+  const isKubelets = node.kubeletWrote?.includes(name) && isKubeletsToo(context, name, recordedValue(context, name));
+  return ownership.plugins.has(name) && isKubelets === true;
 }
 
 function withdrawals(context: Context): Change[] {
-  const { node, record, ownership } = context;
-  const isDeclared = (name: string) =>
-    ownership.advertised.has(name) || ownership.frozen.some(({ advertised }) => advertised.includes(name));
+  const { node, record, ownership, claims } = context;
+  const isFrozen = (name: string) =>
+    claims.frozen.some(({ advertised }) => advertised.some((each) => each.name === name));
   return record.advertised
-    .filter((name) => !isDeclared(name) && !isHandedOver(name, context))
+    .filter((name) => !ownership.advertised.has(name) && !isFrozen(name) && !isHandedOver(context, name))
     .map((name) => {
       const holder = ownership.holderOf(name);
-      return changeOf(
-        node,
-        "withdraw",
-        name,
-        undefined,
-        holder ? { kind: "other-writer", holder } : { kind: "undeclared" },
-      );
+      const cause: ChangeCause = holder ? { kind: "other-writer", holder } : { kind: "undeclared" };
+      return changeOf(node, "withdraw", name, undefined, cause);
     });
+}
+
+/**
+ * Why an advertised name is to be absent for now, if it is.
+ *
+ * `queue`: a value that followed the pods down would let the scheduler refill each slot first. While the name is absent
+ * it fills none, and a starting kubelet forgives the pods that hold it.
+ * `pods-unseen`: pods may hold more than is declared, and a value below that would kill them where absence does not.
+ */
+export function whyWithheld(context: Context, name: string): "queue" | "pods-unseen" | undefined {
+  const { node, pods, queued, record, ownership } = context;
+  const count = ownership.advertised.get(name)?.entry.count;
+  if (!count || pods.freshness === "off") return undefined;
+  const isAbsent = isExactly(valueOn(node, name), undefined);
+  if (!pods.items) {
+    // A node that never had the value does not wait for a list that is failing.
+    const mayBeHeld = pods.freshness === "listing" || record.advertised.includes(name);
+    return mayBeHeld && isAbsent ? "pods-unseen" : undefined;
+  }
+  if (inUse(pods.items, name) <= count) return undefined;
+  const isForgiven = pods.items.every((pod) => pod.stage === "finished" || forgivesAbsence(pod, name, node));
+  // Until the queue is known, as after a restart, a name that is absent stays so.
+  const hasQueue = queued?.some((pod) => pod.requests.has(name) && !unmetPlacement(pod, node)) ?? isAbsent;
+  return isForgiven && hasQueue ? "queue" : undefined;
+}
+
+function causeOf({ claim, entry }: Match, recorded: Advertised | undefined): ChangeCause {
+  if (claim.phase === "releasing") return { kind: "release-pending" };
+  const isEdited =
+    entry.isFixed && recorded?.count !== undefined && (recorded.count !== entry.count || recorded.lowering);
+  return { kind: isEdited ? "edited" : "declared", policy: claim.policy };
 }
 
 /** What becomes of one name. */
@@ -53,69 +82,61 @@ interface Target {
   readonly write?: { readonly to: number | undefined; readonly cause: ChangeCause };
   /** When the value will come down to what is declared, if not now. */
   readonly shrinks?: string;
+  /** The name is absent until then, which its readiness reports. */
+  readonly isWithheld?: boolean;
 }
 
-function targetOf(context: Context, name: string, count: number, policy: string | undefined): Target {
-  const { node, pods, staleKinds = [] } = context;
+function targetOf(context: Context, match: Match, recorded: Advertised | undefined): Target {
+  const { node, pods } = context;
+  const { name, count } = match.entry;
+  if (count === undefined) return {};
   // Delete, never zero: the kubelet forgives an absent key but kills running pods over a 0.
-  if (count === 0) return { write: { to: undefined, cause: { kind: "declared-zero", policy: policy ?? "" } } };
+  if (count === 0) return { write: { to: undefined, cause: { kind: "declared-zero", policy: match.claim.policy } } };
   const withheld = whyWithheld(context, name);
   if (withheld === "pods-unseen") return {};
-  const isBlind = pods === "pending" || staleKinds.length > 0;
-  if (isBlind && (node.allocatable.get(name) ?? 0) > count)
-    return { shrinks: `once the ${staleKinds.join(" and ") || "pods"} have been listed` };
-  const held = typeof pods === "string" ? 0 : Math.min(inUse(pods, name), MAX_COUNT);
-  if (held <= count)
-    return {
-      write: { to: count, cause: policy === undefined ? { kind: "release-pending" } : { kind: "declared", policy } },
-    };
-  const shrinks = `as pods finish; they hold ${formatAmount(name, held)}`;
-  if (withheld)
-    return {
-      write: { to: undefined, cause: { kind: "queue" } },
-      shrinks: `${shrinks}, and it is withheld from those that queue`,
-    };
+  const isBlind = pods.freshness !== "current" && pods.freshness !== "off";
+  const held = Math.min(inUse(pods.items ?? [], name), MAX_COUNT);
+  if (isBlind && (node.allocatable.get(name) ?? 0) > (withheld ? count : Math.max(count, held)))
+    return { shrinks: `once the ${pods.freshness === "stale" ? pods.kinds.join(" and ") : "pods"} have been listed` };
+  if (held <= count) return { write: { to: count, cause: causeOf(match, recorded) } };
+  if (withheld) return { write: { to: undefined, cause: { kind: "queue" } }, isWithheld: true };
   // Below what started pods hold, the next kubelet start would kill the newest of them.
-  return { write: { to: held, cause: { kind: "in-use" } }, shrinks };
+  return {
+    write: { to: held, cause: { kind: "in-use" } },
+    shrinks: `as pods finish; they hold ${formatAmount(name, held)}`,
+  };
 }
 
-/** Writes the declared values, and deletes those that are no longer declared. */
-export const advertise: Step = (context, draft) => {
-  const { node, record, ownership } = context;
+/** Writes the declared values, and deletes those that are no longer declared. `owned` is what to record, by name. */
+export function advertise(context: Context) {
+  const { node, ownership } = context;
   const changes = withdrawals(context);
   const problems: PolicyProblem[] = [];
-  const owned = new Map<string, PolicyRecord["values"]>();
+  const owned = new Map<string, Advertised>();
 
-  for (const [name, { policy, value }] of ownership.advertised) {
-    const { write, shrinks }: Target = value.kind === "value" ? targetOf(context, name, value.count, policy?.name) : {};
+  for (const [name, match] of ownership.advertised) {
+    const recorded = recordedValue(context, name);
+    const { write, shrinks, isWithheld } = targetOf(context, match, recorded);
     const differs = write !== undefined && !isExactly(valueOn(node, name), write.to);
     const waits = differs && isBackedOff(context, { kind: "resource", name });
     if (differs && !waits)
       changes.push(changeOf(node, write.to === undefined ? "withdraw" : "restore", name, write.to, write.cause));
-    if (!policy) continue;
+    if (match.claim.phase !== "active") continue;
 
-    const count = value.kind === "value" ? value.count : 0;
-    const recorded = record.policies.flatMap(({ values }) => values).filter((each) => each.name === name);
-    if (count > 0 && (write || shrinks))
-      owned.set(name, [{ name, count, lowering: shrinks !== undefined || waits || undefined }]);
-    else if ((!write || waits) && record.advertised.includes(name)) owned.set(name, recorded.slice(0, 1));
+    const { count = 0 } = match.entry;
+    const kubeletWrote = isKubeletsToo(context, name, recorded) || undefined;
+    const lowering = shrinks !== undefined || isWithheld || waits || undefined;
+    if (count > 0 && (write || shrinks)) owned.set(name, { name, count, lowering, kubeletWrote });
+    else if ((!write || waits) && recorded) owned.set(name, { ...recorded, kubeletWrote });
 
     const report = (reason: Reason, message: string) =>
-      problems.push({ policy: policy.name, problem: { resource: name, reason, message } });
+      problems.push({ policy: match.claim.policy, problem: { resource: name, reason, message } });
     if (shrinks) report("Shrinking", `${name} goes down to ${formatAmount(name, count)} ${shrinks}`);
-    if (isKubeletsToo(context, name))
+    if (kubeletWrote && (owned.has(name) || !write))
       report(
         "WrongWriter",
         `the kubelet writes ${name}, so it is a device plugin's, and a declared value hides its lost devices; list it under devicePlugins`,
       );
   }
-
-  return recordingPerPolicy(context, adding(draft, { changes, problems }), (owner) => {
-    const advertised = [...owned.keys()].filter((name) => ownership.advertised.get(name)?.policy?.name === owner.name);
-    return {
-      advertised,
-      values: advertised.flatMap((name) => owned.get(name) ?? []),
-      kubeletWrote: advertised.filter((name) => isKubeletsToo(context, name)),
-    };
-  });
-};
+  return { changes, problems, owned };
+}

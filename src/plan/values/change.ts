@@ -10,7 +10,7 @@ export interface Value {
 }
 
 export type ChangeCause =
-  | { readonly kind: "declared" | "declared-zero"; readonly policy: string }
+  | { readonly kind: "declared" | "edited" | "declared-zero"; readonly policy: string }
   | { readonly kind: "other-writer"; readonly holder: Holder }
   | { readonly kind: "unused"; readonly seconds: number }
   | {
@@ -38,13 +38,6 @@ export interface Change {
   readonly cause: ChangeCause;
 }
 
-export interface TaintChange {
-  readonly action: "add" | "lift";
-  readonly key: string;
-  /** For people. */
-  readonly why: string;
-}
-
 export const valueOn = (node: Node, name: string): Value => ({
   capacity: node.capacity.get(name),
   allocatable: node.allocatable.get(name),
@@ -65,6 +58,8 @@ function describeCause(cause: ChangeCause): string {
   switch (cause.kind) {
     case "declared":
       return `the policy ${cause.policy} declares it`;
+    case "edited":
+      return `the policy ${cause.policy} has changed its quantity`;
     case "declared-zero":
       return `the policy ${cause.policy} works it out as 0`;
     case "other-writer":
@@ -103,9 +98,6 @@ export function describeChange(change: Change): string {
   const { from, to, cause } = showChange(change);
   return `${change.resource}: ${from} -> ${to} (${cause})`;
 }
-
-export const describeTaintChange = ({ action, key, why }: TaintChange): string =>
-  `${action} the taint ${key}:NoSchedule (${why})`;
 
 /** Sets a name to `to`, from whatever the node has. */
 export const changeOf = (

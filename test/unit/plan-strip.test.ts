@@ -67,9 +67,9 @@ test("a value that another manager wrote is neither stripped nor left to the gua
 
 test("where no manager can be told to be the kubelet, an exact name is trusted", () => {
   const policies = [policy("p", gpus)];
-  const node = rebooted(settled({ resources: { [GPU]: 2 }, byHand: [GPU] }, ...policies));
+  const node = rawNode({ resources: { [GPU]: 2 }, byHand: [GPU] });
   node.metadata.managedFields[0].manager = "mystery";
-  assert.equal(valueIn(reconcile(node, policies).node, GPU), "0/0");
+  assert.equal(valueIn(reconcile(rebooted(reconcile(node, policies).node), policies).node, GPU), "0/0");
 });
 
 test("an absent name is left absent, and off the guard's list, until it is confirmed", () => {

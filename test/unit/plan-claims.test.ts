@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { conditionIn, DONGLE, GPU, isGated, recordsIn, valueIn, values } from "../../harness/objects.ts";
+import { slimNode } from "../../src/model/node.ts";
+import { readRecord } from "../../src/plan/index.ts";
 import {
   dongles,
   gpus,
@@ -25,6 +27,7 @@ const right = [policy("p", SPEC)];
 const start = settled({ resources: { [GPU]: 2 } }, ...right);
 const look = (node) => [valueIn(node, DONGLE), valueIn(node, GPU), isGated(node)];
 const after = (node, policies, seconds = 0) => reconcile(node, policies, later(seconds)).node;
+const phasesOn = (node) => readRecord(slimNode(node)).claims.map(({ phase }) => phase);
 const DAY = 86_400;
 
 for (const [mistake, wrong] of [
@@ -85,72 +88,116 @@ test("a closed gate stays closed through the wait, with its clock, and a boot in
   assert.deepEqual([isGated(booted), isGated(after(booted, right, 20))], [false, true]);
 });
 
-test("a gate goes on waiting for a plugin that its policy has dropped, until that is back or released", () => {
-  const dropped = [policy("p", { ...SPEC, devicePlugins: [] })];
-  for (const node of [after(after(rebooted(start), right), dropped), after(rebooted(after(start, dropped)), dropped)]) {
+test("a closed gate opens as it would have: on its minimum, or at its timeout", () => {
+  const spec = { ...SPEC, devicePlugins: [{ name: GPU, minimum: 2 }], gate: { timeoutSeconds: 50 } };
+  const closed = after(rebooted(start), [policy("p", spec)]);
+  for (const wrong of [[], [policy("p", { ...spec, devicePlugins: [] })]]) {
+    const lost = after(closed, wrong, 10);
+    const reporting = (count) => after(withStatus(lost, values({ [GPU]: count })), wrong, 20);
     assert.deepEqual(
-      [
-        node,
-        after(node, right, 1),
-        after(withStatus(node, values({ [GPU]: 2 })), dropped, 1),
-        after(node, dropped, 100),
-      ].map((each) => isGated(each)),
-      [true, true, false, false],
+      [lost, reporting(1), reporting(2), after(lost, wrong, 49), after(lost, wrong, 50)].map((node) => isGated(node)),
+      [true, true, false, true, false],
     );
   }
 });
 
-test("a gate waits for the plugin of a lost policy with its key, but not for another gate's, or a live policy's", () => {
-  const other = (gate) => policy("q", { gate });
-  const isGatedAtBoot = (before, policies) =>
-    after(rebooted(after(after(start, before), policies, 1)), policies, 2).spec.taints?.length > 0;
-  const gateOff = policy("p", { releaseAfterSeconds: 100 });
+test("a node that has moved to another pool is not kept waiting for the plugin that it left, and reports no loss", () => {
+  const moved = [policy("p", { ...SPEC, ...TYPO }), policy("cpu", { gate: {} })];
+  const unplugged = reconcile(withStatus(after(start, moved), { allocatable: { [GPU]: "0" } }), moved, later(1));
+  const booted = after(rebooted(unplugged.node), moved, 2);
   assert.deepEqual(
-    [
-      isGatedAtBoot(right, [other({})]),
-      isGatedAtBoot([...right, other({})], [other({})]),
-      isGatedAtBoot(right, [other({ taintKey: "restock.dev/other" })]),
-      isGatedAtBoot(right, [other({}), gateOff]),
-    ],
-    [true, true, false, false],
+    [unplugged.plan.events, look(booted), conditionIn(booted, "ExtendedResourcesReady").status],
+    [[], ["4/4", "0/0", false], "True"],
   );
 });
 
-test("whatever mistakes restock sees or misses within the wait, a starting node is gated until its plugin is back", () => {
-  const specs = { right: SPEC, typo: { ...SPEC, ...TYPO }, dropped: { ...SPEC, devicePlugins: [] } };
+test("a dropped name is served though a pattern covers it", () => {
+  assert.equal(valueIn(after(start, [policy("p", { devicePlugins: [{ name: "example.com/*" }] })]), DONGLE), "4/4");
+});
+
+test("a boot that is missed in a typo and a dryRun, beside another policy, is stripped and gated once both are undone", () => {
+  const beside = (spec) => [policy("all-nodes"), policy("p", { ...SPEC, ...spec })];
+  const booted = after(
+    rebooted(after(after(start, beside({})), beside(TYPO), 1)),
+    beside({ ...TYPO, dryRun: true }),
+    2,
+  );
+  assert.deepEqual(
+    [look(booted), look(after(booted, beside({}), 3))],
+    [
+      ["4/4", "2/2", false],
+      ["4/4", "0/0", true],
+    ],
+  );
+});
+
+test("after any mistakes, once the policy is back, every missed boot is stripped and gated, and no value went early", () => {
+  const specs = {
+    right: SPEC,
+    typo: { ...SPEC, ...TYPO },
+    dropped: { ...SPEC, advertise: [], devicePlugins: [] },
+    dryRun: { ...SPEC, dryRun: true },
+    dryTypo: { ...SPEC, ...TYPO, dryRun: true },
+    broken: { ...SPEC, priority: "high" },
+  };
+  const names = fc.constantFrom("p", "p", "q", "r");
   const step = fc.record({
-    event: fc.constantFrom("none", "reboot", "recreate", "plugin"),
-    name: fc.constantFrom("p", "q", "r"),
-    spec: fc.constantFrom(...Object.keys(specs), "deleted"),
-    isConfirmed: fc.boolean(),
-    patchesLanded: fc.constantFrom(2, 1, 0),
+    event: fc.constantFrom("none", "none", "reboot", "reboot", "plugin", "pause", "unpause"),
+    mine: fc.uniqueArray(fc.tuple(names, fc.constantFrom(...Object.keys(specs))), {
+      maxLength: 2,
+      selector: ([name]) => name,
+    }),
+    other: fc.constantFrom(undefined, {}, { gate: {} }),
+    seconds: fc.constantFrom(0, 1, 60, 200),
+    patchesLanded: fc.constantFrom(2, 2, 1, 0),
   });
-  const property = fc.property(fc.array(step, { maxLength: 6 }), (steps) => {
-    let [node, mustWait] = [start, false];
-    for (const [index, { event, name, spec, isConfirmed, patchesLanded }] of steps.entries()) {
-      const isOnRecord = event !== "recreate" && node.metadata.annotations?.["restock.dev/plugins"];
-      if (event === "reboot" && isOnRecord) [node, mustWait] = [rebooted(node, `boot-${index}`), true];
-      if (event === "recreate") [node, mustWait] = [rawNode({ ageSeconds: 0 }), true];
-      if (event === "plugin") [node, mustWait] = [withStatus(node, values({ [GPU]: 2 })), false];
-      // A new Node that has no plugin on record yet has nothing to wait for.
-      if (spec === "dropped" && !isOnRecord) mustWait = false;
-      const options = later(index, isConfirmed ? {} : { confirmedPlugins: new Map() });
-      const { patches } = reconcile(node, spec === "deleted" ? [] : [policy(name, specs[spec])], options);
+  const paused = (node, value) => patched(node, { metadata: { annotations: { "restock.dev/paused": value } } });
+  const property = fc.property(fc.array(step, { maxLength: 8 }), names, (steps, lastName) => {
+    let [node, awaitsPlugin, now, declaredUntil] = [start, false, 0, 0];
+    let wasDeclared = true;
+    for (const [index, { event, mine, other, seconds, patchesLanded }] of steps.entries()) {
+      now += seconds;
+      if (event === "reboot") [node, awaitsPlugin] = [rebooted(node, `boot-${index}`), true];
+      if (event === "plugin") [node, awaitsPlugin] = [withStatus(node, values({ [GPU]: 2 })), false];
+      if (event.endsWith("pause")) node = paused(node, event === "pause" ? "true" : null);
+      const policies = [
+        ...mine.map(([name, spec]) => policy(name, specs[spec])),
+        ...(other ? [policy("all", other)] : []),
+      ];
+      const { patches } = reconcile(node, policies, later(now));
+      const before = node;
       node = patches.slice(0, patchesLanded).reduce((soFar, patch) => patched(soFar, patch), node);
+      // The wait runs from the first plan that misses the name, and restock has to have seen it declared.
+      if (wasDeclared) declaredUntil = now;
+      const wasSeen = patchesLanded > 0 && !node.metadata.annotations?.["restock.dev/paused"];
+      if (wasSeen) wasDeclared = mine.some(([, spec]) => spec === "right");
+      if (valueIn(node, DONGLE) !== valueIn(before, DONGLE) && valueIn(node, DONGLE) !== "4/4")
+        assert.ok(now >= declaredUntil + 100 && !wasDeclared, "a value went early");
     }
-    const end = after(node, right, 10);
-    if (mustWait) assert.deepEqual(look(end), ["4/4", "0/0", true]);
-    assert.deepEqual(look(after(withStatus(end, values({ [GPU]: 2 })), right, 11)), ["4/4", "2/2", false]);
+    const back = [policy(lastName, SPEC), policy("all")];
+    const end = after(paused(node, null), back, now);
+    if (awaitsPlugin) assert.deepEqual(look(end), ["4/4", "0/0", true]);
+    assert.deepEqual(look(after(withStatus(end, values({ [GPU]: 2 })), back, now + 1)), ["4/4", "2/2", false]);
   });
-  fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 500) });
+  fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 2000) });
+});
+
+test("a recreated Node is gated until its plugin is back, whichever writes landed during a mistake", () => {
+  for (const [wrong, patchesLanded] of [0, 1, 2].flatMap((count) => [
+    [[], count],
+    [[policy("p", { ...SPEC, ...TYPO })], count],
+  ])) {
+    const recreated = rawNode({ ageSeconds: 0 });
+    const node = reconcile(recreated, right)
+      .patches.slice(0, patchesLanded)
+      .reduce((soFar, patch) => patched(soFar, patch), recreated);
+    assert.deepEqual(look(after(after(node, wrong, 1), right, 2)), ["4/4", "0/0", true]);
+  }
 });
 
 test("a policy that takes the names ends the wait, as does lowering the field", () => {
   const renamed = reconcile(after(start, []), [policy("q", SPEC)], later(1));
-  assert.deepEqual(
-    [renamed.plan.releases, renamed.plan.changes, recordsIn(renamed.node).includes("restock.dev/released")],
-    [[], [], false],
-  );
+  assert.deepEqual([renamed.plan.releases, renamed.plan.changes, phasesOn(renamed.node)], [[], [], ["active"]]);
   const hurried = [policy("p", { ...SPEC, ...TYPO, releaseAfterSeconds: 0 })];
   assert.equal(valueIn(after(after(start, []), hurried, 1), DONGLE), "absent");
 });
@@ -179,12 +226,12 @@ for (const [meanwhile, others] of [
     assert.equal(alone.metadata.annotations["restock.dev/plugins"], undefined);
     for (const name of ["p", "renamed"]) {
       const back = after(alone, [...others, ...atOnce(name)], DAY - 1);
-      assert.deepEqual(
-        [look(back), back.metadata.annotations["restock.dev/released"]],
-        [["4/4", "0/0", true], undefined],
-      );
+      assert.deepEqual([look(back), phasesOn(back).includes("released")], [["4/4", "0/0", true], false]);
     }
-    assert.equal(after(alone, others, DAY).metadata.annotations["restock.dev/released"], undefined);
+    assert.deepEqual(
+      [alone, after(alone, others, DAY)].map((node) => phasesOn(node).includes("released")),
+      [true, false],
+    );
     assert.deepEqual(look(after(alone, [...others, ...atOnce()], DAY)), ["4/4", "2/2", false]);
   });
 }
@@ -205,7 +252,7 @@ test("a boot that a frozen policy missed is stripped when that policy is deleted
 
 test("a released node that missed no boot is not stripped, and only its memory is left on it meanwhile", () => {
   const released = after(plain, []);
-  assert.deepEqual([recordsIn(released), released.status.conditions.length], [["restock.dev/released"], 1]);
+  assert.deepEqual([recordsIn(released), released.status.conditions.length], [["restock.dev/state"], 1]);
   assert.deepEqual(look(after(released, atOnce(), 5)), ["4/4", "2/2", false]);
   assert.deepEqual(recordsIn(after(settled({}, policy("p", { ...dongles(1), releaseAfterSeconds: 0 })), [])), []);
 });

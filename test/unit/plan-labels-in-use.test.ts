@@ -78,7 +78,7 @@ for (const [story, podsAt, expected] of [
   ["a pod in every tenth minute", (minute) => (minute % 10 ? [] : [job]), [0]],
   ["a pod that ends after half an hour", (minute) => (minute < 30 ? [job] : []), [0, 40]],
   ["one pod, and then others' churn", (minute) => [[job, zoned], [], [zoned]][minute && 1 + (minute % 2)], [0, 11]],
-  ["a gap in the watch of pods", (minute) => (minute === 0 ? [job] : minute === 5 ? "pending" : []), [0, 11]],
+  ["a gap in the watch of pods", (minute) => (minute === 0 ? [job] : minute === 5 ? "interrupted" : []), [0, 11]],
 ]) {
   test(`with ${story}, the list is written in the minutes ${expected}`, () =>
     assert.deepEqual(writesOver(120, podsAt), expected));
@@ -105,7 +105,7 @@ test("the list is bounded, and pods that need more than fits do not make it chur
 });
 
 for (const [story, policies, world, expected] of [
-  ["the pods are not listed yet", POLICIES, { pods: "pending" }, "hpc=true"],
+  ["the pods are not listed yet", POLICIES, { pods: "interrupted" }, "hpc=true"],
   ["a cache is stale", POLICIES, { staleKinds: ["nodes"] }, "hpc=true"],
   ["the policy is in dryRun", [policy("p", { dryRun: true })], {}, "hpc=true"],
   ["pods are no longer watched", POLICIES, { pods: "off" }, undefined],

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { GATE, GPU, isGated } from "../../harness/objects.ts";
 import { slimNode } from "../../src/model/node.ts";
-import { budgetOf, takesBudget } from "../../src/plan/gate/running.ts";
+import { budgetOf, takesBudget } from "../../src/plan/gate/budget.ts";
 import {
   gpus,
   later,
@@ -120,4 +120,19 @@ test("when the policy that closed a node goes, one that shares its key does not 
   const node = closed([...policies, other]);
   const halfOpen = patched(node, reconcile(node, [other], later(130)).patches[0]);
   assert.deepEqual([isGated(halfOpen), isGated(reconcile(halfOpen, [other], later(130)).node)], [true, false]);
+});
+
+test("a policy with no room does not call a node open that another with its key has closed", () => {
+  const both = [...policies, policy("wider", spec)];
+  const result = reconcile(lacking(both).node, both, later(120, { overBudget: ["p"] }));
+  assert.deepEqual(
+    [isGated(result.node), reasonsIn(result).includes("GateBudgetExhausted"), result.plan.events],
+    [true, false, []],
+  );
+});
+
+test("a node that whileRunning closed counts until its plugin is back, though it has left the policy", () => {
+  const left = reconcile(closed(), [], later(130)).node;
+  const back = reconcile(healthy(left, 8), [], later(140)).node;
+  assert.deepEqual([isGated(left), counts(left), isGated(back), counts(back)], [true, true, false, false]);
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { DONGLE, GPU, isGated, valueIn, values } from "../../harness/objects.ts";
+import { conditionIn, DONGLE, GPU, isGated, valueIn, values } from "../../harness/objects.ts";
 import {
   gpus,
   later,
@@ -8,10 +8,12 @@ import {
   NOW,
   patched,
   policy,
+  rawNode,
   rebooted,
   reconcile,
   SECOND,
   settled,
+  stamp,
   withReady,
   withStatus,
 } from "../support/planning.ts";
@@ -62,7 +64,7 @@ test("slices and pods that are not listed yet cause no write, as after a restart
   const policies = [policy("p", { draDrivers: [{ name: "d", minimum: 1 }], gate: {} })];
   for (const ageSeconds of [1, 86_400]) {
     assert.deepEqual(
-      reconcile(settled({ ageSeconds }, ...policies), policies, { slices: "pending", pods: "pending" }).patches,
+      reconcile(settled({ ageSeconds }, ...policies), policies, { slices: "pending", pods: "interrupted" }).patches,
       NOTHING,
     );
   }
@@ -80,4 +82,29 @@ test("a new machineID under the same bootID strips, and closes no gate", () => {
     policies,
   );
   assert.deepEqual([valueIn(node, GPU), isGated(node), isGated(reconcile(node, policies).node)], ["0/0", false, false]);
+});
+
+const driverReady = (heartbeat, transition = -500) => ({
+  conditions: [
+    {
+      type: "DriverReady",
+      status: "True",
+      lastHeartbeatTime: stamp(NOW + heartbeat * SECOND),
+      lastTransitionTime: stamp(NOW + transition * SECOND),
+    },
+  ],
+});
+const waitsForDriver = [policy("p", { nodeConditions: [{ type: "DriverReady" }], gate: {} })];
+const bootedWith = (status) =>
+  reconcile(rebooted(reconcile(withStatus(rawNode(), status), waitsForDriver).node), waitsForDriver).node;
+
+test("a condition from before the boot opens no gate until its writer refreshes it", () => {
+  const booted = bootedWith(driverReady(-60));
+  assert.ok(isGated(reconcile(booted, waitsForDriver, later(100)).node));
+  assert.match(conditionIn(booted, "ExtendedResourcesReady").message, /DriverReady: .* from before the boot/);
+  assert.ok(!isGated(reconcile(withStatus(booted, driverReady(30)), waitsForDriver, later(30)).node));
+});
+
+test("a condition that is written only when it changes counts across a boot", () => {
+  assert.ok(!isGated(bootedWith(driverReady(-500))));
 });

@@ -2,11 +2,6 @@ import type { Policy } from "../api/policy.ts";
 import type { Served, Slice } from "../model/dra.ts";
 import type { Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
-import { bootSeenBy, isReboot } from "./claims/boot.ts";
-import { type Ownership, ownershipOf } from "./claims/ownership.ts";
-import { type Remembered, readRemembered } from "./claims/remembered.ts";
-import type { UnusedLabels } from "./pods/labels-annotation.ts";
-import { type NodeRecord, readRecord } from "./record/schema.ts";
 
 /** What restock and another writer can fight over. */
 export type Subject = { readonly kind: "resource"; readonly name: string } | { readonly kind: "taints" | "record" };
@@ -18,14 +13,31 @@ export interface Contest {
   readonly backedOff: boolean;
 }
 
+export interface CurrentPods {
+  readonly freshness: "current";
+  readonly items: readonly Pod[];
+}
+
+export const currentPods = (items: readonly Pod[] = []): CurrentPods => ({ freshness: "current", items });
+
+/** A node's pods, and how far they can be trusted. Nothing is lowered, removed or called safe unless they are current. */
+export type Pods =
+  | CurrentPods
+  /** The caches of these `kinds` have been behind for a minute. The pods are given unless theirs is one of them. */
+  | { readonly freshness: "stale"; readonly kinds: readonly string[]; readonly items?: readonly Pod[] | undefined }
+  /** `listing`: the first list is under way. `interrupted`: that list or the watch has failed. `off`: never watched. */
+  | { readonly freshness: "listing" | "interrupted" | "off"; readonly items?: undefined };
+
+/** The listed labels that no pod needs, and since when. */
+export type UnusedLabels = ReadonlyMap<string, number>;
+
 export interface PlanInput {
   readonly node: Node;
-  /** The node's pods. `pending`: not listed yet, or the watch is interrupted. `off`: not watched at all. */
-  readonly pods: readonly Pod[] | "pending" | "off";
-  /** The first list of pods is under way, and has not failed. */
-  readonly isListingPods?: boolean;
+  readonly pods: Pods;
   /** The pods that wait for a node and request an extended resource. Undefined until they are listed. */
   readonly queued?: readonly Pod[] | undefined;
+  /** The node's pods that the kubelet has refused, where they are not among `pods`. */
+  readonly refused?: readonly Pod[];
   readonly devices: {
     readonly served: Served;
     /** The node's own slices, and all that are not one node's own. */
@@ -39,38 +51,14 @@ export interface PlanInput {
   readonly skipsReleaseWait?: boolean;
   /** No wait runs out, as while the CRD is missing. */
   readonly holdsReleases?: boolean;
-  /** The cluster may have more policies than were given, so what the record credits to any other stays as it is. */
+  /** The cluster may have more policies than were given, so the claim of any other is frozen. */
   readonly hasUnseenPolicies?: boolean;
-  /** The caches that have not been current for a minute. Nothing is lowered or called safe on them. */
-  readonly staleKinds?: readonly string[];
   readonly contests?: readonly Contest[];
   /** The policies whose `maxNodes` leaves no room to close this node. Unless given, those that its record says so of. */
   readonly overBudget?: readonly string[];
-  /** The node's pods that the kubelet has refused, where they are not among `pods`. */
-  readonly refused?: readonly Pod[];
   /** As the node's last plan found them. */
   readonly unusedLabels?: UnusedLabels | undefined;
   readonly now: number;
-}
-
-/** All that a step or a query may ask about a node. It is the same for every step of a plan. */
-export interface Context extends PlanInput {
-  readonly record: NodeRecord;
-  readonly remembered: readonly Remembered[];
-  readonly ownership: Ownership;
-  /** The node has booted since restock last acted on it for one of its policies. */
-  readonly rebooted: boolean;
-}
-
-export function contextOf(input: PlanInput): Context {
-  const record = readRecord(input.node);
-  const remembered = readRemembered(input.node, input.now);
-  const ownership = ownershipOf(input, record);
-  const seen = [
-    ...ownership.live.map((policy) => bootSeenBy(policy, record, remembered)),
-    ...ownership.releases.map(({ boot }) => boot ?? record.boot),
-  ];
-  return { ...input, record, remembered, ownership, rebooted: seen.some((boot) => isReboot(boot, input.node.boot)) };
 }
 
 export const isSameSubject = (a: Subject, b: Subject): boolean =>

@@ -1,7 +1,18 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { conditionIn, container, DONGLE, isGated, valueIn, values } from "../../harness/objects.ts";
-import { dongles, pod, policy, rawNode, reasonsIn, reconcile, settled, withStatus } from "../support/planning.ts";
+import { describeChange } from "../../src/plan/index.ts";
+import {
+  dongles,
+  patched,
+  pod,
+  policy,
+  rawNode,
+  reasonsIn,
+  reconcile,
+  settled,
+  withStatus,
+} from "../support/planning.ts";
 
 for (const [destination, spec, options, expected] of [
   ["waitFor is let go with its value", { waitFor: [{ name: DONGLE }] }, {}, "4/4"],
@@ -31,7 +42,7 @@ for (const [destination, spec, options, expected] of [
 for (const [story, pods, expected] of [
   ["goes down at once where no pod holds it", [], "1/1"],
   ["stops at what started pods hold", [pod("user", { requests: { [DONGLE]: 3 } })], "3/3"],
-  ["waits until the pods are listed", "pending", "4/4"],
+  ["waits until the pods are listed", "interrupted", "4/4"],
 ]) {
   test(`a lowered value ${story}`, () => {
     const { node } = reconcile(settled({}, policy("p", dongles(4))), [policy("p", dongles(1))], { pods });
@@ -88,9 +99,9 @@ for (const [story, kubeletVersion, pods, queued, expected] of [
         isGated(result.node),
         conditionIn(result.node, "ExtendedResourcesReady").status,
       ],
-      [expected, ["Shrinking"], false, "True"],
+      [expected, ["Shrinking"], false, expected === "absent" ? "False" : "True"],
     );
-    for (const restarting of [{ pods: "pending" }, { pods }])
+    for (const restarting of [{ pods: "interrupted" }, { pods }])
       assert.deepEqual(reconcile(result.node, policies, restarting).plan.changes, []);
     assert.equal(valueIn(reconcile(result.node, policies, { queued }).node, DONGLE), "2/2");
   });
@@ -98,10 +109,17 @@ for (const [story, kubeletVersion, pods, queued, expected] of [
 
 test("an absent name waits for the first list of pods, and a zero does not", () => {
   const policies = [policy("p", { ...dongles(2), gate: {} })];
-  const listing = { pods: "pending", isListingPods: true };
+  const listing = { pods: "listing" };
   const absent = reconcile(rawNode({ ageSeconds: 1 }), policies, listing).node;
   assert.deepEqual([valueIn(absent, DONGLE), isGated(absent)], ["absent", false]);
   assert.equal(valueIn(reconcile(absent, policies, { pods: [holder] }).node, DONGLE), "absent");
   assert.equal(valueIn(reconcile(absent, policies, { pods: [holder], queued: [] }).node, DONGLE), "4/4");
   assert.equal(valueIn(reconcile(rawNode({ resources: { [DONGLE]: 0 } }), policies, listing).node, DONGLE), "2/2");
+});
+
+test("a change says whether the policy was edited, or the node had lost the value", () => {
+  const node = settled({}, policy("p", dongles(4)));
+  const why = (from, quantity) => describeChange(reconcile(from, [policy("p", dongles(quantity))]).plan.changes[0]);
+  assert.match(why(node, 8), /4\/4 -> 8\/8 \(the policy p has changed its quantity\)/);
+  assert.match(why(patched(node, { status: values({ [DONGLE]: 0 }) }), 4), /\(the policy p declares it\)/);
 });

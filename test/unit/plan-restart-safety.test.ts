@@ -1,13 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { conditionIn, DONGLE, GPU, valueIn } from "../../harness/objects.ts";
+import { conditionIn, DONGLE, GPU, isGated, valueIn } from "../../harness/objects.ts";
 import {
   dongles,
   gpuPod,
   gpus,
   later,
   NOW,
-  patched,
   pod,
   policy,
   rawNode,
@@ -18,6 +17,7 @@ import {
   shown,
   stamp,
   withReady,
+  withStatus,
 } from "../support/planning.ts";
 
 test("a node that is down or starting is not judged", () => {
@@ -46,12 +46,25 @@ test("each pod is warned once, however many are at risk and whichever of them go
   assert.deepEqual(warned(reconcile(fewer.node, policies, { pods: pods.slice(1) })), ["pod-15"]);
 });
 
-test("the pods that the first release warned are not warned again", () => {
-  const policies = [policy("p")];
-  const { node } = reconcile(rawNode(), policies, { pods: doomed(2) });
-  const released = patched(node, { metadata: { annotations: { "restock.dev/state": '{"policies":[{"name":"p"}]}' } } });
-  assert.deepEqual(warned(reconcile(released, policies, { pods: doomed(2) })), []);
-});
+for (const [how, gate, close] of [
+  [
+    "that whileRunning has closed",
+    { whileRunning: { afterSeconds: 1 } },
+    (node) => withStatus(node, { allocatable: { [GPU]: "0" } }),
+  ],
+  ["that is held", { timeoutSeconds: 1, onTimeout: "Hold" }, rebooted],
+]) {
+  test(`a node behind a gate ${how} is judged, and its pods are warned`, () => {
+    const policies = [policy("p", { ...gpus, gate })];
+    const lacking = reconcile(close(settled({ resources: { [GPU]: 2 } }, ...policies)), policies).node;
+    const { node } = reconcile(lacking, policies, later(1));
+    const result = reconcile(node, policies, later(2, { pods: doomed(1) }));
+    assert.deepEqual(
+      [isGated(node), safetyOf(result), warned(result), result.plan.atRisk.length],
+      [true, "False PodsAtRisk", ["pod-0"], 1],
+    );
+  });
+}
 
 const safetyOf = ({ node }) => {
   const { status, reason } = conditionIn(node, "KubeletRestartSafe");

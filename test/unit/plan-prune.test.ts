@@ -10,7 +10,7 @@ for (const [story, specs, world, expected] of [
   ["goes when its time is up", [pruning(GPU, 600)], later(600), "absent"],
   ["stays until then", [pruning(GPU, 600)], later(599), "0/0"],
   ["stays while a pod requests it", [pruning(GPU, 600)], later(600, { pods: [holder] }), "0/0"],
-  ["stays until the pods are listed", [pruning(GPU, 600)], later(600, { pods: "pending" }), "0/0"],
+  ["stays until the pods are listed", [pruning(GPU, 600)], later(600, { pods: "interrupted" }), "0/0"],
   ["waits for the most patient entry", [pruning(GPU, 600), pruning("example.com/*", 900)], later(899), "0/0"],
   ["stays if one entry never prunes", [pruning(GPU, 600), gpus], later(1e6), "0/0"],
 ]) {

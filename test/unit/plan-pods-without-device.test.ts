@@ -31,13 +31,13 @@ const told = ({ plan }) =>
 const at = (node, second, ...pods) => reconcile(node, policies, later(second, { pods }));
 
 /** restock sees the boot, with the value still there, at second 0, and the plugin at second 20. */
-const stripped = reconcile(rebooted(start), policies, { pods: "pending" }).node;
-const recovered = reconcile(reports(stripped), policies, later(20, { pods: "pending" })).node;
-const guarded = reconcile(reports(rebooted(start), 0), policies, { pods: "pending" }).node;
-const guardedUntil = (second) => reconcile(reports(guarded), policies, later(second, { pods: "pending" })).node;
+const stripped = reconcile(rebooted(start), policies, { pods: "interrupted" }).node;
+const recovered = reconcile(reports(stripped), policies, later(20, { pods: "interrupted" })).node;
+const guarded = reconcile(reports(rebooted(start), 0), policies, { pods: "interrupted" }).node;
+const guardedUntil = (second) => reconcile(reports(guarded), policies, later(second, { pods: "interrupted" })).node;
 /** The kubelet's report of the boot is slow to be stored, so restock writes its conditions on the old one until second -2. */
 const justWritten = reconcile(rawNode({ resources: { [GPU]: 4 } }), policies, later(-2)).node;
-const reportedLate = reconcile(rebooted(justWritten), policies, { pods: "pending" }).node;
+const reportedLate = reconcile(rebooted(justWritten), policies, { pods: "interrupted" }).node;
 const mirror = { metadata: { annotations: { "kubernetes.io/config.mirror": "x" } } };
 
 for (const [story, node, victim, expected] of [
@@ -226,11 +226,4 @@ test("entries that the old kubelet left do not vouch for a new one", () => {
   const listed = gpuPod("a", shown("main", -100, { devices: [GPU] }));
   const changed = at(withStatus(witnessed, { nodeInfo: { kubeletVersion: "v1.33.0" } }), 0, listed).node;
   assert.deepEqual(named(at(at(changed, 1, listed).node, 60, gpuPod("a", shown("main", -100)))), []);
-});
-
-test("names that the first release awaited are taken over", () => {
-  const state = `{"policies":[{"name":"p","plugins":["${GPU}"]}],"awaited":{"names":["${GPU}"],"since":"${stamp(NOW)}"}}`;
-  const released = patched(stripped, { metadata: { annotations: { "restock.dev/state": state } } });
-  const victim = gpuPod("victim", again(1));
-  assert.deepEqual(told(at(at(released, 10, victim).node, 30, victim)), ["victim"]);
 });

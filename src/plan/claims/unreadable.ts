@@ -1,0 +1,17 @@
+// How a record that could not be read is reported.
+
+import type { PlannedEvent, Problem } from "../effects.ts";
+import { STATE, UNKNOWN_POLICY } from "../record/record.ts";
+import type { Context } from "./context.ts";
+
+const MESSAGE = `the annotation ${STATE} could not be read, so restock keeps the values and taints that it finds, without knowing whose they are`;
+
+/** For the plan that writes the record anew. */
+export const unreadableEvents = ({ record }: Context): PlannedEvent[] =>
+  record.isUnreadable ? [{ type: "Warning", reason: "RecordUnreadable", note: MESSAGE }] : [];
+
+/** For as long as some of what was found is no live policy's. */
+export const unreadableProblems = ({ claims }: Context): Problem[] =>
+  [...claims.frozen, ...claims.releasing].some(({ policy }) => policy === UNKNOWN_POLICY)
+    ? [{ resource: "", reason: "RecordUnreadable", message: MESSAGE }]
+    : [];

@@ -1,0 +1,64 @@
+// What any feature of the planner can report, beside its own result.
+
+import type { Condition } from "../model/node.ts";
+import type { Pod } from "../model/pod.ts";
+
+/** The most serious first: a policy's status has room for only some of its problems. */
+export const REASONS = [
+  "InvalidPolicy",
+  "InvalidExpression",
+  "DRAUnavailable",
+  "RecoveryForbidden",
+  "GateTimedOut",
+  "Contested",
+  "WrongWriter",
+  "InvalidValue",
+  "WriteFailed",
+  "RecordUnreadable",
+  "ReleasePending",
+  "GateBudgetExhausted",
+  "PodWithoutDevice",
+  "NotRecovered",
+  "Flapping",
+  "MissingLabel",
+  "MissingInput",
+  "NeverReported",
+  "ResourceMissing",
+  "DevicesMissing",
+  "ConditionNotMet",
+  "Paused",
+  "Shrinking",
+  "Conflict",
+  "WouldChange",
+] as const;
+export type Reason = (typeof REASONS)[number];
+
+export interface Problem {
+  readonly resource: string;
+  readonly reason: Reason;
+  readonly message: string;
+}
+
+export interface PolicyProblem {
+  readonly policy: string;
+  readonly problem: Problem;
+}
+
+export interface PlannedEvent {
+  /** The pod it is about; otherwise it is about the node. */
+  readonly pod?: Pod;
+  readonly type: "Normal" | "Warning";
+  readonly reason: string;
+  readonly note: string;
+}
+
+export interface Effects {
+  /** The conditions to have. One that is neither here nor dropped stays as it is. */
+  readonly conditions?: readonly Condition[];
+  readonly droppedConditions?: readonly string[];
+  /** To send once the status patch has landed, which makes each of them happen once. */
+  readonly events?: readonly PlannedEvent[];
+  readonly problems?: readonly PolicyProblem[];
+  /** Times at which the plan could change with no other news. */
+  readonly wakes?: readonly number[];
+}

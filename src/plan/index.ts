@@ -1,0 +1,57 @@
+// The only door to the planner. All of it is pure: it does no I/O, and reads no clock.
+
+export type { ActiveClaim } from "./claims/active.ts";
+export { type Context, contextOf } from "./claims/context.ts";
+export { brokenExpression } from "./claims/declared.ts";
+export { describeHolder, isExact } from "./claims/ownership.ts";
+export { describeRelease, RELEASE_NOW, releasedAt, releaseRequestOf } from "./claims/release.ts";
+export { countDevices } from "./dra-devices.ts";
+export { type PlannedEvent, type PolicyProblem, type Problem, REASONS, type Reason } from "./effects.ts";
+export { budgetOf, takesBudget } from "./gate/budget.ts";
+export { closesAt, startedAt, timesOutAt } from "./gate/states.ts";
+export { carries, describeTaintChange, orphanedGateKeys } from "./gate/taint.ts";
+export {
+  type Contest,
+  type CurrentPods,
+  currentPods,
+  isBackedOff,
+  isSameSubject,
+  type PlanInput,
+  type Pods,
+  type Subject,
+} from "./input.ts";
+export { changedAnnotations, hasLanded, noWrites, statusPatch, taintPatch, type Writes } from "./patch.ts";
+export { type Plan, planNode } from "./plan-node.ts";
+export { podsAtRisk, refusalsAt, restartSafetyOf } from "./pods/at-risk.ts";
+export { LABELS_IN_USE } from "./pods/labels-in-use.ts";
+export { describeMissingDevice, missingDevices, namedPods } from "./pods/missing-devices.ts";
+export {
+  describeRecovery,
+  notRecovered,
+  OBSTACLES,
+  type Recovery,
+  recoverable,
+  recoveryEvents,
+} from "./pods/recovery.ts";
+export { isOverdue, type PolicyResult } from "./policy-result.ts";
+export { DRA_UNAVAILABLE, type ResourceCheck, resourceChecksOf } from "./readiness/checks.ts";
+export { isAwaitedHeartbeat } from "./readiness/stale-conditions.ts";
+export { claimsOn, NO_RECORD, readRecord, UNKNOWN_POLICY } from "./record/record.ts";
+export { type Claim, isClosed } from "./record/schema.ts";
+export { afterFailedWrites } from "./unwritten.ts";
+export { recordedValue } from "./values/advertise.ts";
+export {
+  type Action,
+  type Change,
+  changeOf,
+  describeChange,
+  isExactly,
+  isPositive,
+  showChange,
+  showValue,
+  type Value,
+  valueOn,
+} from "./values/change.ts";
+export { isReportedByKubelet, isStrippable } from "./values/evidence.ts";
+export { racesKubelet } from "./values/strip.ts";
+export { planValues } from "./values/values.ts";

@@ -1,0 +1,69 @@
+import { sortedSet } from "../../model/collections.ts";
+import { isKubeletsOwnName } from "../../model/kubelet-names.ts";
+import { isPattern } from "../../model/names.ts";
+import type { Node } from "../../model/node.ts";
+import { clip } from "../../model/text.ts";
+import type { Context } from "../claims/context.ts";
+import { isExact, type Match, policiesOf } from "../claims/ownership.ts";
+import { draDevicesFor } from "../dra-devices.ts";
+import type { PolicyProblem, Reason } from "../effects.ts";
+import type { ValuesPart } from "../record/schema.ts";
+import { isExactly, valueOn } from "./change.ts";
+import { isConfirmed, wrongWriterOf } from "./evidence.ts";
+
+const report = (matches: readonly Match[], resource: string, reason: Reason, message: string): PolicyProblem[] =>
+  policiesOf(matches).map((policy) => ({ policy, problem: { resource, reason, message } }));
+
+/** Where the node contradicts an exact name, or does not bear it out, the policies that list it say so. */
+function doubtsAbout(context: Context, node: Node, name: string, matches: readonly Match[]): PolicyProblem[] {
+  const exact = matches.filter(({ entry }) => !isPattern(entry.name));
+  const manager = wrongWriterOf(context, node, name);
+  if (manager !== undefined)
+    return report(
+      exact,
+      name,
+      "WrongWriter",
+      `${name} was written by ${clip(manager, 64)} and not by the kubelet, so it is not stripped: nothing would bring it back. List it under advertise or waitFor, or run restock probe`,
+    );
+  if (!isExactly(valueOn(node, name), undefined) || isConfirmed(context, name, matches)) return [];
+  if (matches.some(({ entry }) => draDevicesFor(context, name, entry.draDriver) !== undefined)) return [];
+  // A minimum of 0 lists a name that the pool may never have, so that it is protected if it does.
+  return report(
+    exact.filter(({ entry }) => entry.count !== 0),
+    name,
+    "NeverReported",
+    `no kubelet of this policy's nodes has been seen to report ${name}, so it is left absent`,
+  );
+}
+
+/** A virtual kubelet contradicts a policy only over the names that it has. */
+function kubeletsOwnProblems({ node, ownership }: Context): PolicyProblem[] {
+  return [...ownership.kubeletsOwn].flatMap(([name, matches]) => {
+    if (!isKubeletsOwnName(name) && !node.capacity.has(name)) return [];
+    const message = isKubeletsOwnName(name)
+      ? `the kubelet reports ${name} by itself, with no device plugin, so it is not stripped: nothing would bring it back. List it under waitFor`
+      : `this node is a virtual kubelet, which has no device plugins, so ${name} is not stripped. Leave the node out of nodeSelector, or list the name under waitFor`;
+    return report(matches, name, "WrongWriter", message);
+  });
+}
+
+function handPatchedOn(context: Context, node: Node): ValuesPart["handPatched"] {
+  const { ownership, record, claims } = context;
+  const exact = [...ownership.plugins].filter(([, matches]) => isExact(matches)).map(([name]) => name);
+  // What a policy found before it was frozen, or left the node, is not this plan's to drop.
+  const isAway = claims.frozen.length + claims.releasing.length > 0;
+  const earlier = record.handPatched.filter(({ name }) => isAway && !ownership.advertised.has(name));
+  return sortedSet([...exact, ...earlier.map(({ name }) => name)]).flatMap((name) => {
+    const manager = wrongWriterOf(context, node, name);
+    return manager === undefined ? [] : { name, manager };
+  });
+}
+
+/** What the node shows against its policies' `devicePlugins`, once its values are as planned. */
+export const doubts = (context: Context, node: Node) => ({
+  handPatched: handPatchedOn(context, node),
+  problems: [
+    ...[...context.ownership.plugins].flatMap(([name, matches]) => doubtsAbout(context, node, name, matches)),
+    ...kubeletsOwnProblems(context),
+  ],
+});
