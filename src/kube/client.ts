@@ -3,7 +3,7 @@ import { request as httpsRequest } from "node:https";
 import { messageOf } from "../model/text.ts";
 import { version } from "../model/version.ts";
 import { backoffMs, pause } from "./backoff.ts";
-import { type ConfigOptions, CredentialSource, type Credentials, hostOf, loadConfig } from "./config/index.ts";
+import { type Access, type ConfigOptions, type Credentials, findAccess } from "./config/index.ts";
 import { ApiError, hasStatus, type Status } from "./errors.ts";
 import { parseJson } from "./json.ts";
 import { pathOf, resourceName, type Target } from "./resources.ts";
@@ -62,19 +62,14 @@ export class KubeClient {
   readonly server: URL;
   /** The context's namespace, or the pod's own. */
   readonly namespace: string;
-  /** The server and any proxy, as errors name them. */
-  readonly #route: string;
-  readonly #credentials: CredentialSource;
+  readonly #access: Access;
   readonly #onResponse: ClientOptions["onResponse"];
   readonly #clock = new ServerClock();
 
   constructor(options: ClientOptions) {
-    const config = loadConfig(options);
-    const { server, proxy } = config;
-    this.server = server;
-    this.namespace = config.namespace;
-    this.#route = proxy ? `${server.origin} through the proxy ${proxy.protocol}//${proxy.host}` : server.origin;
-    this.#credentials = new CredentialSource(config);
+    this.#access = findAccess(options);
+    this.server = this.#access.server;
+    this.namespace = this.#access.namespace;
     this.#onResponse = options.onResponse;
   }
 
@@ -99,13 +94,13 @@ export class KubeClient {
   /** Gives a successful response's body, as it arrives, to the function that `open` returns. */
   async stream(call: Call, open: () => (chunk: Buffer) => void): Promise<void> {
     for (let attempt = 1; ; attempt++) {
-      const credentials = await this.#credentials.get();
+      const credentials = await this.#access.credentials.get();
       try {
         return await this.#send(call, credentials, open);
       } catch (error) {
         if (attempt === MAX_ATTEMPTS) throw error;
         if (hasStatus(error, 429) && !call.takes429) await pause(backoffMs(attempt, 250, 2000, error), call.signal);
-        else if (hasStatus(error, 401) && attempt === 1) this.#credentials.reject(credentials);
+        else if (hasStatus(error, 401) && attempt === 1) this.#access.credentials.reject(credentials);
         else if (!(error instanceof StaleConnection)) throw error;
       }
     }
@@ -122,7 +117,7 @@ export class KubeClient {
       agent,
       method,
       protocol,
-      hostname: hostOf(this.server),
+      hostname: this.#access.hostname,
       port,
       path: pathname.replace(/\/+$/, "") + pathOf(call),
       headers: {
@@ -150,13 +145,13 @@ export class KubeClient {
       const fail = (cause: unknown, Kind: typeof StaleConnection = Error) =>
         settle(
           new Kind(
-            `cannot ${verb} ${resourceName(call)} at ${this.#route}: ${messageOf(cause) || (cause as NodeJS.ErrnoException).code}`,
+            `cannot ${verb} ${resourceName(call)} at ${this.#access.route}: ${messageOf(cause) || (cause as NodeJS.ErrnoException).code}`,
             { cause },
           ),
         );
       const abort = () => settle(signal?.reason);
       const deadline = setTimeout(() => {
-        this.#credentials.dropIdleConnections();
+        this.#access.credentials.dropIdleConnections();
         fail(`no answer for ${timeoutMs / 1000} s`);
       }, timeoutMs);
       signal?.addEventListener("abort", abort);
