@@ -1,6 +1,11 @@
 import { Option } from "commander";
-import type { Document } from "../queries/document.ts";
 import { type Output, print, printStructured } from "./terminal.ts";
+
+/** An object that a command prints for people to read and then apply. */
+export interface Document<Body extends object = object> {
+  readonly comments: readonly string[];
+  readonly body: Body;
+}
 
 export const formatOption = (): Option =>
   new Option("-o, --output <format>", "output format; JSON has no comments").choices(["yaml", "json"]).default("yaml");

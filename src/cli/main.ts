@@ -1,18 +1,18 @@
 import { Command, CommanderError } from "commander";
 import { messageOf } from "../model/text.ts";
 import { version } from "../model/version.ts";
-import { addCheck } from "./commands/check.ts";
-import { addCleanup } from "./commands/cleanup.ts";
-import { addCompletion } from "./commands/completion.ts";
-import { addDiscover } from "./commands/discover.ts";
-import { addExport } from "./commands/export.ts";
-import { addPlan } from "./commands/plan.ts";
-import { addPreflight } from "./commands/preflight.ts";
-import { addProbe } from "./commands/probe.ts";
-import { addRecover } from "./commands/recover.ts";
-import { addRelease } from "./commands/release.ts";
-import { addRun } from "./commands/run.ts";
-import { addStatus } from "./commands/status.ts";
+import { addCheck } from "./commands/check/command.ts";
+import { addCleanup } from "./commands/cleanup/command.ts";
+import { addCompletion } from "./commands/completion/command.ts";
+import { addDiscover } from "./commands/discover/command.ts";
+import { addExport } from "./commands/export/command.ts";
+import { addPlan } from "./commands/plan/command.ts";
+import { addPreflight } from "./commands/preflight/command.ts";
+import { addProbe } from "./commands/probe/command.ts";
+import { addRecover } from "./commands/recover/command.ts";
+import { addRelease } from "./commands/release/command.ts";
+import { addRun } from "./commands/run/command.ts";
+import { addStatus } from "./commands/status/command.ts";
 import { EXIT, note } from "./terminal.ts";
 
 const program = new Command("restock")

@@ -1,3 +1,5 @@
+import type { V1Lease } from "@kubernetes/client-node";
+import type { Raw } from "../model/wire.ts";
 import type { Log } from "../telemetry/log.ts";
 import { pause } from "./backoff.ts";
 import type { KubeClient } from "./client.ts";
@@ -11,16 +13,7 @@ const RETRY_MS = 2000;
 const RENEW_DEADLINE_MS = 10_000;
 const REQUEST_TIMEOUT_MS = 3000;
 
-export interface Lease {
-  metadata: { name: string; resourceVersion?: string };
-  spec?: {
-    holderIdentity?: string;
-    leaseDurationSeconds?: number;
-    acquireTime?: string;
-    renewTime?: string;
-    leaseTransitions?: number;
-  };
-}
+export type Lease = Raw<V1Lease>;
 
 export const readLease = (client: KubeClient, namespace: string, signal?: AbortSignal): Promise<Lease | undefined> =>
   client

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { container, DONGLE, GPU, requiring } from "../../harness/objects.ts";
+import { preflight, unchecked } from "../../src/cli/commands/preflight/query.ts";
 import { explain } from "../../src/kubelet/explain.ts";
 import { reasonOf } from "../../src/kubelet/refusal.ts";
 import { rulesOf } from "../../src/kubelet/versions.ts";
 import { slimNode } from "../../src/model/node.ts";
-import { preflight, unchecked } from "../../src/queries/preflight.ts";
 import { gpuPod, inputFor, pod, rawNode, shown, withStatus } from "../support/planning.ts";
 
 function ask(pods, { event = "restart", allocatable = {}, under = [], ...options } = {}) {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Command, Option } from "commander";
-import { suggest } from "../../src/cli/completion/suggest.ts";
+import { suggest } from "../../src/cli/commands/completion/suggest.ts";
 
 const program = new Command("tool").option("--kubeconfig <file>").option("--context <name>");
 program

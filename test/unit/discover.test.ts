@@ -5,9 +5,9 @@ import { DONGLE, GPU, policyObject, sliceObject } from "../../harness/objects.ts
 import { restock } from "../../harness/operator.ts";
 import { seeded } from "../../harness/random.ts";
 import { readPolicy, selects } from "../../src/api/policy.ts";
+import { discover } from "../../src/cli/commands/discover/query.ts";
 import { slimSlice } from "../../src/model/dra.ts";
 import { slimNode } from "../../src/model/node.ts";
-import { discover } from "../../src/queries/discover.ts";
 import { dongles, NOW, policy, rawNode, reconcile } from "../support/planning.ts";
 
 const HOSTNAME = "kubernetes.io/hostname";

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { conditionIn, isGated, valueIn, values } from "../../harness/objects.ts";
+import { status } from "../../src/cli/commands/status/query.ts";
 import { readPolicyFiles } from "../../src/cli/input/policies.ts";
-import { toleratesGate } from "../../src/queries/kept-off.ts";
-import { status } from "../../src/queries/status.ts";
+import { toleratesGate } from "../../src/cli/kept-off.ts";
 import { inputFor, later, rawNode, reasonsIn, rebooted, reconcile, withStatus } from "../support/planning.ts";
 
 const nvidia = await readPolicyFiles(["examples/nvidia-gpus.yaml"]);

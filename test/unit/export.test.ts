@@ -5,10 +5,10 @@ import { DONGLE, GATE, policyObject } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
 import { seeded } from "../../harness/random.ts";
 import { readPolicy } from "../../src/api/policy.ts";
+import { exportFor } from "../../src/cli/commands/export/query.ts";
+import { clusterAutoscaler } from "../../src/cli/commands/export/query-cluster-autoscaler.ts";
+import { karpenter } from "../../src/cli/commands/export/query-karpenter.ts";
 import { matchesAll } from "../../src/model/selector.ts";
-import { exportFor } from "../../src/queries/export.ts";
-import { clusterAutoscaler } from "../../src/queries/export-cluster-autoscaler.ts";
-import { karpenter } from "../../src/queries/export-karpenter.ts";
 import { dongles, policy, rawNode, reconcile } from "../support/planning.ts";
 
 const run = (autoscaler, policies, served = new Map()) => {

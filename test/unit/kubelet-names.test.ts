@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { GPU, valueIn, values } from "../../harness/objects.ts";
 import { confirmedPluginsOf } from "../../src/api/policy.ts";
+import { preflight } from "../../src/cli/commands/preflight/query.ts";
+import { notProbed, probe } from "../../src/cli/commands/probe/query.ts";
 import { KUBELETS_OWN_NAMES, VIRTUAL_KUBELET_LABELS, VIRTUAL_KUBELET_TAINT } from "../../src/model/kubelet-names.ts";
-import { preflight } from "../../src/queries/preflight.ts";
-import { notProbed, probe } from "../../src/queries/probe.ts";
 import {
   gpus,
   inputFor,

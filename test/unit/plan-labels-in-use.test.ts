@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { requiring } from "../../harness/objects.ts";
+import { cleanup } from "../../src/cli/commands/cleanup/query.ts";
 import { slimNode } from "../../src/model/node.ts";
-import { cleanup } from "../../src/queries/cleanup.ts";
 import { later, NOTHING, NOW, patched, pod, policy, reconcile, SECOND, settled } from "../support/planning.ts";
 
 const LIST = "restock.dev/labels-in-use";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { conditionIn, container, GPU, values } from "../../harness/objects.ts";
-import { preflight } from "../../src/queries/preflight.ts";
-import { status } from "../../src/queries/status.ts";
+import { preflight } from "../../src/cli/commands/preflight/query.ts";
+import { status } from "../../src/cli/commands/status/query.ts";
 import {
   gpuPod,
   gpus,

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { conditionIn, GPU, isGated, sliceObject, valueIn, values } from "../../harness/objects.ts";
-import { checkPolicies } from "../../src/cli/checks/crd.ts";
+import { checkPolicies } from "../../src/cli/commands/check/crd.ts";
+import { status } from "../../src/cli/commands/status/query.ts";
 import { ownProblems } from "../../src/controller/policy-status/summary.ts";
 import { slimSlice } from "../../src/model/dra.ts";
 import { isSameNode, slimNode } from "../../src/model/node.ts";
-import { status } from "../../src/queries/status.ts";
 import {
   inputFor,
   later,

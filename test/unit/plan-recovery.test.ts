@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { DONGLE, GPU, ownedBy, values } from "../../harness/objects.ts";
-import { recover } from "../../src/queries/recover.ts";
+import { recover } from "../../src/cli/commands/recover/query.ts";
 import {
   gpuPod,
   gpus,

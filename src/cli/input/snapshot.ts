@@ -7,7 +7,7 @@ import { slimNode } from "../../model/node.ts";
 import { slimPod } from "../../model/pod.ts";
 import { parseNano } from "../../model/quantity.ts";
 import { messageOf } from "../../model/text.ts";
-import { slimDaemonSetWithRole } from "../../queries/kept-off.ts";
+import { slimDaemonSetWithRole } from "../kept-off.ts";
 import { check, throwIfAny } from "./check.ts";
 import { readManifests } from "./manifests.ts";
 

@@ -18,8 +18,8 @@ import {
 import type { Log } from "../../telemetry/log.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
 import { DeclaredSeries } from "../../telemetry/series.ts";
+import type { Reconciled } from "./node-result.ts";
 import { type Job, PRIORITY } from "./queue.ts";
-import type { Reconciled } from "./reconciler.ts";
 
 const WORDS: Readonly<Record<Action, { line: string; reason: string }>> = {
   restore: { line: "restored a resource", reason: "ResourceRestored" },

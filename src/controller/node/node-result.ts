@@ -41,3 +41,16 @@ export const nodeResultOf = (
 
 export const isShrinking = (nodeResult: NodeResult | undefined): boolean =>
   nodeResult?.results.some(({ problems }) => problems.some(({ reason }) => reason === "Shrinking")) ?? false;
+
+export interface Reconciled {
+  /** Undefined for a node that is gone. */
+  readonly nodeResult: NodeResult | undefined;
+  /** How many patches landed. */
+  readonly writes?: number;
+  /** By the API server's clock. */
+  readonly wakeAt?: number | undefined;
+  /** When the last plan's inputs were read, on the monotonic clock. */
+  readonly plannedAt?: number;
+  /** Of the node that the last plan stands for. */
+  readonly resourceVersion?: string;
+}

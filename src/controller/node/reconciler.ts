@@ -23,7 +23,7 @@ import type { Caches } from "../cache/caches.ts";
 import type { Announcer } from "./announcer.ts";
 import type { Contests } from "./contests.ts";
 import type { GateBudget } from "./gate-budget.ts";
-import { type NodeResult, nodeResultOf } from "./node-result.ts";
+import { type NodeResult, nodeResultOf, type Reconciled } from "./node-result.ts";
 import type { Job } from "./queue.ts";
 import type { Recoverer } from "./recoverer.ts";
 
@@ -36,19 +36,6 @@ export interface ReconcilerParts {
   readonly announcer: Announcer;
   readonly metrics: Metrics;
   fence(): void;
-}
-
-export interface Reconciled {
-  /** Undefined for a node that is gone. */
-  readonly nodeResult: NodeResult | undefined;
-  /** How many patches landed. */
-  readonly writes?: number;
-  /** By the API server's clock. */
-  readonly wakeAt?: number | undefined;
-  /** When the last plan's inputs were read, on the monotonic clock. */
-  readonly plannedAt?: number;
-  /** Of the node that the last plan stands for. */
-  readonly resourceVersion?: string;
 }
 
 /** A run that needs more requests than this is losing to another writer, and goes back to the queue. */

@@ -1,0 +1,278 @@
+// Why a node is, or is not, taking pods. Unlike a policy's result, this judges the values that the node has right now.
+
+import type { Policy } from "../../../api/policy.ts";
+import { wasRefused } from "../../../kubelet/refusal.ts";
+import { groupBy, own, sortedSet } from "../../../model/collections.ts";
+import { covers, isExtendedName, isPattern } from "../../../model/names.ts";
+import { conditionOf, isDown, isPaused, namesOn, RESOURCES_READY } from "../../../model/node.ts";
+import { inUse, type Pod, podId } from "../../../model/pod.ts";
+import { formatAmount } from "../../../model/quantity.ts";
+import { describeTaint } from "../../../model/taint.ts";
+import { timestamp } from "../../../model/time.ts";
+import type { DaemonSet } from "../../../model/workload.ts";
+import {
+  type Context,
+  type CurrentPods,
+  carries,
+  closesAt,
+  contextOf,
+  describeChange,
+  describeHolder,
+  describeMissingDevice,
+  describeRelease,
+  describeTaintChange,
+  isClosed,
+  missingDevices,
+  namedPods,
+  orphanedGateKeys,
+  type PlanInput,
+  planNode,
+  podsAtRisk,
+  type Reason,
+  type ResourceCheck,
+  releasedAt,
+  resourceChecksOf,
+  restartSafetyOf,
+  showValue,
+  startedAt,
+  timesOutAt,
+  valueOn,
+} from "../../../plan/index.ts";
+import { findingOf } from "../../finding.ts";
+import { daemonSetIdOf, keptOff, wouldNotReturn } from "../../kept-off.ts";
+import { unmetWhileFrozen } from "./query-frozen.ts";
+
+type Input = PlanInput & { readonly pods: CurrentPods };
+
+const membersOf = (name: string, ownership: Context["ownership"]): string[] =>
+  isPattern(name) ? ownership.namesMatching(name) : [name];
+
+function resourceRow(
+  policy: string,
+  { list, name, wanted, present, unmet, conflict, restsOnSlices, statuses }: ResourceCheck,
+  { node, ownership }: Context,
+  pods: readonly Pod[],
+) {
+  const show = (amount: number | undefined) => (amount === undefined ? null : formatAmount(name, amount));
+  const isSum = list === "draDrivers" || restsOnSlices || isPattern(name);
+  const members = membersOf(name, ownership);
+  const holder = conflict && ownership.holderOf(name);
+  const overruling = holder && `${name} is not advertised by the policy ${policy}: ${describeHolder(holder)}`;
+  return {
+    name,
+    policy,
+    list,
+    declared: show(wanted),
+    actual: isSum ? show(present) : showValue(name, valueOn(node, name)),
+    inUse: list === "draDrivers" ? null : show(members.reduce((sum, member) => sum + inUse(pods, member), 0)),
+    ...(statuses && { declared: statuses.wanted, actual: statuses.present ?? "absent", inUse: null }),
+    reason: (unmet ?? conflict)?.reason ?? null,
+    message: unmet?.message ?? overruling ?? null,
+    missing: unmet !== undefined,
+    overruled: conflict !== undefined,
+  };
+}
+
+/** A kubelet counts a plugin's unhealthy devices in capacity, and leaves them out of allocatable. */
+function unhealthyDevices({ node, ownership }: Context, checks: readonly ResourceCheck[]): string[] {
+  const isMissing = (name: string) => checks.some((check) => check.unmet && covers(check.name, name));
+  return checks
+    .filter(({ list, restsOnSlices }) => list === "devicePlugins" && !restsOnSlices)
+    .flatMap(({ name }) => membersOf(name, ownership))
+    .flatMap((name) => {
+      const { capacity = 0, allocatable = 0 } = valueOn(node, name);
+      if (allocatable >= capacity || isMissing(name)) return [];
+      return `${name}: only ${formatAmount(name, allocatable)} of ${formatAmount(name, capacity)} are healthy, which meets the minimum; allHealthy would ask for all`;
+    });
+}
+
+/** A gate keeps a DaemonSet off only if it has no pod on the node. A NoSchedule taint removes none. */
+function heldBackBy(key: string, { node, pods }: Input, daemonSets: readonly DaemonSet[]) {
+  const running = wouldNotReturn(daemonSets, node, pods.items, key);
+  const withPod = running.map((pod) => daemonSetIdOf(pod, daemonSets));
+  return {
+    keptOff: keptOff(daemonSets, node, key).filter((id) => !withPod.includes(id)),
+    wouldNotReturn: running.map(podId),
+  };
+}
+
+/** The extended resources that no live policy declares for the node. `writer` is a field manager. */
+function undeclaredOn({ node }: Context, declared: readonly { name: string }[], pods: readonly Pod[]) {
+  const writerOf = (name: string) => (node.kubeletWrote?.includes(name) ? "kubelet" : own(node.othersWrote, name));
+  return sortedSet(namesOn(node))
+    .filter((name) => isExtendedName(name) && !declared.some((each) => covers(each.name, name)))
+    .map((name) => ({
+      name,
+      actual: showValue(name, valueOn(node, name)),
+      inUse: formatAmount(name, inUse(pods, name)),
+      writer: writerOf(name) ?? null,
+    }));
+}
+
+const closingGates = ({ claims, now }: Context): string[] =>
+  claims.active.flatMap(({ source, gate: stored }) => {
+    const { gate } = source.spec;
+    const at = gate && !isClosed(stored) ? closesAt(stored, gate) : undefined;
+    return at !== undefined && at > now
+      ? `the gate ${gate?.taintKey} closes at ${timestamp(at)}, unless all is back by then`
+      : [];
+  });
+
+/** The problems that the rows of resources do not show. */
+const NOTED: readonly Reason[] = [
+  "Shrinking",
+  "Paused",
+  "RecordUnreadable",
+  "WrongWriter",
+  "NeverReported",
+  "GateBudgetExhausted",
+  "Flapping",
+  "NotRecovered",
+];
+
+const timeOrNull = (at: number | undefined) => (at === undefined ? null : timestamp(at));
+
+type NodeState = "down" | "waiting" | "degraded" | "ready" | "unmanaged";
+
+function stateOf({ node, claims }: Context, isWaiting: boolean, isDegraded: boolean): NodeState {
+  if (isDown(node)) return "down";
+  if (isWaiting) return "waiting";
+  if (isDegraded) return "degraded";
+  return claims.active.length > 0 ? "ready" : "unmanaged";
+}
+
+export function status(input: Input, daemonSets: readonly DaemonSet[]) {
+  const { node, policies } = input;
+  const pods = input.pods.items;
+  const context = contextOf(input);
+  const { claims } = context;
+  const plan = planNode(input);
+  const checks = [
+    ...claims.active.flatMap((claim) =>
+      resourceChecksOf(context, node, claim).map((check) => ({ policy: claim.policy, check })),
+    ),
+    ...unmetWhileFrozen(context),
+  ];
+  const resources = checks.map(({ policy, check }) => resourceRow(policy, check, context, pods));
+
+  const gates = [
+    ...claims.active.flatMap(({ policy, source, gate: stored }) => {
+      const { gate } = source.spec;
+      if (!gate || !carries(node, gate.taintKey)) return [];
+      return {
+        key: gate.taintKey,
+        policy,
+        since: timeOrNull(startedAt(stored)),
+        timesOutAt: timeOrNull(timesOutAt(stored, gate)),
+        onTimeout: gate.onTimeout,
+        whileRunning: stored?.state === "closed-while-running",
+      };
+    }),
+    ...orphanedGateKeys(node, policies).map((key) => ({
+      key,
+      policy: null,
+      since: null,
+      timesOutAt: null,
+      onTimeout: null,
+      whileRunning: false,
+    })),
+  ].map((gate) => ({ ...gate, ...heldBackBy(gate.key, input, daemonSets) }));
+
+  const atRisk = isDown(node) ? [] : podsAtRisk(context);
+  const withoutDevice = namedPods(missingDevices(context).missing);
+  const condition = conditionOf(node, RESOURCES_READY);
+  const isWaiting = gates.length > 0 || resources.some(({ missing }) => missing);
+  return {
+    name: node.name,
+    state: stateOf(context, isWaiting, withoutDevice.length > 0),
+    missingSince: (condition?.status === "False" && condition.lastTransitionTime) || null,
+    paused: isPaused(node),
+    policies: claims.active.map(({ policy }) => policy),
+    dryRunPolicies: plan.results.filter(({ policy }) => policy.spec.dryRun).map(({ policy }) => policy.name),
+    resources,
+    undeclared: undeclaredOn(context, resources, pods),
+    gates,
+    otherTaints: node.taints
+      .filter((taint) => taint.effect !== "PreferNoSchedule" && gates.every(({ key }) => key !== taint.key))
+      .map(describeTaint),
+    unwritten: [...plan.changes.map(describeChange), ...plan.taintChanges.map(describeTaintChange)],
+    notes: sortedSet([
+      ...plan.results.flatMap(({ problems }) =>
+        problems.filter(({ reason }) => NOTED.includes(reason)).map(({ message }) => message),
+      ),
+      ...closingGates(context),
+      ...unhealthyDevices(
+        context,
+        checks.map(({ check }) => check),
+      ),
+    ]),
+    releases: plan.releases.map((release) => ({
+      policy: release.policy,
+      at: timestamp(releasedAt(release)),
+      advertised: release.advertised.map(({ name }) => name),
+      plugins: release.plugins,
+      gate: (release.hasLeft && release.gate?.key) || null,
+      message: describeRelease(release),
+    })),
+    podsAtRisk: atRisk.map((refusal) => findingOf(node.name, refusal)),
+    restartSafe: isDown(node) ? "Unknown" : restartSafetyOf(atRisk),
+    podsWithoutDevice: withoutDevice.map((found) => ({
+      namespace: found.pod.namespace,
+      name: found.pod.name,
+      container: found.container,
+      resource: found.resource,
+      certainty: found.certainty,
+      message: describeMissingDevice(found),
+    })),
+    refusedPods: pods.filter(wasRefused).map(({ namespace, name, reason }) => ({ namespace, name, reason })),
+  };
+}
+
+export type NodeStatus = ReturnType<typeof status>;
+
+/** Whether restock has anything to do with the node. */
+export const isServed = ({ policies, resources, releases, gates, unwritten }: NodeStatus): boolean =>
+  [policies, resources, releases, gates, unwritten].some(({ length }) => length > 0);
+
+/** What makes the command exit 1. */
+export const isTroubled = ({ state, restartSafe, unwritten, releases }: NodeStatus): boolean =>
+  (state !== "ready" && state !== "unmanaged") || restartSafe === "False" || unwritten.length + releases.length > 0;
+
+/** The nodes of which there is something to say, the troubled ones first. */
+export function problemNodes(nodes: readonly NodeStatus[]): NodeStatus[] {
+  const hasRemarks = ({ paused, notes, podsAtRisk, refusedPods }: NodeStatus) =>
+    paused || notes.length + podsAtRisk.length + refusedPods.length > 0;
+  return [...nodes.filter(isTroubled), ...nodes.filter((node) => !isTroubled(node) && hasRemarks(node))];
+}
+
+/** It is degraded only by pods that may have their device after all. */
+export const isMaybeDegraded = ({ state, podsWithoutDevice }: NodeStatus): boolean =>
+  state === "degraded" && podsWithoutDevice.every(({ certainty }) => certainty !== "certain");
+
+/** A policy's nodes, by their state. */
+export function policyLine(policy: Policy, nodes: readonly NodeStatus[]) {
+  const selected = nodes.filter(({ policies, dryRunPolicies }) =>
+    [...policies, ...dryRunPolicies].includes(policy.name),
+  );
+  const count = (state: NodeState) => selected.filter((node) => node.state === state).length;
+  return {
+    nodes: selected.length,
+    ready: count("ready"),
+    waiting: count("waiting"),
+    degraded: count("degraded"),
+    maybeDegraded: selected.filter(isMaybeDegraded).length,
+    down: count("down"),
+  };
+}
+
+/** Of the policies that share a gate's key, the one that will keep it closed longest. */
+export function decidingGates({ gates }: NodeStatus): NodeStatus["gates"] {
+  const closedUntil = ({ timesOutAt, onTimeout, whileRunning }: NodeStatus["gates"][number]) => {
+    if (whileRunning) return Number.MAX_SAFE_INTEGER;
+    if (timesOutAt === null) return 0;
+    return onTimeout === "Hold" ? Number.MAX_SAFE_INTEGER : Date.parse(timesOutAt);
+  };
+  return [...groupBy(gates, ({ key }) => key).values()].map((sharers) =>
+    sharers.reduce((longest, gate) => (closedUntil(gate) > closedUntil(longest) ? gate : longest)),
+  );
+}

@@ -1,0 +1,47 @@
+import { isLive, isValid, type Policy } from "../../../api/policy.ts";
+import type { PolicyStatus } from "../../../api/status.ts";
+import { byName } from "../../../model/collections.ts";
+import { plural } from "../../../model/text.ts";
+import type { StoredPolicies } from "../../cluster.ts";
+import { type Cell, paint, print, printTable } from "../../terminal.ts";
+import { type NodeStatus, policyLine, problemNodes } from "./query.ts";
+import { printNodes } from "./view-nodes.ts";
+
+/** How many nodes with problems are shown unasked, so that a fleet fits on one screen. */
+const SHOWN_NODES = 3;
+
+function remarkOn(policy: Policy, stored: PolicyStatus | undefined): Cell {
+  if (!isValid(policy)) return paint("red", `broken: ${policy.error}`);
+  const stalled = stored?.conditions?.find(({ type }) => type === "Stalled");
+  if (stalled) return paint("red", `${stalled.reason}: ${stalled.message}`);
+  return policy.spec.dryRun ? "dryRun" : "";
+}
+
+export function printSummary(
+  served: readonly NodeStatus[],
+  all: readonly NodeStatus[],
+  { policies, statuses }: StoredPolicies,
+  now: number,
+): void {
+  const problems = problemNodes(served);
+  if (problems.length > 0) {
+    printNodes(problems.slice(0, SHOWN_NODES), false, now);
+    print();
+  }
+  if (problems.length > SHOWN_NODES) {
+    print(
+      `Problems on ${plural(problems.length - SHOWN_NODES, "more node")}: restock status --problems shows them all.`,
+    );
+    print();
+  }
+  if (policies.length === 0) return;
+  printTable(
+    ["POLICY", "NODES", "READY", "WAITING", "DEGRADED", "DOWN", "NOTE"],
+    policies.toSorted(byName).map((policy) => {
+      const { nodes: selected, ready, waiting, degraded, maybeDegraded, down } = policyLine(policy, all);
+      const ailing = maybeDegraded > 0 ? `${degraded - maybeDegraded} (+${maybeDegraded} maybe)` : degraded;
+      const states = [ready, waiting, ailing, down].map((count) => (isLive(policy) ? String(count) : "-"));
+      return [policy.name, String(selected), ...states, remarkOn(policy, statuses.get(policy.name))];
+    }),
+  );
+}

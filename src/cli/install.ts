@@ -1,0 +1,52 @@
+// Where restock is installed, and how.
+
+import type { V1Deployment } from "@kubernetes/client-node";
+import type { KubeClient } from "../kube/client.ts";
+import { LEASE_NAME } from "../kube/lease.ts";
+import { list } from "../kube/list.ts";
+import { DEPLOYMENTS, LEASES, type Target } from "../kube/resources.ts";
+import { sortedSet } from "../model/collections.ts";
+import type { Raw } from "../model/wire.ts";
+
+/** On all of the chart's objects, whatever the release is called. */
+export const PART_OF_RESTOCK = "app.kubernetes.io/part-of=restock";
+
+/** On the Deployment, what the chart was asked for; on the admission policy, what it does. */
+export const GATE_NEW_NODES = "restock.dev/gate-new-nodes";
+
+function describe({ metadata, spec = {}, status }: Raw<V1Deployment>) {
+  const { serviceAccountName = "default", tolerations = [], containers = [] } = spec.template?.spec ?? {};
+  const args = containers[0]?.args ?? [];
+  const flag = (name: string) => args.findLast((arg) => arg === name || arg.startsWith(`${name}=`));
+  return {
+    name: metadata.name,
+    replicas: spec.replicas ?? 1,
+    available: status?.availableReplicas ?? 0,
+    serviceAccount: serviceAccountName,
+    tolerations,
+    watchesPods: flag("--watch-pods") !== "--watch-pods=false",
+    elects: flag("--leader-elect") !== undefined && flag("--leader-elect") !== "--leader-elect=false",
+    expectsGuard: metadata.annotations?.["restock.dev/guard"] === "true",
+    gatesNewNodes: metadata.annotations?.[GATE_NEW_NODES] === "true",
+    labelGuardAction: metadata.annotations?.["restock.dev/label-guard"] ?? "None",
+  };
+}
+
+export type Install = ReturnType<typeof describe>;
+
+export const findInstall = async (client: KubeClient, namespace: string): Promise<Install | undefined> =>
+  (await list(client, { resource: DEPLOYMENTS, namespace, query: { labelSelector: PART_OF_RESTOCK } }, describe))
+    .items[0];
+
+/** The namespaces that hold a Deployment of the chart. It throws a 403 for a user who may not look everywhere. */
+export const namespacesWithInstall = (client: KubeClient): Promise<string[]> =>
+  namespacesOf(client, { resource: DEPLOYMENTS, query: { labelSelector: PART_OF_RESTOCK } });
+
+/** A controller that was not installed by the chart still has the Lease. */
+export const namespacesWithLease = (client: KubeClient): Promise<string[]> =>
+  namespacesOf(client, { resource: LEASES, query: { fieldSelector: `metadata.name=${LEASE_NAME}` } });
+
+async function namespacesOf(client: KubeClient, target: Target): Promise<string[]> {
+  const { items } = await list(client, target, ({ metadata }: Raw<object>) => metadata.namespace ?? "default");
+  return sortedSet(items);
+}
