@@ -1,8 +1,8 @@
 # A DRA driver, here Kubernetes' dra-example-driver. Pods are kept off a starting node until the driver has published two
 # devices for it. Set the minimum to what a node should have; that driver's chart makes eight.
 #
-# cluster-autoscaler takes a taint with this prefix for a passing one. List the key in the chart's gateTaintKeys, and
-# let the driver tolerate it. In the driver's chart, add to kubeletPlugin.tolerations:
+# cluster-autoscaler takes a taint with this prefix for a passing one. The driver must tolerate it.
+# In the driver's chart, add to kubeletPlugin.tolerations:
 #   {key: startup-taint.cluster-autoscaler.kubernetes.io/restock, operator: Exists, effect: NoSchedule}
 apiVersion: restock.dev/v1alpha1
 kind: NodeResourcePolicy

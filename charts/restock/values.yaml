@@ -32,7 +32,8 @@ labelGuard:
   # Kubelets and service accounts are only ever warned. It needs watchPods.
   action: Warn
 
-# The taintKeys of your gates besides restock.dev/not-ready. restock tolerates them, so that no gate can lock it out.
+# The taintKeys of your gates, if they are neither restock.dev/not-ready nor
+# startup-taint.cluster-autoscaler.kubernetes.io/restock. restock tolerates them, so that no gate can lock it out.
 gateTaintKeys: []
 
 # false takes pods out of the role, and turns off KubeletRestartSafe, pruneAfterSeconds, Shrinking, recovery, the label
@@ -93,6 +94,7 @@ readinessProbe:
   periodSeconds: 5
   timeoutSeconds: 5
 
+# Unless given, the chart makes a class of its own, which is high and preempts no pod.
 priorityClassName: ""
 nodeSelector:
   kubernetes.io/os: linux

@@ -37,20 +37,30 @@ test("only recovery.enabled grants a write on pods, and only metricsNodeNames na
 });
 
 test("two replicas are spread, budgeted and probed, and tolerate the gates and nothing else", async () => {
-  const { the } = await render({ gateTaintKeys: [AUTOSCALER_KEY] });
+  const { the } = await render({ gateTaintKeys: ["restock.dev/other"] });
   const { replicas, template } = the("Deployment").spec;
   assert.equal(replicas, 2);
   assert.equal(template.spec.topologySpreadConstraints[0].topologyKey, "kubernetes.io/hostname");
   assert.equal(the("PodDisruptionBudget").spec.maxUnavailable, 1);
   assert.deepEqual(
     template.spec.tolerations,
-    [GATE, AUTOSCALER_KEY].map((key) => ({ key, operator: "Exists", effect: "NoSchedule" })),
+    [GATE, AUTOSCALER_KEY, "restock.dev/other"].map((key) => ({ key, operator: "Exists", effect: "NoSchedule" })),
   );
   const [{ livenessProbe, readinessProbe, securityContext }] = template.spec.containers;
   assert.deepEqual(
     [livenessProbe.httpGet.path, readinessProbe.httpGet.path, securityContext.readOnlyRootFilesystem],
     ["/healthz", "/readyz", true],
   );
+});
+
+test("restock has a priority class of its own that preempts no pod, unless it is given another", async () => {
+  const classesOf = async (overrides) => {
+    const { the } = await render(overrides);
+    const own = the("PriorityClass");
+    return [the("Deployment").spec.template.spec.priorityClassName, own?.metadata.name, own?.preemptionPolicy];
+  };
+  assert.deepEqual(await classesOf({}), ["restock", "restock", "Never"]);
+  assert.deepEqual(await classesOf({ priorityClassName: "ours" }), ["ours", undefined, undefined]);
 });
 
 for (const [memory, heap] of [
@@ -191,7 +201,7 @@ test("check finds each fault of an install, and gives its fix", async (t) => {
   await fleet.addNode("gated");
   await fleet.addNode("orphan", { taints: [{ key: GATE, effect: "NoSchedule" }] });
   await fleet.addPolicy("gated", {
-    gate: { taintKey: AUTOSCALER_KEY },
+    gate: { taintKey: "restock.dev/untolerated" },
     advertise: [{ name: DONGLE, expression: "1 +" }],
     recovery: { deleteRefusedPods: true },
   });

@@ -30,7 +30,8 @@ spec:
     spec:
       serviceAccountName: {{ include "restock.serviceAccountName" . | quote }}
       terminationGracePeriodSeconds: 10
-      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "affinity" "topologySpreadConstraints" }}
+      priorityClassName: {{ default (include "restock.fullname" .) .Values.priorityClassName | quote }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "topologySpreadConstraints" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
@@ -46,7 +47,7 @@ spec:
               {{- include "restock.selectorLabels" . | nindent 14 }}
       {{- end }}
       tolerations:
-        {{- range prepend (default list .Values.gateTaintKeys) "restock.dev/not-ready" | uniq }}
+        {{- range concat (list "restock.dev/not-ready" "startup-taint.cluster-autoscaler.kubernetes.io/restock") (default list .Values.gateTaintKeys) | uniq }}
         - key: {{ quote . }}
           operator: Exists
           effect: NoSchedule
