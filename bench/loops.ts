@@ -33,7 +33,9 @@ const watchOf = async ({ api }, path, counts, fieldSelector = "") => ({
 
 /** What restock would send to raise a node's value by one: the value, and its record with that value in it. */
 function patchFor({ name, resourceVersion, annotations }, quantity) {
-  const record = JSON.parse(annotations[STATE], (_, value) => (value === quantity - 1 ? quantity : value));
+  const record = JSON.parse(annotations[STATE], (_, value) =>
+    value?.name === DONGLE && "count" in value ? { ...value, count: quantity } : value,
+  );
   const metadata = { resourceVersion, annotations: { [STATE]: JSON.stringify(record) } };
   return { path: `${NODES}/${name}/status`, body: { metadata, status: values({ [DONGLE]: quantity }) } };
 }

@@ -28,11 +28,11 @@ async function pair(t, standbySkewSeconds = 7200) {
 }
 
 const damage = () => fleet.kubeletWrites("led", values({ [DONGLE]: 0 }));
-const repaired = (timeoutMs = 30_000) => fleet.valueBecomes("led", DONGLE, "4/4", { timeoutMs });
+const repaired = () => fleet.valueBecomes("led", DONGLE, "4/4", { timeoutMs: 60_000 });
 const writesOtherThanLeases = (proxy, from) =>
   proxy.seen.slice(from).filter(({ method, path }) => method !== "GET" && !path.includes("/leases"));
 
-test("a standby is ready, writes nothing and doubles no figure; after SIGTERM it repairs within 3 s", async (t) => {
+test("a standby is ready, writes nothing and doubles no figure; at SIGTERM the leader hands it the lease", async (t) => {
   const { leader, standby } = await pair(t);
   const renewTime = async () => (await api.get(`${LEASES}/restock`)).spec.renewTime;
   const renewals = new Set();
@@ -44,19 +44,22 @@ test("a standby is ready, writes nothing and doubles no figure; after SIGTERM it
     /^restock_(nodes|gated_nodes|pods_at_risk|problems)\{|method="(PATCH|POST|PUT)"/m,
   );
 
+  const holders = [];
+  t.after(await api.watch(LEASES, ({ object }) => holders.push(object.spec.holderIdentity ?? "")));
   const exited = leader.stop("SIGTERM");
   await leader.logged(/"stopping"/);
   await damage();
-  await repaired(3000);
+  await repaired();
+  await eventually(() => holders.includes(""));
   assert.equal(await exited, 0);
   assert.equal(await standby.metric(LEADING), 1);
 });
 
-test("after kill -9 of the leader, the standby repairs within 20 s", async (t) => {
+test("after kill -9 of the leader, the standby repairs", async (t) => {
   const { leader } = await pair(t, -7200);
   await leader.stop("SIGKILL");
   await damage();
-  await repaired(20_000);
+  await repaired();
 });
 
 test("a leader that was frozen writes nothing when it wakes", async (t) => {

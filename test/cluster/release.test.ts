@@ -103,7 +103,7 @@ test("a renamed policy takes its nodes over with no value written", async (t) =>
   await fleet.addPolicy("after", { ...SPEC, ...inPool("before") });
   await fleet.statusOf("after", ({ ready, readyNodes }) => ready.status === "True" && readyNodes === 1);
   assert.doesNotMatch(JSON.stringify(cluster.writesTo("before").slice(from)), /"capacity"|"taints"/);
-  assert.doesNotMatch((await fleet.node("before")).metadata.annotations["restock.dev/state"], /lostAt/);
+  assert.doesNotMatch((await fleet.node("before")).metadata.annotations["restock.dev/state"], /releasing/);
 });
 
 test("with no wait, a held gate whose label blinks closes again, though the node is no longer new", async (t) => {
@@ -122,7 +122,7 @@ test("with no wait, a node that is reimaged during a typo is stripped when it is
   await servedNode("missed", HASTY);
   const release = async () => {
     await fleet.editPolicy("missed", inPool("msised"));
-    await becomes(async () => recordsIn(await fleet.node("missed")), ["restock.dev/released"]);
+    await becomes(async () => recordsIn(await fleet.node("missed")), ["restock.dev/state"]);
   };
   await release();
   await fleet.reboot("missed");

@@ -55,9 +55,9 @@ async function withBugs(bugs) {
 
 test("the oracle catches planted bugs: a missed boot, a blind taint write, and a declared value that is dropped", async () => {
   const program = await withBugs([
-    ["plan/state/boot.ts", "if (recorded === undefined ||", "if (true ||"],
+    ["plan/claims/boot.ts", "if (recorded === undefined ||", "if (true ||"],
     ["plan/patch.ts", "metadata: { resourceVersion: node.resourceVersion }, spec", "metadata: {}, spec"],
-    ["plan/steps/advertise.ts", "if (count === 0)", "if (count === 0 || node.capacity.get(name) === 77)"],
+    ["plan/values/advertise.ts", "if (count === 0)", "if (count === 0 || node.capacity.get(name) === 77)"],
   ]);
   const nodes = 10;
   async function story(fleet, happen) {
