@@ -11,7 +11,7 @@ import { setGauges } from "./gauges.ts";
 import { Announcer } from "./node/announcer.ts";
 import { Contests } from "./node/contests.ts";
 import { GateBudget } from "./node/gate-budget.ts";
-import { isShrinking, type NodeResult } from "./node/node-result.ts";
+import { isSameInStatus, isShrinking, type NodeResult } from "./node/node-result.ts";
 import { type Job, KeyedQueue, PRIORITY, type Priority, type Trigger } from "./node/queue.ts";
 import { Reconciler } from "./node/reconciler.ts";
 import { Recoverer } from "./node/recoverer.ts";
@@ -232,8 +232,10 @@ export class Controller {
       this.#shrinking.add(name);
       this.#caches.watchQueue();
     } else this.#shrinking.delete(name);
-    if (matters) this.#nodeResults.set(name, nodeResult);
-    else if (!this.#nodeResults.delete(name)) return;
-    this.#status.touch();
+    const [before, after] = [this.#nodeResults.get(name), matters ? nodeResult : undefined];
+    if (after) this.#nodeResults.set(name, after);
+    else this.#nodeResults.delete(name);
+    // Summing up takes every node's result, and most plans find nothing new.
+    if (!isSameInStatus(before, after)) this.#status.touch();
   }
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { reasonOf } from "../../kubelet/refusal.ts";
 import {
   describeRelease,
@@ -54,3 +55,9 @@ export interface Reconciled {
   /** Of the node that the last plan stands for. */
   readonly resourceVersion?: string;
 }
+
+const inStatus = (result: NodeResult | undefined) => result && [result.results, result.releases, result.unrecovered];
+
+/** Whether two results give the policies the same status. */
+export const isSameInStatus = (a: NodeResult | undefined, b: NodeResult | undefined): boolean =>
+  isDeepStrictEqual(inStatus(a), inStatus(b));
