@@ -48,6 +48,7 @@ export function setGauges(
     overdueNodes.set({ policy }, summary.overdue);
     gatedNodes.set({ policy }, summary.gated);
     if (seesPods) podsWithoutDevice.set({ policy }, summary.reasons.get("PodWithoutDevice") ?? 0);
+    if (seesPods) problems.set({ policy, reason: "PodHeld" }, 0);
     for (const reason of [...ALERTED_PROBLEMS, ...summary.reasons.keys()])
       problems.set({ policy, reason }, summary.reasons.get(reason) ?? 0);
     problems.set({ policy, reason: "ReleasePending" }, 0);

@@ -53,8 +53,10 @@ function explainRace(node: string, pod: Pod, { name, container, why, hasBarePods
     "crash-looping": itsContainer("keeps stopping"),
     reboot: `it holds ${name}, and ${race}`,
     "plugin-is-a-pod": `it holds ${name}, whose plugin runs as a pod on this node, and so starts only after the kubelet has refused this one`,
+    "stand-in": `it holds ${name}, which the stand-in answers for, so it lives unless a graceful shutdown ends it first or the node is away for over 300 s`,
     reimage: `it holds ${name}, which a reimage takes away: it is refused if the value is zeroed in time, and otherwise starts without its device`,
   }[why];
+  if (why === "stand-in") return [fact, advice("see that the kubelet has no shutdownGracePeriod, or drain the node")];
   if (isDaemon(pod))
     return [fact, advice("no drain moves a DaemonSet's pod, so see afterwards that it runs and has its device")];
   return [fact, kubectl("drain", node, "--ignore-daemonsets", ...(hasBarePods ? ["--force"] : []))];

@@ -25,7 +25,15 @@ export interface DeviceRace {
   readonly kind: "device";
   readonly name: string;
   readonly container: string;
-  readonly why: "waiting" | "finished" | "restarted" | "crash-looping" | "reboot" | "plugin-is-a-pod" | "reimage";
+  readonly why:
+    | "waiting"
+    | "finished"
+    | "restarted"
+    | "crash-looping"
+    | "reboot"
+    | "plugin-is-a-pod"
+    | "stand-in"
+    | "reimage";
   /** Some pod on the node has no owner, and kubectl drains no such node without `--force`. */
   readonly hasBarePods: boolean;
 }

@@ -11,6 +11,8 @@ export interface Start {
   writerOf(resource: string): ResourceWriter;
   /** Whether the pod may be running without its device. */
   lacks(pod: Pod, resource: string): boolean;
+  /** Whether the stand-in ran in this boot, and answers for the resource. */
+  hasStandIn?(resource: string): boolean;
   /** Whether the pod was at risk when the node was last judged. */
   wasAtRisk(pod: Pod): boolean;
 }

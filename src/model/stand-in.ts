@@ -1,5 +1,9 @@
 // What the stand-in says on its own Node once its turn is over. A node can forge it, so it bears only on that node.
 import * as z from "zod";
+import { own } from "./collections.ts";
+import type { Node } from "./node.ts";
+import { type Pod, podId } from "./pod.ts";
+import { parseTime } from "./time.ts";
 
 export const STAND_IN = "restock.dev/stand-in";
 
@@ -20,3 +24,20 @@ export const standInReportSchema = z.object({
 });
 
 export type StandInReport = z.output<typeof standInReportSchema>;
+
+/** The last report, of whichever boot. One that cannot be read counts as none. */
+export function standInReportOn({ annotations }: Node): StandInReport | undefined {
+  const text = own(annotations, STAND_IN);
+  try {
+    return text === undefined ? undefined : standInReportSchema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether the pod is older than the stand-in's turn. A StatefulSet gives a later pod the same name. */
+export const wasThereFor = ({ leftAt }: StandInReport, pod: Pod): boolean => pod.createdAt <= (parseTime(leftAt) ?? 0);
+
+export const hasLostDevice = (report: StandInReport, pod: Pod, resource: string): boolean =>
+  wasThereFor(report, pod) &&
+  report.lostDevices.some((lost) => lost.resource === resource && podId(lost) === podId(pod));

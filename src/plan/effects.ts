@@ -18,6 +18,7 @@ export const REASONS = [
   "ReleasePending",
   "GateBudgetExhausted",
   "PodWithoutDevice",
+  "PodHeld",
   "NotRecovered",
   "Flapping",
   "MissingLabel",

@@ -23,6 +23,7 @@ export {
 export { changedAnnotations, hasLanded, noWrites, statusPatch, taintPatch, type Writes } from "./patch.ts";
 export { type Plan, planNode } from "./plan-node.ts";
 export { podsAtRisk, refusalsAt, restartSafetyOf } from "./pods/at-risk.ts";
+export { heldPods } from "./pods/held.ts";
 export { LABELS_IN_USE } from "./pods/labels-in-use.ts";
 export { describeMissingDevice, missingDevices, namedPods } from "./pods/missing-devices.ts";
 export {

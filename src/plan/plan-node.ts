@@ -11,6 +11,7 @@ import type { Effects, PlannedEvent } from "./effects.ts";
 import { type Gates, planGates } from "./gate/gates.ts";
 import type { PlanInput } from "./input.ts";
 import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
+import { heldProblems } from "./pods/held.ts";
 import { LABELS_IN_USE, type LabelsInUse, labelsInUse } from "./pods/labels-in-use.ts";
 import { planRecovery, type Recovery } from "./pods/recovery.ts";
 import { type RestartSafety, restartSafety } from "./pods/restart-safety.ts";
@@ -80,15 +81,20 @@ function planClaims(context: Context): Plan {
   const labels = labelsInUse(context);
 
   const effects: readonly Effects[] = [values, ready, gates, losses, devices, recovery, safety, labels];
-  const problems = effects.flatMap((each) => each.problems ?? []);
+  const problems = [...effects.flatMap((each) => each.problems ?? []), ...heldProblems(context, values)];
   const judged = readiness.flatMap((each) =>
     each.claim.phase === "active" ? policyResultOf(context, each.claim, each, gates, problems) : [],
   );
   const results = judged.map(({ result }) => result);
+  const awaited = context.standIn.turn === "under-way" ? context.standIn : undefined;
   const parts = {
     ...values.part,
     ...devices.part,
-    ...(context.isServed && { bootedAt: bootedAtOf(context), staleConditions: staleConditionsOf(context) }),
+    ...(context.isServed && {
+      bootedAt: bootedAtOf(context),
+      standInSince: awaited?.since,
+      staleConditions: staleConditionsOf(context),
+    }),
     warned: safety.warned,
     labelsListedAt: labels.listedAt,
   };
@@ -130,7 +136,7 @@ function planClaims(context: Context): Plan {
       Object.entries(annotations).some(([key, value]) => value === null && key !== LABELS_IN_USE) ||
       gates.taintChanges.some(({ action, key }) => action === "lift" && !results.some(({ gate }) => gate?.key === key)),
     isFinal: gates.dueToClose.length === 0,
-    wakeAt: earliest([...wakes, ...claimWakes(claims)], now),
+    wakeAt: earliest([...wakes, ...claimWakes(claims), awaited?.until], now),
   };
 }
 

@@ -142,6 +142,21 @@ tests:
               summary: "Pods that run, or may run, without a device of the policy gpu: 2."
               runbook: docs/operations.md#restockpodswithoutdevice
 
+  - name: a plugin that is ten minutes late, then one that does not come
+    interval: 1m
+    input_series:
+      - series: 'restock_problems{policy="gpu", reason="PodHeld", job="restock", namespace="restock"}'
+        values: 1x10 0x3 2x20
+    alert_rule_test:
+      - { alertname: RestockPodsHeld, eval_time: 10m, exp_alerts: [] }
+      - alertname: RestockPodsHeld
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: gpu }
+            exp_annotations:
+              summary: "Pods that have waited since a reboot for a device plugin of the policy gpu: 2."
+              runbook: docs/operations.md#restockpodsheld
+
   - name: a label that blinks, then a policy that is deleted, and one that is wrong about a writer
     interval: 1m
     input_series:

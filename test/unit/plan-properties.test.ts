@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { readyCondition, sliceObject, values } from "../../harness/objects.ts";
 import { slimSlice } from "../../src/model/dra.ts";
 import { describeRelease } from "../../src/plan/index.ts";
-import { gpuPod, NOW, patched, pod, policy, rawNode, reconcile, SECOND, shown } from "../support/planning.ts";
+import { gpuPod, NOW, patched, pod, policy, rawNode, reconcile, SECOND, shown, stamp } from "../support/planning.ts";
 
 const NAMES = ["a.io/x", "a.io/y", "b.io/z"];
 const NATIVE = ["cpu", "memory", "kubernetes.io/k"];
@@ -60,6 +60,11 @@ const mishap = fc.oneof(
   amounts.map((each) => ({ status: values(each) })),
   amounts.map((each) => ({ status: { allocatable: values(each).allocatable } })),
   oneOf("first", "second", "").map((bootID) => ({ status: { nodeInfo: { bootID } } })),
+  oneOf("first", "second").map((bootID) => ({
+    metadata: {
+      annotations: { "restock.dev/stand-in": JSON.stringify({ bootID, registered: [NAMES[0]], leftAt: stamp(NOW) }) },
+    },
+  })),
   oneOf("True", "False", "Unknown").map((status) => ({ status: { conditions: [readyCondition(status)] } })),
   oneOf("0", "3", "x", null).map((count) => ({ metadata: { labels: { count } } })),
   fc

@@ -89,6 +89,14 @@ groups:
         annotations:
           summary: "Pods that run, or may run, without a device of the policy {{ $labels.policy }}: {{ $value }}."
           runbook: docs/operations.md#restockpodswithoutdevice
+      - alert: RestockPodsHeld
+        expr: max by (policy) (restock_problems{reason="PodHeld", RELEASE}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Pods that have waited since a reboot for a device plugin of the policy {{ $labels.policy }}: {{ $value }}."
+          runbook: docs/operations.md#restockpodsheld
       - alert: RestockReleasePending
         expr: max by (policy) (restock_problems{reason="ReleasePending", RELEASE}) > 0
         for: 1m

@@ -3,6 +3,7 @@
 import { refusals } from "../../kubelet/admission.ts";
 import { isPassedOver, steadyAt } from "../../kubelet/devices.ts";
 import { costsAPod, type NodeEvent, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
+import { covers } from "../../model/names.ts";
 import { hasStarted, type Pod } from "../../model/pod.ts";
 import type { Context } from "../claims/context.ts";
 import type { Values } from "../values/values.ts";
@@ -34,6 +35,7 @@ function judge(context: Context, event: NodeEvent, pods: readonly Pod[], planned
       if (!lacking.has(name)) lacking.set(name, thoseLacking(name));
       return lacking.get(name)?.includes(pod) ?? false;
     },
+    hasStandIn: (name) => context.standIn.report?.resources.some((each) => covers(each, name)) ?? false,
     wasAtRisk: ({ uid }) => context.record.warned.some((key) => key.startsWith(`${uid}/`)),
   });
 }

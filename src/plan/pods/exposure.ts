@@ -26,6 +26,12 @@ function lastSignOfOldBoot({ node, record }: Context, name: string): number {
   return Math.max(node.createdAt, Math.max(...times) - REPORT_LAG_MS);
 }
 
+/** Whether the node's value comes from the plugin. A stand-in that has left leaves its capacity behind. */
+function hasReported({ node, standIn }: Context, name: string): boolean {
+  if (standIn.turn !== "none") return false;
+  return !!(standIn.report?.registered.includes(name) ? node.allocatable : node.capacity).get(name);
+}
+
 /** The guard's strip ends an exposure long before a controller that was down gets to see it. */
 function exposureAtBoot(context: Context, name: string): Exposure {
   const { node, record, now } = context;
@@ -35,7 +41,7 @@ function exposureAtBoot(context: Context, name: string): Exposure {
   // The time is the node's, which can be far off just after a boot.
   if (strippedAt === undefined || strippedAt < from || strippedAt > now)
     return { name, from, seenAt: now, wasZero: isExactly(value, 0) || undefined };
-  return { name, from, seenAt: strippedAt, wasZero: true, pluginAt: value.capacity ? now : undefined };
+  return { name, from, seenAt: strippedAt, wasZero: true, pluginAt: hasReported(context, name) ? now : undefined };
 }
 
 function exposureOf(context: Context, name: string, matches: readonly Match[]): Exposure | undefined {
@@ -44,7 +50,7 @@ function exposureOf(context: Context, name: string, matches: readonly Match[]): 
   if (!isGuarded(context, node, name, matches)) return undefined;
   if (bootsSeenFor(name, matches).some((boot) => isReboot(boot, node.boot))) return exposureAtBoot(context, name);
 
-  const pluginAt = value.capacity ? now : undefined;
+  const pluginAt = hasReported(context, name) ? now : undefined;
   const stored = record.exposed.find((each) => each.name === name);
   const absence = record.absent.find((each) => each.name === name);
   if (absence && !isExactly(value, undefined)) return { name, from: absence.from, seenAt: now, pluginAt };

@@ -7,6 +7,7 @@
 import { compareText, groupBy, sortedSet } from "../../model/collections.ts";
 import type { Container } from "../../model/container.ts";
 import { type Pod, podId } from "../../model/pod.ts";
+import { hasLostDevice } from "../../model/stand-in.ts";
 import { startedOrNow } from "../../model/time.ts";
 import type { Context } from "../claims/context.ts";
 import { isExact } from "../claims/ownership.ts";
@@ -28,6 +29,8 @@ export interface MissingDevice {
   readonly certainty: "certain" | "possible";
   /** It started when it could have gone without, whatever the kubelet lists. */
   readonly startedTooEarly: boolean;
+  /** It lived through a reboot under the stand-in, and the plugin came back without its device. */
+  readonly isDeviceGone: boolean;
   /** Whether the plugin has yet to report since the boot. */
   readonly awaitingPlugin: boolean;
   /** Before this, the pod may yet turn out to have been refused. */
@@ -88,6 +91,7 @@ export function missingDevices(context: Context, listed?: ListedNames): Search {
   const { pods, now, record, ownership } = context;
   const found: Search = { missing: [], suspects: [], wakes: [] };
   if (!pods.items || ownership.plugins.size === 0) return found;
+  const { report } = context.standIn;
   const exposures = exposuresOf(context, listed);
   const withHealth = healthReported(context)?.names ?? [];
 
@@ -95,7 +99,11 @@ export function missingDevices(context: Context, listed?: ListedNames): Search {
     const { role, state, startedAt, restarts, devices } = container;
     if (startedAt === undefined || state === "finished") return;
     if (!isWatched(context, resource) || pod.draResources.includes(resource)) return;
-    const exposure = exposures.find((each) => each.name === resource);
+    // For a name that the stand-in registered, the kubelet starts no container before the plugin is back.
+    const exposure = report?.registered.includes(resource)
+      ? undefined
+      : exposures.find((each) => each.name === resource);
+    const isDeviceGone = report !== undefined && hasLostDevice(report, pod, resource);
     if (exposure && startedAt < exposure.from) return;
     if (exposure?.wasZero && exposure.pluginAt === undefined) found.wakes.push(exposure.seenAt + SETTLE_MS);
 
@@ -115,7 +123,7 @@ export function missingDevices(context: Context, listed?: ListedNames): Search {
     const unlistedSince = isOverdue ? startedOrNow(stored?.unlistedSince, now) : undefined;
     if (clearedRun || isOverdue) found.suspects.push({ name, clearedRun, unlistedSince });
     if (isUnlisted) found.wakes.push(startedAt + SETTLE_MS, (unlistedSince ?? startedAt) + SETTLE_MS);
-    if (!isEarly && !isOverdue) return;
+    if (!isEarly && !isOverdue && !isDeviceGone) return;
 
     const staysUnlisted = unlistedSince !== undefined && now >= unlistedSince + SETTLE_MS;
     const hasSecondSign = staysUnlisted && state === "running" && now >= startedAt + SETTLE_MS;
@@ -129,9 +137,10 @@ export function missingDevices(context: Context, listed?: ListedNames): Search {
       resource,
       certainty: isEarly && hasSecondSign ? "certain" : "possible",
       startedTooEarly: isEarly,
+      isDeviceGone,
       awaitingPlugin: exposure !== undefined && exposure.pluginAt === undefined,
       settlesAt,
-      isUnsettled: isEarly ? mayPredateBoot : !staysUnlisted,
+      isUnsettled: isEarly ? mayPredateBoot : !staysUnlisted && !isDeviceGone,
     });
   };
   for (const pod of pods.items.filter((each) => each.stage !== "finished" && !each.terminating))
@@ -159,7 +168,9 @@ function describeSign({ resource, startedTooEarly, awaitingPlugin }: MissingDevi
 }
 
 export function describeMissingDevice(found: MissingDevice): string {
-  const { container, resource, certainty } = found;
+  const { container, resource, certainty, isDeviceGone } = found;
+  if (isDeviceGone)
+    return `the container ${container} may be running without its ${resource}: after the reboot, the plugin no longer lists the device that it was given. Recreate the pod, since a restart gives it the same one`;
   const finding =
     certainty === "certain"
       ? `the container ${container} runs without its ${resource}: it started before the plugin had registered, and the kubelet lists no device for it`

@@ -52,6 +52,7 @@ export function recoverable(
   const hasAgain = (pod: Pod, name: string) =>
     node.ready === "True" &&
     !isDown(node) &&
+    context.standIn.turn !== "under-way" &&
     values.every((each) => (each.node.allocatable.get(name) ?? 0) >= (pod.requests.get(name) ?? 1));
   const found = (pod: Pod, resource: string, isBack: boolean, more: Pick<Recovery, "action" | "certainty">) => {
     const policies = declaring(context, resource);

@@ -126,6 +126,10 @@ function pluginCheck(context: Context, node: Node, entry: Entry): ResourceCheck 
   const members = isPattern(entry.name) ? context.ownership.namesMatching(entry.name) : [entry.name];
   const present = members.reduce((sum, name) => sum + (node.allocatable.get(name) ?? 0), 0);
   const judged = nameCheck(context, entry, present);
+  if (context.standIn.turn === "under-way" && present > 0 && judged.wanted) {
+    const message = `${entry.name}: its count is not believed until the stand-in has left`;
+    return { ...judged, unmet: { resource: entry.name, reason: "ResourceMissing", message } };
+  }
   return entry.allHealthy ? withAllHealthy(judged, node, members) : judged;
 }
 

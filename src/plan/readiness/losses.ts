@@ -52,12 +52,12 @@ function readingsOf({ ownership }: Context, node: Node, readiness: Readiness): R
   });
 }
 
-function nextSupply({ node, now, rebooted }: Context, reading: Reading, stored: Supply): Supply {
+function nextSupply({ node, now, rebooted, standIn }: Context, reading: Reading, stored: Supply): Supply {
   const { count, isShort, mayBeRestarting } = reading;
   const before = { ...stored, zeroSince: undefined };
   // A boot starts from nothing. What was lost before it is still told of when it is back.
   if (rebooted) return { ...before, count: stored.short ? 0 : (count ?? 0) };
-  if (isDown(node)) return before;
+  if (isDown(node) || standIn.turn === "under-way") return before;
   if (count === undefined) return stored;
   if (count >= stored.count || !isShort) return { ...before, count, short: (stored.short && isShort) || undefined };
   const zeroSince = startedOrNow(stored.zeroSince, now);

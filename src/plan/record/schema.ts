@@ -149,6 +149,8 @@ export const stateSchema = z.object({
   ),
   /** When a new boot was seen. */
   bootedAt: time.optional(),
+  /** Since when the stand-in's report of that boot is awaited. */
+  standInSince: time.optional(),
   ...valuesPart.shape,
   ...readinessPart.shape,
   ...devicesPart.shape,

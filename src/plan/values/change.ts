@@ -21,6 +21,7 @@ export type ChangeCause =
         | "hides-dra"
         | "undeclared"
         | "new-boot"
+        | "stand-in"
         | "node-unknown"
         | "new-node"
         | "probe"
@@ -78,6 +79,8 @@ function describeCause(cause: ChangeCause): string {
       return "no policy declares it for the node any more";
     case "new-boot":
       return "the node has a new boot identity";
+    case "stand-in":
+      return "it may be the count of the stand-in, whose turn is over";
     case "node-unknown":
       return "the node's Ready condition is Unknown";
     case "new-node":

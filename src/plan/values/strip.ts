@@ -19,6 +19,7 @@ function causeOfStrip(context: Context, node: Node, name: string, matches: reado
   const value = valueOn(node, name);
   if (isExactly(value, 0) || !isStrippable(context, node, name, matches)) return undefined;
   if (bootsSeenFor(name, matches).some((boot) => isNewBoot(boot, node.boot))) return { kind: "new-boot" };
+  if (context.standIn.turn === "ending" && isPositive(value)) return { kind: "stand-in" };
   if (node.ready === "Unknown" && isPositive(value) && !isBackedOff(context, { kind: "resource", name }))
     return { kind: "node-unknown" };
   if (!isExactly(value, undefined) || !isYoung(node, now) || record.plugins.includes(name)) return undefined;

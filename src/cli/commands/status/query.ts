@@ -21,6 +21,7 @@ import {
   describeMissingDevice,
   describeRelease,
   describeTaintChange,
+  heldPods,
   isClosed,
   missingDevices,
   namedPods,
@@ -224,6 +225,11 @@ export function status(input: Input, daemonSets: readonly DaemonSet[]) {
       certainty: found.certainty,
       message: describeMissingDevice(found),
     })),
+    heldPods: heldPods(context, { node, listed: context.record }).map(({ pod: { namespace, name }, resource }) => ({
+      namespace,
+      name,
+      resource,
+    })),
     refusedPods: pods.filter(wasRefused).map(({ namespace, name, reason }) => ({ namespace, name, reason })),
   };
 }
@@ -240,8 +246,8 @@ export const isTroubled = ({ state, restartSafe, unwritten, releases }: NodeStat
 
 /** The nodes of which there is something to say, the troubled ones first. */
 export function problemNodes(nodes: readonly NodeStatus[]): NodeStatus[] {
-  const hasRemarks = ({ paused, notes, podsAtRisk, refusedPods }: NodeStatus) =>
-    paused || notes.length + podsAtRisk.length + refusedPods.length > 0;
+  const hasRemarks = ({ paused, notes, podsAtRisk, refusedPods, heldPods }: NodeStatus) =>
+    paused || notes.length + podsAtRisk.length + refusedPods.length + heldPods.length > 0;
   return [...nodes.filter(isTroubled), ...nodes.filter((node) => !isTroubled(node) && hasRemarks(node))];
 }
 

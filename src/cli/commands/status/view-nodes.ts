@@ -107,6 +107,10 @@ function explanation(node: NodeStatus, now: number, limit: number): string[] {
       node.refusedPods.map((pod) => `${podId(pod)} (${pod.reason})`),
     ),
     ...listed(
+      "Held since the reboot, until the plugin registers",
+      node.heldPods.map((pod) => `${podId(pod)} (${pod.resource})`),
+    ),
+    ...listed(
       "Without their device (restart the container once the plugin is back, or recreate the pod)",
       withoutDevice("certain"),
     ),
