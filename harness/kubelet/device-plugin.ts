@@ -9,6 +9,13 @@ import { dial, grpcCall, grpcMessage, strings } from "./grpc.ts";
 
 export const PLUGIN_FOLDER = "/var/lib/kubelet/device-plugins";
 
+const running = new Set();
+
+/** What a power-off does to them. */
+export function stopDevicePlugins() {
+  for (const plugin of running) plugin.stop();
+}
+
 function allocation(request) {
   const ids = request.toString().match(/device-\d+/g);
   const variables = [strings("TEST_DEVICE", "yes"), strings("TEST_DEVICE_IDS", ids.join())];
@@ -53,6 +60,7 @@ export function devicePlugin(resource, count) {
     async register() {
       const kubelet = await dial(join(PLUGIN_FOLDER, "kubelet.sock"));
       plugin.stop();
+      running.add(plugin);
       server = http2.createServer().on("sessionError", () => {});
       server.on("stream", answer).on("connection", (socket) => sockets.add(socket.unref()));
       rmSync(join(PLUGIN_FOLDER, endpoint), { force: true });
@@ -65,6 +73,7 @@ export function devicePlugin(resource, count) {
     regain: (id) => setHealth(id, "Healthy"),
 
     stop() {
+      running.delete(plugin);
       server?.close();
       server = null;
       for (const socket of sockets) socket.destroy();

@@ -12,7 +12,7 @@ import { conditionIn, podObject } from "../objects.ts";
 import { must, start, stop, stopAll } from "../processes.ts";
 import { kubernetes } from "../tools.ts";
 import { becomes, eventually } from "../wait.ts";
-import { PLUGIN_FOLDER } from "./device-plugin.ts";
+import { PLUGIN_FOLDER, stopDevicePlugins } from "./device-plugin.ts";
 import { isolate, NODE_IP, NODE_NAME, SERVICE_IP } from "./isolation.ts";
 import { startRuntime } from "./runtime.ts";
 
@@ -146,6 +146,7 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", gate
     /** Everything stops, and the next start is a new boot. With `wipe`, the kubelet's record of devices is lost too. */
     async powerOff({ wipe = false } = {}) {
       await machine.stopKubelet();
+      stopDevicePlugins();
       await runtime.killContainers();
       if (wipe) rmSync(PLUGIN_FOLDER, { recursive: true, force: true });
       newBootId();

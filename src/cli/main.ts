@@ -12,6 +12,7 @@ import { addProbe } from "./commands/probe/command.ts";
 import { addRecover } from "./commands/recover/command.ts";
 import { addRelease } from "./commands/release/command.ts";
 import { addRun } from "./commands/run/command.ts";
+import { addStandIn } from "./commands/stand-in/command.ts";
 import { addStatus } from "./commands/status/command.ts";
 import { EXIT, note } from "./terminal.ts";
 
@@ -29,6 +30,7 @@ const program = new Command("restock")
 
 for (const add of [
   addRun,
+  addStandIn,
   addStatus,
   addPlan,
   addPreflight,

@@ -4,7 +4,7 @@ import { dirname, join, relative, resolve } from "node:path";
 import { test } from "node:test";
 import { run, scratchFolder } from "../../harness/processes.ts";
 
-const LAYERS = ["cli", "controller", "kube", "telemetry", "plan", "kubelet", "api", "model"];
+const LAYERS = ["cli", "controller", "stand-in", "kube", "telemetry", "plan", "kubelet", "api", "model"];
 const DEPTHS = ["", "deep/", "deep/deeper/"];
 
 /** Of these `[file, what it imports]` pairs, the ones that the project's linter refuses. */
@@ -16,7 +16,7 @@ async function refused(imports, rule = "noRestrictedImports") {
     const path = target.startsWith("node:") ? target : relative(dirname(file), target);
     writeFileSync(
       join(cwd, file),
-      `import type { X } from "${path.replace(/^(?=\w+[./])/, "./")}";\nexport type Y = X;\n`,
+      `import type { X } from "${path.replace(/^(?=[\w-]+[./])/, "./")}";\nexport type Y = X;\n`,
     );
   }
   const flags = ["--vcs-enabled=false", "--reporter=github", "--max-diagnostics=none"];

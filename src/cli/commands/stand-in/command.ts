@@ -1,0 +1,108 @@
+import { realpathSync } from "node:fs";
+import { hostname } from "node:os";
+import { resolve } from "node:path";
+import { type Command, InvalidArgumentError } from "commander";
+import type { ConfigOptions } from "../../../kube/config/index.ts";
+import { isKubeletsOwnName } from "../../../model/kubelet-names.ts";
+import { DOMAIN_PATTERN, isExtendedName, isValidPattern } from "../../../model/names.ts";
+import { DEFAULT_PLUGINS_DIR } from "../../../stand-in/paths.ts";
+import { isServiceName, unitFor } from "../../../stand-in/unit.ts";
+import { createLog } from "../../../telemetry/log.ts";
+import { collect, handle } from "../../options.ts";
+import { EXIT, type ExitCode } from "../../terminal.ts";
+
+interface Options extends ConfigOptions {
+  readonly resource?: readonly string[];
+  readonly refuseAfterReimage?: readonly string[];
+  readonly devicePluginsDir: string;
+  readonly nodeName?: string;
+  readonly printUnit?: boolean;
+  readonly kubeletUnit?: string;
+}
+
+function exactName(name: string, earlier?: readonly string[]): string[] {
+  if (isValidPattern(name))
+    throw new InvalidArgumentError(
+      "It must be an exact name: after a reimage there is nothing to match a pattern with.",
+    );
+  if (!isExtendedName(name)) throw new InvalidArgumentError("It must be an extended resource, such as nvidia.com/gpu.");
+  if (isKubeletsOwnName(name)) throw new InvalidArgumentError("The kubelet reports this name itself, with no plugin.");
+  return collect(name, earlier);
+}
+
+const nameOrPattern = (name: string, earlier?: readonly string[]): string[] =>
+  isValidPattern(name) ? collect(name, earlier) : exactName(name, earlier);
+
+function nodeName(text: string): string {
+  // As the kubelet reads its host name and its --hostname-override.
+  const name = text.trim().toLowerCase();
+  if (name.length > 253 || !new RegExp(DOMAIN_PATTERN).test(name))
+    throw new InvalidArgumentError("It must be a node's name, such as gpu-1.example.com.");
+  return name;
+}
+
+function serviceName(name: string): string {
+  if (!isServiceName(name)) throw new InvalidArgumentError("It must be a systemd service, such as k3s.service.");
+  return name;
+}
+
+function folder(path: string): string {
+  if (path === "") throw new InvalidArgumentError("It must be a folder's path.");
+  return resolve(path);
+}
+
+function unitOf(options: Options): string {
+  const { devicePluginsDir, kubeconfig, kubeletUnit = "kubelet.service" } = options;
+  // A single executable has no script of its own.
+  const script = process.getBuiltinModule("node:sea").isSea() ? [] : [realpathSync(process.argv[1] ?? "")];
+  const flags = Object.entries({
+    resource: options.resource,
+    "refuse-after-reimage": options.refuseAfterReimage,
+    "device-plugins-dir": devicePluginsDir === DEFAULT_PLUGINS_DIR ? undefined : devicePluginsDir,
+    kubeconfig: kubeconfig && resolve(kubeconfig),
+    context: options.context,
+    "node-name": options.nodeName,
+  }).flatMap(([flag, values]) => [values ?? []].flat().map((value) => `--${flag}=${value}`));
+  const command = [process.execPath, ...script, "stand-in", ...flags];
+  return unitFor({ command, kubeletUnit, devicePluginsDir, usesNetwork: kubeconfig !== undefined });
+}
+
+async function run(options: Options): Promise<ExitCode> {
+  const { resource: resources = [], refuseAfterReimage = [] } = options;
+  if (resources.length + refuseAfterReimage.length === 0)
+    throw new Error("give at least one --resource or --refuse-after-reimage");
+  if (options.kubeconfig === "")
+    throw new Error("--kubeconfig is empty; give the kubelet's kubeconfig, or leave it out");
+  if (options.printUnit) {
+    process.stdout.write(unitOf(options));
+    return EXIT.nothing;
+  }
+  if (options.kubeletUnit !== undefined) throw new Error("--kubelet-unit is only for --print-unit");
+  // Loaded here, so that no other command pays for the gRPC library.
+  const { standIn } = await import("../../../stand-in/stand-in.ts");
+  const name = options.nodeName ?? hostname().trim().toLowerCase();
+  await standIn({ ...options, resources, refuseAfterReimage, nodeName: name }, createLog("info"));
+  process.exit(EXIT.nothing);
+}
+
+export function addStandIn(program: Command): void {
+  const command = program
+    .command("stand-in")
+    .description("on a node, at boot: answer for device plugins until the kubelet has admitted its pods")
+    .option(
+      "--resource <name>",
+      "keep the pods that hold this resource; a name or a pattern; repeatable",
+      nameOrPattern,
+    )
+    .option(
+      "--refuse-after-reimage <name>",
+      "with no checkpoint, have this resource's pods refused; repeatable",
+      exactName,
+    )
+    .option("--device-plugins-dir <dir>", "the kubelet's folder of device plugins", folder, DEFAULT_PLUGINS_DIR)
+    .option("--node-name <name>", "the name of this node (default: the host name)", nodeName)
+    .option("--print-unit", "print a systemd unit that runs this command, and exit")
+    .option("--kubelet-unit <name>", "the service that runs the kubelet (default: kubelet.service)", serviceName)
+    .addHelpText("after", "\nIt reports on its Node only if --kubeconfig is given. Give it the kubelet's.");
+  handle(command, run);
+}
