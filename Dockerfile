@@ -16,5 +16,6 @@ COPY --from=build /src/dist/restock.js /app/restock.mjs
 COPY --from=build /src/dist/THIRD-PARTY-LICENSES.txt /app/
 USER 65532:65532
 EXPOSE 8080 8081
-ENTRYPOINT ["/nodejs/bin/node", "/app/restock.mjs"]
+# V8's defaults suit a command that wants to finish. They let the heap of one that mostly idles grow to several times what is live.
+ENTRYPOINT ["/nodejs/bin/node", "--max-semi-space-size=4", "--heap-growing-percent=25", "/app/restock.mjs"]
 CMD ["run"]

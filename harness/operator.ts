@@ -1,9 +1,13 @@
+import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { hasExited, run, start, stop } from "./processes.ts";
 import { eventually } from "./wait.ts";
 
 export const BUNDLE = resolve("dist/restock.js");
+
+/** The flags with which the image starts Node. */
+const IMAGE_FLAGS = JSON.parse(/^ENTRYPOINT (.*)/m.exec(readFileSync("Dockerfile", "utf8"))[1]).slice(1, -1);
 
 /** With this, a command that is given no kubeconfig finds none. */
 export const NO_CONFIG = { PATH: process.env.PATH, HOME: "/nonexistent" };
@@ -38,7 +42,7 @@ export async function startOperator(
   const addresses = ["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0"];
   const child = start(
     node,
-    [...nodeFlags, ...shift, program, "run", "--kubeconfig", kubeconfig, ...addresses, ...args],
+    [...IMAGE_FLAGS, ...nodeFlags, ...shift, program, "run", "--kubeconfig", kubeconfig, ...addresses, ...args],
     {
       env: {
         ...NO_CONFIG,

@@ -27,12 +27,13 @@ export interface InformerOptions<Raw, T> {
   /** A cluster may well lack this API, which is then no cause for alarm. */
   readonly optional?: boolean;
   slim(raw: Raw): T;
-  keyOf(item: T): string;
+  readonly keyBy: "name" | "uid";
   onChange(before: T | undefined, after: T | undefined): void;
   onState?(): void;
 }
 
-const isNotAfter = (a: Cached, b: Cached): boolean => isAtMost(a.resourceVersion, b.resourceVersion);
+const isNotAfter = ({ metadata }: RawObject, cached: Cached): boolean =>
+  isAtMost(metadata.resourceVersion ?? "", cached.resourceVersion);
 
 const STALE_AFTER_MS = 60_000;
 /** The first watch after a failure is short: its orderly end shows that the cache has caught up. */
@@ -90,11 +91,12 @@ export class Informer<Raw extends RawObject, T extends Cached> {
 
   /** Takes an object from the reply to a request, which is usually ahead of the watch. It tells no listener. */
   remember(reply: Raw): T {
-    const item = this.#options.slim(reply);
-    const key = this.#options.keyOf(item);
+    const key = this.#keyOf(reply);
     const cached = this.#items.get(key);
+    if (cached && cached.resourceVersion === reply.metadata.resourceVersion) return cached;
+    const item = this.#options.slim(reply);
     // An object that is not cached may have been deleted since, and only the watch can tell.
-    if (cached && !isNotAfter(item, cached)) this.#items.set(key, item);
+    if (cached && !isNotAfter(reply, cached)) this.#items.set(key, item);
     return item;
   }
 
@@ -131,6 +133,10 @@ export class Informer<Raw extends RawObject, T extends Cached> {
         await pause(this.#onFailure(error, failures), signal);
       }
     }
+  }
+
+  #keyOf({ metadata }: Raw): string {
+    return metadata[this.#options.keyBy] ?? "";
   }
 
   #onFailure(error: unknown, failures: number): number {
@@ -186,20 +192,19 @@ export class Informer<Raw extends RawObject, T extends Cached> {
 
   /** The new list is swapped in whole, so a list that fails halfway never looks like deletions. */
   async #list(signal: AbortSignal): Promise<void> {
-    const { resource, query, pageSize, slim, keyOf, onChange } = this.#options;
+    const { resource, query, pageSize, slim, onChange } = this.#options;
     const { items, version, resourceVersion } = await list(
       this.#client,
       { resource, query, pageSize, signal },
       (raw: Raw) => {
         const item = slim(raw);
         // Keeping the cached copy of what has not changed stops a relist from doubling the heap.
-        const cached = this.#items.get(keyOf(item));
-        return cached && isDeepStrictEqual(cached, item) ? cached : item;
+        const cached = this.#items.get(this.#keyOf(raw));
+        return [this.#keyOf(raw), cached && isDeepStrictEqual(cached, item) ? cached : item] as const;
       },
     );
     const before = this.#items;
-    this.#items = new Map();
-    for (const item of items) this.#items.set(keyOf(item), item);
+    this.#items = new Map(items);
     this.#position = { version, resourceVersion };
     this.missing = false;
     for (const [key, item] of this.#items) if (before.get(key) !== item) onChange(before.get(key), item);
@@ -236,14 +241,14 @@ export class Informer<Raw extends RawObject, T extends Cached> {
 
   #apply({ type, object }: WatchEvent<Raw>): void {
     if (type === "BOOKMARK") return;
-    const { slim, keyOf, onChange } = this.#options;
-    const item = slim(object);
-    const key = keyOf(item);
+    const { slim, onChange } = this.#options;
+    const key = this.#keyOf(object);
     const cached = this.#items.get(key);
     if (type === "DELETED") {
-      if (cached && cached.uid !== item.uid && isNotAfter(item, cached)) return;
+      if (cached && cached.uid !== object.metadata.uid && isNotAfter(object, cached)) return;
       if (this.#items.delete(key)) onChange(cached, undefined);
-    } else if (!cached || !isNotAfter(item, cached)) {
+    } else if (!cached || !isNotAfter(object, cached)) {
+      const item = slim(object);
       this.#items.set(key, item);
       onChange(cached, item);
     }

@@ -40,7 +40,7 @@ async function informerFor(t, decide = () => undefined) {
     pageSize: 2,
     watchSeconds: 3,
     slim: slimNode,
-    keyOf: ({ name }) => name,
+    keyBy: "name",
     onChange,
   });
   const stop = new AbortController();

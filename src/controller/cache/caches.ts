@@ -61,7 +61,6 @@ export class Caches {
     private readonly stop: AbortSignal,
   ) {
     const onState = () => listener.onCacheState();
-    const byUid = ({ uid }: { uid: string }) => uid;
     this.policies = new PolicyCache(client, log, {
       ...listener,
       onPolicy: (before, after) => {
@@ -75,7 +74,7 @@ export class Caches {
       // A parsed page of Nodes is the largest thing that restock ever holds.
       pageSize: 50,
       slim: slimNode,
-      keyOf: ({ name }) => name,
+      keyBy: "name",
       onChange(before, after) {
         if (!before || !after || !isSameNode(before, after) || isAwaitedHeartbeat(before, after))
           listener.onNode(before, after);
@@ -91,7 +90,7 @@ export class Caches {
           resource: PODS,
           query: { fieldSelector: ACTIVE_PODS },
           slim: slimPod,
-          keyOf: byUid,
+          keyBy: "uid",
           onChange: (before, after) => {
             this.#podIndex.replace(before, after);
             if (before && after && isSamePod(before, after)) return;
@@ -106,7 +105,7 @@ export class Caches {
       resource: DEVICE_CLASSES,
       optional: true,
       slim: slimDeviceClass,
-      keyOf: byUid,
+      keyBy: "uid",
       onChange: (before, after) => {
         if (before?.serves === undefined && after?.serves === undefined) return;
         this.#served = servedNames(this.#classes.items.values());
@@ -119,7 +118,7 @@ export class Caches {
       resource: SLICES,
       optional: true,
       slim: slimSlice,
-      keyOf: byUid,
+      keyBy: "uid",
       onChange: (before, after) => {
         this.#sliceIndex.replace(before, after);
         const nodeName = (after ?? before)?.nodeName;

@@ -49,7 +49,7 @@ export class PolicyCache {
     this.#client = client;
     this.informer = new Informer(client, log, {
       resource: POLICIES,
-      keyOf: ({ policy }) => policy.name,
+      keyBy: "name",
       slim: (raw: RawPolicy): StoredPolicy => {
         const { name, uid = "", resourceVersion = "" } = raw.metadata;
         const known = this.informer.items.get(name);

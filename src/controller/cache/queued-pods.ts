@@ -19,7 +19,7 @@ export class QueuedPods {
       resource: PODS,
       query: { fieldSelector: UNSCHEDULED_PODS },
       slim: slimPod,
-      keyOf: ({ uid }) => uid,
+      keyBy: "uid",
       onChange: (before, after) => {
         if (!(before && after) && (after ?? before)?.containers.length && this.informer.state === "synced") changed();
       },

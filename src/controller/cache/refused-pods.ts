@@ -18,7 +18,7 @@ export class RefusedPods {
       resource: PODS,
       query: { fieldSelector: FAILED_PODS },
       slim: slimPod,
-      keyOf: ({ uid }) => uid,
+      keyBy: "uid",
       onChange: (before, after) => {
         this.#index.replace(ifRefused(before), ifRefused(after));
         const pod = ifRefused(after) ?? ifRefused(before);
