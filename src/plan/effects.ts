@@ -63,3 +63,18 @@ export interface Effects {
   /** Times at which the plan could change with no other news. */
   readonly wakes?: readonly number[];
 }
+
+export function allOf(effects: readonly Effects[]): Required<Effects> {
+  const all = <T>(listOf: (each: Effects) => readonly T[] | undefined): T[] => {
+    const items: T[] = [];
+    for (const each of effects) items.push(...(listOf(each) ?? []));
+    return items;
+  };
+  return {
+    conditions: all(({ conditions }) => conditions),
+    droppedConditions: all(({ droppedConditions }) => droppedConditions),
+    events: all(({ events }) => events),
+    problems: all(({ problems }) => problems),
+    wakes: all(({ wakes }) => wakes),
+  };
+}

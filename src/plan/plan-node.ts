@@ -4,10 +4,10 @@ import { conditionOf, isPaused } from "../model/node.ts";
 import { earliest } from "../model/time.ts";
 import { nextBoot } from "./claims/boot.ts";
 import { type Context, contextOf } from "./claims/context.ts";
-import { claimWakes, type ServedClaim, toStored } from "./claims/lifecycle.ts";
+import { claimWakes, toStored } from "./claims/lifecycle.ts";
 import { RELEASE_NOW, type ReleasingClaim } from "./claims/release.ts";
 import { unreadableEvents, unreadableProblems } from "./claims/unreadable.ts";
-import type { Effects, PlannedEvent } from "./effects.ts";
+import { allOf, type PlannedEvent } from "./effects.ts";
 import { type Gates, planGates } from "./gate/gates.ts";
 import type { PlanInput } from "./input.ts";
 import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
@@ -55,7 +55,7 @@ function nextRecord(
 ): Annotations {
   const { node, record, claims, isServed } = context;
   const boot = isServed ? nextBoot(record.boot, node.boot) : record.boot;
-  const served = claims.served.map((claim: ServedClaim) => ({
+  const served = claims.served.map((claim) => ({
     ...toStored(claim),
     ...(claim.phase === "active" && values.namesOf(claim)),
     bootSeen: boot,
@@ -79,11 +79,11 @@ function planClaims(context: Context): Plan {
   const recovery = planRecovery(context, values, devices.withoutDevice);
   const safety = restartSafety(context, values, gates, devices.withoutDevice);
   const labels = labelsInUse(context);
+  const held = { problems: heldProblems(context, values) };
 
-  const effects: readonly Effects[] = [values, ready, gates, losses, devices, recovery, safety, labels];
-  const problems = [...effects.flatMap((each) => each.problems ?? []), ...heldProblems(context, values)];
+  const effects = allOf([values, ready, gates, losses, devices, held, recovery, safety, labels]);
   const judged = readiness.flatMap((each) =>
-    each.claim.phase === "active" ? policyResultOf(context, each.claim, each, gates, problems) : [],
+    each.claim.phase === "active" ? policyResultOf(context, each.claim, each, gates, effects.problems) : [],
   );
   const results = judged.map(({ result }) => result);
   const awaited = context.standIn.turn === "under-way" ? context.standIn : undefined;
@@ -103,24 +103,15 @@ function planClaims(context: Context): Plan {
     [LABELS_IN_USE]: labels.entries.join(",") || undefined,
     [RELEASE_NOW]: undefined,
   });
-  const wakes = [...effects.flatMap((each) => each.wakes ?? []), ...judged.map(({ wakeAt }) => wakeAt)];
+  const wakes = [...effects.wakes, ...judged.map(({ wakeAt }) => wakeAt)];
   return {
     changes: values.changes,
     annotations,
-    conditions: changedConditions(
-      node,
-      effects.flatMap((each) => each.conditions ?? []),
-      now,
-    ),
-    droppedConditions: effects
-      .flatMap((each) => each.droppedConditions ?? [])
-      .filter((type) => conditionOf(node, type)),
+    conditions: changedConditions(node, effects.conditions, now),
+    droppedConditions: effects.droppedConditions.filter((type) => conditionOf(node, type)),
     taintChanges: gates.taintChanges,
     taints: gates.taints,
-    events: [
-      ...effects.flatMap((each) => each.events ?? []),
-      ...(STATE in annotations ? unreadableEvents(context) : []),
-    ],
+    events: [...effects.events, ...(STATE in annotations ? unreadableEvents(context) : [])],
     results,
     releases: claims.releasing,
     dueToClose: gates.dueToClose,
