@@ -138,6 +138,8 @@ for (const [fault, content, expected] of [
     "bad.yaml:17:9 metadata.name: the policy gpu is also in bad.yaml, with another spec",
   ],
   ["a repeated key", `${CLEAN}  advertise: []\n`, "bad.yaml:13:3 is not valid YAML or JSON: duplicated mapping key"],
+  ["a Markdown fence", `\`\`\`yaml\n${CLEAN}\`\`\`\n`, "take out the lines that begin with ```"],
+  ["a no-break space", CLEAN.replace("kind: ", "kind:\u00a0"), "a no-break space where YAML needs a plain one"],
   ["a tab", CLEAN.replace("  name", "\tname"), "bad.yaml:4:1 is not valid YAML or JSON: tab characters"],
   [
     "a name in Latin-1",

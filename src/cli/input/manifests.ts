@@ -1,6 +1,6 @@
 import { fieldPath } from "../../api/policy.ts";
 import { parseDocuments, type Source } from "../../kube/yaml.ts";
-import { plural } from "../../model/text.ts";
+import { messageOf, plural } from "../../model/text.ts";
 import { note } from "../terminal.ts";
 import { locate, type Path } from "./locate.ts";
 import { readSources } from "./sources.ts";
@@ -72,11 +72,19 @@ const PRINTOUTS: readonly (readonly [RegExp, string])[] = [
   [/^(node|noderesourcepolicy\.restock\.dev)\/\S+$/m, "a list of names from kubectl"],
 ];
 
+/** What a copy from a web page or a chat leaves behind, and the parser's own message does not name. */
+const PASTED: readonly (readonly [RegExp, string])[] = [
+  [/^```/m, "take out the lines that begin with ```"],
+  [/(^ *|:)\u00a0/m, "the file has a no-break space where YAML needs a plain one"],
+];
+
 function manifestsIn(source: Source, makeIt: string): Manifest[] {
   try {
     return parseDocuments(source).flatMap((document, index) => [...objectsIn(source, index, document, [])]);
   } catch (error) {
     const [, printout] = PRINTOUTS.find(([form]) => form.test(source.text)) ?? [];
+    const [, slip] = PASTED.find(([form]) => form.test(source.text)) ?? [];
+    if (slip !== undefined) throw new Error(`${messageOf(error)}; ${slip}`);
     if (printout === undefined) throw error;
     throw new Error(`${source.name} holds ${printout}, not YAML or JSON objects; make the file with: ${makeIt}`, {
       cause: error,
