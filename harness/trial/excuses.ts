@@ -6,6 +6,8 @@ const isForLackOfDevices = ({ reason, message }) =>
   reason === `OutOf${GPU}` ||
   (reason === "UnexpectedAdmissionError" && message.includes("preemption") && message.includes(GPU));
 
+const isByStandIn = ({ message }, standIn) => standIn?.refusesAfterReimage && message.includes("Allocate failed");
+
 /** The starts from the latest boot on. Only a boot can leave a container without its device. */
 const sinceBoot = (starts) =>
   starts.slice(
@@ -16,6 +18,7 @@ const sinceBoot = (starts) =>
   );
 
 const registeredLate = (_, starts) => sinceBoot(starts)[0].registeredLate;
+const notSelected = (_, starts) => sinceBoot(starts).some(({ selected }) => !selected);
 
 /** By the check that they excuse. Each is given the pod, and the starts up to the one that is being judged. */
 export const EXCUSES = {
@@ -26,9 +29,10 @@ export const EXCUSES = {
     },
   },
   "past-the-guard": { "limit-registered-late": registeredLate },
+  "unnamed-held": { "limit-not-selected": notSelected },
   "unnamed-without-device": {
     "limit-registered-late": registeredLate,
-    "limit-not-selected": (_, starts) => sinceBoot(starts).some(({ selected }) => !selected),
+    "limit-not-selected": notSelected,
     "limit-record-lost": ({ isStatic }, starts) =>
       sinceBoot(starts).some(
         ({ recreated, newNodeIsGuarded }, index) => recreated && index > 0 && (isStatic || !newNodeIsGuarded),
@@ -46,8 +50,9 @@ export const EXCUSES = {
       finding !== undefined &&
       (death.reason === `OutOf${DONGLE}` || (death.message.includes("preemption") && death.message.includes(DONGLE))),
     "cost-refused-before-plugin": ({ death }, starts) => {
-      const { checkpointWasLost, plugin } = starts.at(-1);
-      return checkpointWasLost && plugin !== "never" && death !== undefined && isForLackOfDevices(death);
+      const { checkpointWasLost, plugin, standIn } = starts.at(-1);
+      const wasRefused = death !== undefined && (isForLackOfDevices(death) || isByStandIn(death, standIn));
+      return checkpointWasLost && plugin !== "never" && wasRefused;
     },
   },
 };

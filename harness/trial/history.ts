@@ -4,6 +4,7 @@ import { seeded } from "../random.ts";
 import { withHazards } from "./hazards.ts";
 import { withMistakes } from "./mistakes.ts";
 import { demand, LABEL_KEYS, LABEL_VALUES, randomPod, TAINT_KEY } from "./pods.ts";
+import { withStandIn } from "./stand-in.ts";
 
 export const POOL = "gpu";
 const FIRST_PORT = 9000;
@@ -100,5 +101,5 @@ export function historyOf(seed) {
   const starts = some(1, chance(0.7) ? 2 : 1, (index) => randomStart(random, setting, index));
   const gateNewNodes = setting.guard && seeded(`${seed}/guard`).chance(0.5);
   const recovery = seeded(`${seed}/recovery`).chance(0.6);
-  return withHazards(withMistakes({ seed, ...setting, gateNewNodes, recovery, starts }));
+  return withStandIn(withHazards(withMistakes({ seed, ...setting, gateNewNodes, recovery, starts })));
 }

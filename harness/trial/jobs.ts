@@ -13,8 +13,9 @@ const TRIES = 3;
 /**
  * Gives a result for each seed: `{seed, seconds}`, with `{starts, failures, totals}`; or `{error}` if it broke off; or
  * `{panic}` if the kubelet panicked at every try. Without `compare`, no history is played again without restock.
+ * With `hold`, no kubelet admits its pods before the stand-in has answered.
  */
-export async function runTrial({ seeds, program, jobs = 1, compare = true, onResult = () => {} }) {
+export async function runTrial({ seeds, program, jobs = 1, compare = true, hold = false, onResult = () => {} }) {
   // Fetched up front, since the machines have no network.
   kubernetes("kubelet");
   containerRuntime();
@@ -26,7 +27,7 @@ export async function runTrial({ seeds, program, jobs = 1, compare = true, onRes
 
   /** Gives whether the machine answered at all. */
   async function playOnNewMachine() {
-    const worker = start(process.execPath, ["--import=tsx", WORKER, program, String(compare)], {
+    const worker = start(process.execPath, ["--import=tsx", WORKER, program, String(compare), String(hold)], {
       stdio: ["pipe", "pipe", "inherit"],
     });
     const exited = once(worker, "exit");

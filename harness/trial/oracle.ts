@@ -10,7 +10,11 @@ const rule = (check, isBroken) => (starts) =>
       .map((pod) => ({ check, at, pod, excuse: excuseFor(check, pod, starts.slice(0, at + 1)) })),
   );
 
-export const unnamedWithoutDevice = rule("unnamed-without-device", (pod) => pod.runsWithoutDevice && !pod.accusation);
+const unnamedWithoutDevice = rule("unnamed-without-device", (pod) => pod.runsWithoutDevice && !pod.accusation);
+const unnamedHeld = rule("unnamed-held", (pod) => pod.isHeld && !pod.isSaidToBeHeld);
+
+/** The pods that `status` has yet to name. */
+export const unnamed = (starts) => [...unnamedWithoutDevice(starts), ...unnamedHeld(starts)];
 
 /** The kubelet judges a static pod again even after it has succeeded, but nothing is lost if it is refused then. */
 const wasLost = ({ death, wasOver }) => death && !wasOver;
@@ -34,6 +38,10 @@ export const leftBehind = rule(
 const mayBeRemoved = ({ owner, death, lacksDevice }) =>
   owner === "ReplicaSet" && (death ? lacked(GPU, death) || lacked(DONGLE, death) : lacksDevice);
 
+/** Whether the stand-in is to see the pod through this start. */
+export const isCovered = ({ heldDevices, wasOver, runsOnce, isStatic }, { event, standIn }) =>
+  event === "reboot" && standIn !== undefined && heldDevices && !wasOver && !runsOnce && !isStatic;
+
 /** What a node that is still on record has lost while a mistake stands. */
 function costsOfMistake({ mistake, selected, declared, advertised, offered, event, plugin }) {
   if (!mistake || !selected) return [];
@@ -56,13 +64,24 @@ const RULES = [
     (pod, { passed, event }) => passed && wasLost(pod) && pod.finding && !(pod.isDaemon && event !== "restart"),
   ),
   rule("certain-but-lived", ({ death, finding }) => !death && finding?.certainty === "certain"),
-  unnamedWithoutDevice,
+  unnamed,
   // The kubelet admits a static pod before it has read its Node.
   rule(
     "past-the-guard",
     ({ runsWithoutDevice, isStatic }, { event, newNodeIsGuarded }) =>
       newNodeIsGuarded && event !== "restart" && runsWithoutDevice && !isStatic,
   ),
+  rule("covered-but-died", (pod, start) => isCovered(pod, start) && pod.death && lacked(GPU, pod.death)),
+  rule(
+    "covered-without-device",
+    (pod, start) => isCovered(pod, start) && (pod.startedWithoutDevice || pod.lacksDevice),
+  ),
+  rule(
+    "past-the-stand-in",
+    ({ startedWithoutDevice, isStatic }, { event, standIn }) =>
+      event === "reimage" && standIn?.refusesAfterReimage && startedWithoutDevice && !isStatic,
+  ),
+  rule("said-held-wrongly", ({ isSaidToBeHeld }, { plugin }) => isSaidToBeHeld && plugin !== "never"),
   rule("accused-with-device", ({ accusation, lacksDevice }) => accusation?.certainty === "certain" && !lacksDevice),
 ];
 
@@ -75,7 +94,7 @@ const didWell = (pod) => !wasLost(pod) && !pod.lacksDevice;
 /** Whether nothing that can be written to a Node would have helped the pod, so that a replay could show only chance. */
 function wasBeyondHelp(
   { death, asksForDevice, runsOnce },
-  { event, plugin, pressure, checkpointWasLost, nodeWasAsEdited },
+  { event, plugin, pressure, checkpointWasLost, nodeWasAsEdited, standIn },
 ) {
   if (death?.reason === "Evicted") return pressure;
   if (death?.reason === "Failed") return runsOnce && event !== "restart";
@@ -83,6 +102,8 @@ function wasBeyondHelp(
   // The history itself kept the plugin away until the pod's containers had started.
   if (!death && checkpointWasLost && plugin === "after-pods") return true;
   if (["NodeAffinity", "TaintToleration"].includes(death?.reason)) return nodeWasAsEdited;
+  // Here it is the stand-in that has the device manager refuse pods.
+  if (standIn?.refusesAfterReimage && checkpointWasLost) return false;
   // The device manager asks the plugin, and never reads the Node.
   return death?.reason === "UnexpectedAdmissionError" && death.message.includes("Allocate failed");
 }

@@ -11,11 +11,12 @@ import { DONGLE, GPU, readyCondition, values } from "../objects.ts";
 import { eventually } from "../wait.ts";
 import { POOL } from "./history.ts";
 import { nameInCluster } from "./manifests.ts";
-import { unnamedWithoutDevice } from "./oracle.ts";
+import { unnamed } from "./oracle.ts";
 import { startPlugin } from "./plugin.ts";
 import { TAINT_KEY } from "./pods.ts";
 import { playRecovery } from "./recovery.ts";
 import { HAS_GUARD } from "./stage.ts";
+import { SIX_MINUTES_LATE } from "./stand-in.ts";
 import { PATIENCE, STATIC_PODS, startWorkload } from "./workload.ts";
 
 const LISTING = "ResourceHealthStatus";
@@ -47,12 +48,24 @@ function admittedBeforeRegistering({ kubeletLog }) {
 
 async function pluginReported({ stage, plugin }) {
   await eventually(plugin.isRegistered, { ...PATIENCE, everyMs: 20 });
+  await stage.standIn()?.logged("reported", PATIENCE);
   await stage.fleet.valueBecomes(NODE, GPU, plugin.value(), PATIENCE);
+}
+
+/** Until the kubelet has reported that, the node may show the stand-in's devices. */
+async function standInLeft({ stage }) {
+  await stage.standIn().logged("reported", PATIENCE);
+  await eventually(async () => (await stage.fleet.node(NODE)).status.allocatable[GPU] === "0", PATIENCE);
 }
 
 async function setUp(scene) {
   const { stage, history, product, workload, node } = scene;
   await stage.reset({ flags: [...node.flags, ...registration(node)], config: node.config });
+  if (history.standIn) {
+    // restock knows of the stand-in only from a boot in which it has run.
+    await stage.powerOff({ wipe: true });
+    await stage.boot(history, node);
+  }
   scene.plugin = await startPlugin(stage, history);
   const quantity = history.handPatched ?? history.policy.advertise[0].quantity;
   if (history.handPatched) await stage.fleet.someoneWrites(NODE, values({ [DONGLE]: quantity }));
@@ -105,12 +118,12 @@ async function askAndStop({ stage, product, workload, node }, { event, whileStop
   return eventually(() => ask(workload.look), PATIENCE);
 }
 
-async function goDown({ stage, product, workload, plugin, node }, start) {
+async function goDown({ stage, history, product, workload, plugin, node }, start) {
   if (start.plugin === "at-once") plugin.release();
   else plugin.holdBack();
   if (start.event !== "restart") {
     await stage.powerOff({ wipe: start.event === "reimage" });
-    await workload.poweredOff();
+    await workload.poweredOff({ mayHoldPods: history.standIn && start.event === "reboot" });
   }
   if (start.newDisk) await stage.runtime.removePods();
   if (start.event === "reimage") node.checkpointIsLost = true;
@@ -125,18 +138,18 @@ async function goDown({ stage, product, workload, plugin, node }, start) {
 }
 
 async function comeUp(scene, start) {
-  const { stage, product, workload, plugin, node } = scene;
-  await stage.startKubelet({
-    flags: [...node.flags, ...(start.recreated ? registration(node) : [])],
-    config: node.config,
-  });
+  const { stage, history, product, workload, plugin, node } = scene;
+  const settings = { flags: [...node.flags, ...(start.recreated ? registration(node) : [])], config: node.config };
+  await (start.event === "restart" ? stage.startKubelet(settings) : stage.boot(history, settings));
   await workload.admitted();
   if (start.plugin === "after-admission") plugin.release();
-  await workload.steady();
+  const pods = await workload.steady();
+  if (start.plugin === "never" && pods.some(({ isHeld, death }) => isHeld && !death)) await standInLeft(scene);
   if (start.restock === "late") {
     await product.start();
     await product.settle();
   }
+  if (start.plugin === SIX_MINUTES_LATE) await setTimeout(6 * 60_000);
   if (start.plugin !== "never") {
     plugin.release();
     await pluginReported(scene);
@@ -151,8 +164,8 @@ async function observe({ product, workload }, seen, describe) {
   for (const began = performance.now(); ; await setTimeout(1000)) {
     const after = await workload.steady();
     const accused = await product.accused();
-    const start = describe(after, accused.pods);
-    const isOwed = unnamedWithoutDevice([...seen, start]).some(({ excuse, at }) => at === seen.length && !excuse);
+    const start = describe(after, accused);
+    const isOwed = unnamed([...seen, start]).some(({ excuse, at }) => at === seen.length && !excuse);
     if (!isOwed || performance.now() - began > accused.patienceMs) return start;
   }
 }
@@ -195,6 +208,7 @@ async function playStart(scene, start, seen) {
     event: start.event,
     recreated: start.recreated,
     plugin: start.plugin,
+    standIn: start.event === "restart" ? undefined : history.standIn,
     minor: lane.minor,
     dropsName: start.edits.policy?.advertise === null,
     checkpointWasLost: node.checkpointIsLost,
@@ -210,18 +224,38 @@ async function playStart(scene, start, seen) {
   const allHadDevices = before.every(({ lacksDevice }) => !lacksDevice);
   const observed = await observe(scene, seen, (after, accused) => ({
     ...facts,
-    pods: after.map(({ name, isDaemon, runsOnce, death, asksForDevice, lacksDevice, runsWithoutDevice }) => ({
-      name,
-      isDaemon,
-      runsOnce,
-      asksForDevice,
-      isStatic: history.pods.some((pod) => pod.rank === "static" && nameInCluster(pod) === name),
-      wasPlain: allHadDevices && before.find((pod) => pod.name === name)?.isPlain,
-      wasOver: before.find((pod) => pod.name === name)?.isOver,
-      finding: findings.get(name),
-      death,
-      ...(!death && { lacksDevice, runsWithoutDevice, accusation: accused.get(name) }),
-    })),
+    pods: after.map(
+      ({
+        name,
+        isDaemon,
+        runsOnce,
+        death,
+        asksForDevice,
+        lacksDevice,
+        runsWithoutDevice,
+        isHeld,
+        startedWithoutDevice,
+      }) => ({
+        name,
+        isDaemon,
+        runsOnce,
+        asksForDevice,
+        isStatic: history.pods.some((pod) => pod.rank === "static" && nameInCluster(pod) === name),
+        wasPlain: allHadDevices && before.find((pod) => pod.name === name)?.isPlain,
+        wasOver: before.find((pod) => pod.name === name)?.isOver,
+        heldDevices: before.some((pod) => pod.name === name && pod.holdsDevices && !pod.death),
+        finding: findings.get(name),
+        death,
+        startedWithoutDevice,
+        ...(!death && {
+          lacksDevice,
+          runsWithoutDevice,
+          accusation: accused.pods.get(name),
+          isHeld,
+          isSaidToBeHeld: accused.held.has(name),
+        }),
+      }),
+    ),
   }));
   await undo();
   return observed;
@@ -236,14 +270,15 @@ export async function play(stage, history, product) {
     checkpointIsLost: false,
     isConfirmed: true,
   };
-  const scene = { stage, history, product, node, workload: await startWorkload(stage), plugin: undefined };
+  const workload = await startWorkload(stage, () => !scene.plugin.isRegistered());
+  const scene = { stage, history, product, node, workload, plugin: undefined };
   try {
     await setUp(scene);
     const seen = [];
     for (const start of history.starts) seen.push(await playStart(scene, start, seen));
     return history.recovery ? seen.with(-1, await playRecovery(scene, seen.at(-1))) : seen;
   } finally {
-    scene.workload.stop();
+    workload.stop();
     await product.stop();
     await scene.plugin?.stop();
   }

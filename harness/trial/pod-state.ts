@@ -7,7 +7,7 @@ export const statusesIn = (object) => [
 ];
 
 /** After a boot, a status shows the old containers for a while. `ended` holds their IDs. */
-function containersOf(pod, object, ended) {
+function containersOf(pod, object, { ended, wasTurnedAway }) {
   return pod.containers.map((container) => {
     const status = statusesIn(object).find(({ name }) => name === container.name);
     const starts = startsOf(pod, container);
@@ -15,8 +15,11 @@ function containersOf(pod, object, ended) {
     const restarts = status?.restartCount ?? 0;
     const isOld = ended.has(status?.containerID);
     const lacksDevice = asksForDevice(container) && devices?.length === 0;
+    const isHeld = asksForDevice(container) && starts.length === 0 && wasTurnedAway(container);
     return {
       ...container,
+      isHeld,
+      startedWithoutDevice: asksForDevice(container) && starts.some((given) => given.length === 0),
       devices,
       lacksDevice,
       keepsExiting: container.does === "crash-loops" || (container.does === "exits-without-device" && lacksDevice),
@@ -24,7 +27,7 @@ function containersOf(pod, object, ended) {
       hasFinished: status?.state.terminated?.exitCode === 0,
       isShown: status?.containerID !== undefined && !isOld,
       // The plugin is there, and has no device left for it.
-      isBlocked: /^CreateContainer/.test(status?.state.waiting?.reason),
+      isBlocked: !wasTurnedAway(container) && /^CreateContainer/.test(status?.state.waiting?.reason),
       restarts,
       // The count alone would not do, since a new disk sets it back to 0.
       isPastCrash: hasRecovered(pod, container) && (starts.length === 1 || restarts > 0),
@@ -39,15 +42,20 @@ function hasSettled({ does, devices, keepsExiting, isRunning, hasFinished, isSho
   return isRunning && (does !== "restarts" || isPastCrash);
 }
 
-export function stateOf(pod, object, ended) {
-  const containers = containersOf(pod, object, ended);
+/** `wasTurnedAway` says whether the kubelet has failed to start a container since a reboot with the stand-in. */
+export function stateOf(pod, object, { ended, wasTurnedAway, pluginIsAway }) {
+  const containers = containersOf(pod, object, { ended, wasTurnedAway });
   const holders = containers.filter(asksForDevice);
   const stuck = containers.findIndex(({ role, does }) => role === "init" && does === "crash-loops");
   const reached = stuck === -1 ? containers : containers.slice(0, stuck + 1);
   const isBlocked = containers.some((each) => each.isBlocked);
+  const isHeld = containers.some((each) => each.isHeld);
   return {
     summary: JSON.stringify(statusesIn(object).map(({ name, state, restartCount }) => [name, state, restartCount])),
-    isSteady: isBlocked || reached.every(hasSettled),
+    isSteady: isHeld ? pluginIsAway : isBlocked || reached.every(hasSettled),
+    isHeld,
+    holdsDevices: isHeld || (holders.length > 0 && holders.every(({ devices }) => devices?.length > 0)),
+    startedWithoutDevice: holders.some((each) => each.startedWithoutDevice),
     /** Its next restart will give it a device, if the plugin is there. */
     awaitsDevice: !isBlocked && holders.some(({ lacksDevice, keepsExiting }) => lacksDevice && keepsExiting),
     isOver: object?.status.phase === "Succeeded",

@@ -70,9 +70,10 @@ export function withRestock({ cluster, fleet }, program) {
       return { passed: code === 0 || safe, findings: byName(pods) };
     },
 
-    /** The pods that are said to have no device, and how long restock may take to add one. */
+    /** The pods that are said to have no device or to be held, and how long restock may take to add one. */
     async accused() {
-      return { pods: byName((await ask("status", NODE)).podsWithoutDevice), patienceMs: 40_000 };
+      const { podsWithoutDevice, heldPods = [] } = await ask("status", NODE);
+      return { pods: byName(podsWithoutDevice), held: byName(heldPods), patienceMs: 40_000 };
     },
   };
   return product;
@@ -90,6 +91,6 @@ export function withoutRestock({ fleet }) {
     settle: nothing,
     release: nothing,
     preflight: async () => ({ passed: false, findings: new Map() }),
-    accused: async () => ({ pods: new Map(), patienceMs: 0 }),
+    accused: async () => ({ pods: new Map(), held: new Map(), patienceMs: 0 }),
   };
 }

@@ -17,9 +17,10 @@ const describeStart = ({ event, recreated, plugin, restock, mistake, pressure, d
     .filter(Boolean)
     .join(", ");
 
-function describePod({ name, finding, death, lacksDevice, accusation, owner, wasRemoved }) {
+function describePod({ name, finding, death, lacksDevice, isHeld, accusation, owner, wasRemoved }) {
+  const fate = lacksDevice ? "lacks its device" : isHeld ? "is held" : "lived";
   return [
-    `${name} ${death ? `died, ${death.reason} (${death.message})` : lacksDevice ? "lacks its device" : "lived"}`,
+    `${name} ${death ? `died, ${death.reason} (${death.message})` : fate}`,
     `preflight: ${finding ? `${finding.certainty}, ${finding.reason} (${finding.message})` : "not named"}`,
     ...(accusation ? [`status: ${accusation.certainty}, without a device`] : []),
     ...(wasRemoved === undefined
@@ -40,7 +41,8 @@ export function describeResult(result, { program, verbose = false }) {
   const passed = result.panic ? `void (${result.panic})` : "ok";
   const failed = error ? "BROKE OFF" : "FAILED";
   const outcome = hasFailed(result) ? failed : passed;
-  const head = `seed ${seed}: ${outcome} in ${seconds.toFixed(0)} s: ${history.starts.map(describeStart).join("; then ")}`;
+  const standIn = history.standIn ? ", with the stand-in" : "";
+  const head = `seed ${seed}: ${outcome} in ${seconds.toFixed(0)} s${standIn}: ${history.starts.map(describeStart).join("; then ")}`;
   const alarms = starts.flatMap(({ pods, event }) => pods.filter((pod) => isPlainAlarm(pod, event)));
   if (!hasFailed(result) && !verbose)
     return [head, ...alarms.map((pod) => `  plain, and named: ${describePod(pod)}`)].join("\n");

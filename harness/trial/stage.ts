@@ -4,13 +4,17 @@ import { PODS } from "../api.ts";
 import { CONTROLLER_RULES, RECOVERY_RULES } from "../control-plane.ts";
 import { setGuard } from "../guard.ts";
 import { GUARD_FLAGS } from "../helm.ts";
+import { admittingOnce } from "../kubelet/hold.ts";
 import { startMachine } from "../kubelet/machine.ts";
+import { startStandIn } from "../kubelet/stand-in.ts";
 import { lane } from "../lanes.ts";
+import { GPU } from "../objects.ts";
 import { EVENTS } from "./workload.ts";
 
 export const HAS_GUARD = lane.minor >= 34;
 
-export async function startStage() {
+/** With `holdsKubelet`, the stand-in does not have to win its race against the admission. */
+export async function startStage({ program, holdsKubelet }) {
   // Every Go program that the machine starts inherits this, and spends less of its time collecting garbage.
   process.env.GOGC ??= "400";
   const machine = await startMachine({
@@ -31,13 +35,32 @@ export async function startStage() {
     installed = wanted;
   }
 
+  let standIn = null;
+  const cleanups = [];
+
+  /** Starts the kubelet of a new boot, and before it the stand-in, if the history has one. */
+  async function boot({ standIn: wanted }, { flags, config }) {
+    await standIn?.stop();
+    standIn = null;
+    if (!wanted) return machine.startKubelet({ flags, config });
+    const refuse = wanted.refusesAfterReimage ? [GPU] : [];
+    standIn = await startStandIn(machine, { resources: [GPU], refuse, command: [process.execPath, program] });
+    const context = { after: (cleanup) => cleanups.push(cleanup), diagnostic: console.error };
+    const hasAnswered = () => standIn.all("list-sent", "stood-aside").length > 0;
+    const held = holdsKubelet ? await admittingOnce(context, machine, hasAnswered) : { flags: [] };
+    await machine.startKubelet({ flags: [...flags, ...held.flags], config });
+  }
+
   async function wipe() {
+    await standIn?.stop();
+    standIn = null;
     await machine.stopKubelet();
+    for (const cleanup of cleanups.splice(0)) await cleanup();
     await machine.runtime.killContainers();
     await machine.runtime.removePods();
     await machine.api.delete(`${PODS}?gracePeriodSeconds=0`);
     await machine.api.delete(EVENTS);
   }
 
-  return { ...machine, clear: (history) => Promise.all([switchGuard(history), wipe()]) };
+  return { ...machine, boot, standIn: () => standIn, clear: (history) => Promise.all([switchGuard(history), wipe()]) };
 }

@@ -1,6 +1,7 @@
 // The figures of a run, by the names under which they are printed.
 import { GPU } from "../objects.ts";
 import { EXCUSE_IDS } from "./excuses.ts";
+import { isCovered } from "./oracle.ts";
 
 const isForDevice = (finding) => finding?.reason === `OutOf${GPU}` || finding?.message.includes(GPU);
 
@@ -9,7 +10,9 @@ export const isPlainAlarm = ({ wasPlain, finding }, event) => wasPlain && event 
 
 /** Of one history. Only its first play counts towards the starts and the pods. */
 export function totalsOf({ starts, replays, excused }) {
-  const pods = starts.flatMap(({ event, pods }) => pods.map((pod) => ({ ...pod, event })));
+  const pods = starts.flatMap((start) =>
+    start.pods.map((pod) => ({ ...pod, event: start.event, covered: isCovered(pod, start) })),
+  );
   const count = (isCounted) => pods.filter(isCounted).length;
   const isPlainAtRestart = ({ wasPlain, event }) => wasPlain && event === "restart";
   return {
@@ -35,6 +38,13 @@ export function totalsOf({ starts, replays, excused }) {
     "ended by a boot, with restartPolicy Never": count(({ runsOnce, death }) => runsOnce && death?.reason === "Failed"),
     "starts with a deleted checkpoint": starts.filter(({ deletedCheckpoint }) => deletedCheckpoint).length,
     "pods whose listing another writer dropped": count(({ lostListing }) => lostListing),
+    "reboots with the stand-in": starts.filter(({ event, standIn }) => standIn && event === "reboot").length,
+    "pods that it covered": count(({ covered }) => covered),
+    "of those, lived": count(({ covered, death }) => covered && !death),
+    "of those, still held, as the plugin never returned": count(({ covered, isHeld }) => covered && isHeld),
+    "reimages with a stand-in that refuses pods": starts.filter(
+      ({ event, standIn }) => standIn?.refusesAfterReimage && event === "reimage",
+    ).length,
     "plain GPU pods at a restart": count(isPlainAtRestart),
     ...Object.fromEntries(
       EXCUSE_IDS.map((id) => [`excused: ${id}`, excused.filter(({ excuse }) => excuse === id).length]),

@@ -9,24 +9,26 @@ import { withoutRestock, withRestock } from "./product.ts";
 import { startStage } from "./stage.ts";
 import { totalsOf } from "./totals.ts";
 
-const [program, comparing] = process.argv.slice(2);
-const stage = await startStage();
+const [program, comparing, holding] = process.argv.slice(2);
+const stage = await startStage({ program, holdsKubelet: holding === "true" });
+
+const logs = () => [...(stage.standIn()?.logs ?? []).map((line) => JSON.stringify(line)), endOfLog(stage)].join("\n");
 
 async function judge(history) {
   const starts = await play(stage, history, withRestock(stage, program));
-  const log = endOfLog(stage);
+  const log = logs();
   const found = breaches(starts);
   const excused = [...found, ...suspects(starts)].filter(({ excuse }) => excuse);
 
   let replays = 0;
-  const replay = (length, product, guard) => {
+  const replay = (length, product, changes = {}) => {
     replays++;
-    return play(stage, { ...history, guard, recovery: false, starts: history.starts.slice(0, length) }, product);
+    return play(stage, { ...history, ...changes, recovery: false, starts: history.starts.slice(0, length) }, product);
   };
   const plays = {
-    playWithout: (length) => replay(length, withoutRestock(stage), false),
+    playWithout: (length) => replay(length, withoutRestock(stage), { guard: false, standIn: undefined }),
     async playWith(length) {
-      const again = await replay(length, withRestock(stage, program), history.guard);
+      const again = await replay(length, withRestock(stage, program));
       found.push(...breaches(again));
       return again;
     },
@@ -41,7 +43,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   const seed = Number(line);
   const began = performance.now();
   const result = await Promise.race([
-    judge(historyOf(seed)).catch((error) => ({ error: inspect(error), log: endOfLog(stage) })),
+    judge(historyOf(seed)).catch((error) => ({ error: inspect(error), log: logs() })),
     stage.panicked.then((panic) => ({ panic })),
   ]);
   const answer = JSON.stringify({ seed, seconds: (performance.now() - began) / 1000, ...result });

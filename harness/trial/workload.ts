@@ -13,7 +13,7 @@ export const PATIENCE = { timeoutMs: 90_000, everyMs: 100 };
 export const EVENTS = "/api/v1/namespaces/default/events";
 const REFUSAL = /^(OutOf.+|NodeAffinity|NodePorts|TaintToleration|UnexpectedAdmissionError|Preempting|Evicted)$/;
 
-export async function startWorkload({ api, fleet, addPod }) {
+export async function startWorkload({ api, fleet, addPod }, pluginIsAway) {
   rmSync(STATIC_PODS, { recursive: true, force: true });
   mkdirSync(STATIC_PODS);
   forgetAllRecords();
@@ -22,9 +22,13 @@ export async function startWorkload({ api, fleet, addPod }) {
 
   // A refused pod shows as Running for up to ten seconds more, but its Event is sent at once.
   const refusals = new Map();
+  // A container that is held may show as crash-looping, so that too is learnt from Events.
+  let turnedAway = null;
   const stopEvents = await api.watch(EVENTS, ({ type, object: { involvedObject, source, reason, message } }) => {
-    if (type === "ADDED" && source?.component === "kubelet" && REFUSAL.test(reason))
-      refusals.set(involvedObject.name, { reason, message });
+    if (type !== "ADDED" || source?.component !== "kubelet") return;
+    if (REFUSAL.test(reason)) refusals.set(involvedObject.name, { reason, message });
+    if (reason === "Failed")
+      turnedAway?.add(`${involvedObject.name}/${/\{(.+)\}/.exec(involvedObject.fieldPath)?.[1]}`);
   });
 
   const objects = new Map();
@@ -61,7 +65,11 @@ export async function startWorkload({ api, fleet, addPod }) {
         isDaemon: pod.isDaemon,
         runsOnce: pod.runsOnce,
         death: deathOf(name),
-        ...stateOf(pod, objects.get(name), ended),
+        ...stateOf(pod, objects.get(name), {
+          ended,
+          wasTurnedAway: (container) => turnedAway?.has(`${name}/${container.name}`) ?? false,
+          pluginIsAway: pluginIsAway(),
+        }),
       })),
 
     /** Gives the pods once each is dead or does what it will go on doing. */
@@ -81,11 +89,12 @@ export async function startWorkload({ api, fleet, addPod }) {
       await fleet.deletePod(name);
     },
 
-    async poweredOff() {
+    async poweredOff({ mayHoldPods }) {
       for (const { containerID } of (await api.list(PODS)).flatMap(statusesIn)) if (containerID) ended.add(containerID);
       forgetStarts();
       // What was said of the old containers is not said of the new.
       await api.delete(EVENTS);
+      turnedAway = mayHoldPods ? new Set() : null;
     },
 
     /** Left there, they would show as Running for a while yet, and a static one would be tried anew at the next start. */

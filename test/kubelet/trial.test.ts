@@ -20,6 +20,7 @@ test("the short trial's seeds cover each event and hazard", () => {
   assert.deepEqual(choices(histories, "pluginRunsAs"), new Set(["process", "pod"]));
   for (const key of ["recreated", "pressure", "deletesCheckpoint"]) assert.ok(choices(starts, key).has(true), key);
   for (const key of ["guard", "gateNewNodes", "dropsStatus"]) assert.ok(choices(histories, key).has(true), key);
+  assert.ok(histories.some(({ standIn, starts }) => standIn && starts[0].event === "reboot"));
   assert.deepEqual(
     new Set(starts.flatMap(({ edits }) => Object.keys(edits))),
     new Set(["labels", "taint", "policy", "loseDeviceOf"]),
@@ -37,7 +38,7 @@ const skip = lacksRoot() && !process.env.CI && "the kubelet tests need root";
 
 test("a short trial finds nothing, though pods die and run without their device", { skip }, async (t) => {
   // Chance can pass for a difference between plays with restock and without it, so none is compared here.
-  const results = await runTrial({ seeds: SEEDS, program: BUNDLE, jobs: 2, compare: false });
+  const results = await runTrial({ seeds: SEEDS, program: BUNDLE, jobs: 2, compare: false, hold: true });
   t.diagnostic(describeTotals(results));
   const failed = results.filter(hasFailed).map((result) => describeResult(result, { program: BUNDLE, verbose: true }));
   assert.ok(failed.length === 0, failed.join("\n"));
@@ -52,6 +53,7 @@ test("a short trial finds nothing, though pods die and run without their device"
     "ran without a device",
     "removed by recovery",
     "ended by a boot, with restartPolicy Never",
+    "pods that it covered",
     "plain GPU pods at a restart",
   ]) {
     assert.ok(totals[name] > 0, `the seeds no longer give any of: ${name}`);

@@ -38,7 +38,37 @@ const REMOVED = { ...REPLICA, wasRemoved: true };
 const PASSED = { passed: true };
 const DAEMON = { ...REFUSED, ...named("possible"), isDaemon: true };
 const TYPO = { mistake: "typo", plugin: "never", declared: 4, advertised: 4, offered: 0 };
+const unexpected = (message) => died("UnexpectedAdmissionError", message);
+const NO_PLUGIN = unexpected(
+  `Allocate failed due to no healthy devices present; cannot allocate unhealthy devices ${GPU}`,
+);
+const REFUSING = { standIn: { refusesAfterReimage: true } };
+/** A reboot with the stand-in, of a pod that held its devices. */
+const reboot = (pod, facts = {}) =>
+  start({ heldDevices: true, ...named("possible"), ...pod }, { event: "reboot", standIn: {}, ...facts });
 const BREACHES = [
+  ["a covered pod lives", [reboot(WELL)], []],
+  ["a covered pod is refused for its plugin", [reboot(NO_PLUGIN)], ["covered-but-died"]],
+  ["a covered pod is refused for the node's count", [reboot(REFUSED)], ["covered-but-died"]],
+  ["a covered pod dies of a label", [reboot(died("NodeAffinity"))], []],
+  [
+    "a covered pod once starts without its device",
+    [reboot({ startedWithoutDevice: true })],
+    ["covered-without-device"],
+  ],
+  ["a reboot with no stand-in ends a pod", [reboot(NO_PLUGIN, { standIn: undefined })], []],
+  ["the stand-in does not save a static pod", [reboot({ ...NO_PLUGIN, isStatic: true })], []],
+  ["nor one that had no device", [reboot({ ...NO_PLUGIN, heldDevices: false })], []],
+  ["a held pod is named", [reboot({ isHeld: true, isSaidToBeHeld: true }, { plugin: "never" })], []],
+  ["a held pod is not named", [reboot({ isHeld: true }, { plugin: "never" })], ["unnamed-held"]],
+  ["a pod is called held with its plugin back", [reboot({ isSaidToBeHeld: true })], ["said-held-wrongly"]],
+  [
+    "a held replica is removed",
+    [reboot({ ...REMOVED, isHeld: true, isSaidToBeHeld: true }, { plugin: "never" })],
+    ["removed-wrongly"],
+  ],
+  ["a pod gets past a refusing stand-in", [reimage({ startedWithoutDevice: true }, REFUSING)], ["past-the-stand-in"]],
+  ["a static pod does", [reimage({ startedWithoutDevice: true, isStatic: true }, REFUSING)], []],
   ["a refused replica is removed", [start({ ...REMOVED, ...REFUSED })], []],
   ["a refused replica is left", [start({ ...REPLICA, ...REFUSED })], ["left-behind"]],
   ["a refused replica waits for its devices", [start({ ...REPLICA, ...REFUSED, hasDevicesAgain: false })], []],
@@ -124,11 +154,11 @@ for (const [story, starts, expected] of BREACHES) {
 
 const COST = "cost-refused-before-plugin";
 const REPLAYED = "better-without-restock";
-const unexpected = (message) => died("UnexpectedAdmissionError", message);
 const WARNED = { ...died(`OutOf${DONGLE}`), ...named("certain") };
 const SUSPECTS = [
   ["a pod does well", start(WELL), []],
   ["a strip gets a pod refused before its plugin is back", reimage(REFUSED), [COST]],
+  ["the stand-in does", reimage(NO_PLUGIN, REFUSING), [COST]],
   ["it gets a critical pod refused", reimage(unexpected(`preemption: no set of pods to reclaim ${GPU}`)), [COST]],
   [
     "a critical pod finds no CPU after a reimage",
