@@ -1,19 +1,6 @@
 import { Command, CommanderError } from "commander";
 import { messageOf } from "../model/text.ts";
 import { version } from "../model/version.ts";
-import { addCheck } from "./commands/check/command.ts";
-import { addCleanup } from "./commands/cleanup/command.ts";
-import { addCompletion } from "./commands/completion/command.ts";
-import { addDiscover } from "./commands/discover/command.ts";
-import { addExport } from "./commands/export/command.ts";
-import { addPlan } from "./commands/plan/command.ts";
-import { addPreflight } from "./commands/preflight/command.ts";
-import { addProbe } from "./commands/probe/command.ts";
-import { addRecover } from "./commands/recover/command.ts";
-import { addRelease } from "./commands/release/command.ts";
-import { addRun } from "./commands/run/command.ts";
-import { addStandIn } from "./commands/stand-in/command.ts";
-import { addStatus } from "./commands/status/command.ts";
 import { EXIT, note } from "./terminal.ts";
 
 const program = new Command("restock")
@@ -28,22 +15,21 @@ const program = new Command("restock")
   .addHelpText("after", "\nExit codes: 0 nothing found; 1 changes, stale values or pods at risk; 2 any error.")
   .exitOverride();
 
-for (const add of [
-  addRun,
-  addStandIn,
-  addStatus,
-  addPlan,
-  addPreflight,
-  addDiscover,
-  addExport,
-  addProbe,
-  addRecover,
-  addRelease,
-  addCheck,
-  addCleanup,
-  addCompletion,
-])
-  add(program);
+const COMMANDS = {
+  run: async () => (await import("./commands/run/command.ts")).addRun,
+  "stand-in": async () => (await import("./commands/stand-in/command.ts")).addStandIn,
+  status: async () => (await import("./commands/status/command.ts")).addStatus,
+  plan: async () => (await import("./commands/plan/command.ts")).addPlan,
+  preflight: async () => (await import("./commands/preflight/command.ts")).addPreflight,
+  discover: async () => (await import("./commands/discover/command.ts")).addDiscover,
+  export: async () => (await import("./commands/export/command.ts")).addExport,
+  probe: async () => (await import("./commands/probe/command.ts")).addProbe,
+  recover: async () => (await import("./commands/recover/command.ts")).addRecover,
+  release: async () => (await import("./commands/release/command.ts")).addRelease,
+  check: async () => (await import("./commands/check/command.ts")).addCheck,
+  cleanup: async () => (await import("./commands/cleanup/command.ts")).addCleanup,
+  completion: async () => (await import("./commands/completion/command.ts")).addCompletion,
+};
 
 // Node's own exit code for a crash is 1, which here would mean a finding.
 process.on("uncaughtException", (error) => {
@@ -61,8 +47,16 @@ process.stderr.on("error", () => {});
 const end = process.argv.includes("--") ? process.argv.indexOf("--") : process.argv.length;
 const argv = process.argv.map((arg, index) => (index < end ? arg.replace(/^(-[flno])=(?=.)/, "$1") : arg));
 
+async function main(): Promise<void> {
+  const [, , first] = argv;
+  // The two commands that keep running load no other's code, which would only take memory.
+  const wanted = first === "run" || first === "stand-in" ? [COMMANDS[first]] : Object.values(COMMANDS);
+  for (const load of wanted) (await load())(program);
+  await program.parseAsync(argv);
+}
+
 // No top-level await: the single executable is CommonJS.
-program.parseAsync(argv).catch((error) => {
+main().catch((error) => {
   if (!(error instanceof CommanderError))
     for (const each of error instanceof AggregateError ? error.errors : [error]) note(`error: ${messageOf(each)}`);
   const code = error instanceof CommanderError && error.exitCode === 0 ? EXIT.nothing : EXIT.error;
