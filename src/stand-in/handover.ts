@@ -99,8 +99,15 @@ async function stay(
     } else if (socket) {
       return { kind: "silent", socket };
     } else if (askedAt - last.since >= quietMs) {
+      // Nothing slow may come between the look for a real plugin and this.
       plugins.close();
       log.info({ event: "left", pods: pods?.length, quietMs }, "left, as the kubelet has admitted its pods");
+      const late = await findRealPlugin(paths, resources);
+      if (late)
+        log.warn(
+          { socket: late },
+          "a plugin came just as the stand-in left; if its devices stay unhealthy, restart it",
+        );
       return { kind: "left" };
     }
     await pause(Number.isFinite(quietMs) ? LIST_EVERY_MS : IDLE_LIST_EVERY_MS);
@@ -112,6 +119,8 @@ export async function takeTurn(turn: Turn): Promise<Outcome> {
   const { paths, log, plugins } = turn;
   for (;;) {
     const socket = await waitForKubelet(turn);
+    // A registration that seemed to fail may have gone through since.
+    if (socket && plugins.isConnected) return { kind: "silent", socket };
     if (socket) return { kind: "aside", reason: pluginIsListening(socket) };
     const answer = await plugins.register();
     if (answer === "refused") return { kind: "aside", reason: "the kubelet accepted none of the resources" };

@@ -1,7 +1,9 @@
 // The device plugin that the kubelet sees: it lists the saved devices, and lets no container have them.
+
+import { once } from "node:events";
 import { mkdirSync, rmSync } from "node:fs";
+import { createServer, type Server as Listener, type Socket } from "node:net";
 import { join, relative } from "node:path";
-import { promisify } from "node:util";
 import {
   type handleUnaryCall,
   Server,
@@ -27,7 +29,8 @@ export class Plugins {
   readonly #paths: Paths;
   readonly #log: Log;
   readonly #sockets = new Map<string, string>();
-  readonly #servers: Server[] = [];
+  readonly #listeners: Listener[] = [];
+  readonly #connections = new Set<Socket>();
   readonly #streams = new Set<unknown>();
   /** The resources that a kubelet has accepted. */
   readonly registered = new Set<string>();
@@ -48,10 +51,15 @@ export class Plugins {
     for (const [resource, devices] of offers) {
       const socket = join(this.#paths.own, `${this.#sockets.size}.sock`);
       if (Buffer.byteLength(socket) > MAX_SOCKET_PATH) throw new Error(`the path ${socket} is too long for a socket`);
-      const server = this.#serverFor(resource, devices);
-      this.#servers.push(server);
+      const grpc = this.#serverFor(resource, devices).createConnectionInjector(ServerCredentials.createInsecure());
+      // gRPC's own shutdown closes a connection some time later. `close` must do it at once, so it keeps them itself.
+      const listener = createServer((connection) => {
+        this.#connections.add(connection.once("close", () => this.#connections.delete(connection)));
+        grpc.injectConnection(connection);
+      });
+      this.#listeners.push(listener);
       this.#sockets.set(resource, socket);
-      await promisify(server.bindAsync.bind(server))(`unix:${socket}`, ServerCredentials.createInsecure());
+      await once(listener.listen(socket), "listening");
       // The first call is slow, as it loads and compiles code. Now nobody waits for it.
       await Peer.once(socket, (peer) => peer.ping());
     }
@@ -70,8 +78,7 @@ export class Plugins {
         this.#log.info({ event: "list-sent", resource, devices: devices.length }, "sent the list of devices"),
       );
     };
-    // Channelz stays on: without it, `forceShutdown` does not know the connections and leaves them open.
-    const server = new Server();
+    const server = new Server({ "grpc.enable_channelz": 0 });
     server.addService(DEVICE_PLUGIN, { options, listAndWatch, allocate: refuse, preStart: refuse });
     return server;
   }
@@ -88,8 +95,10 @@ export class Plugins {
           return "accepted";
         } catch (error) {
           this.#log.warn({ event: "not-registered", resource, err: messageOf(error) }, "could not register");
-          // Go's plain errors arrive as UNKNOWN. Every other code means that the connection failed.
-          return (error as ServiceError).code === status.UNKNOWN ? "refused" : "unanswered";
+          // Go's plain errors arrive as UNKNOWN. Any code but these two means that the connection failed.
+          return [status.UNKNOWN, status.UNIMPLEMENTED].includes((error as ServiceError).code)
+            ? "refused"
+            : "unanswered";
         }
       }),
     );
@@ -98,8 +107,10 @@ export class Plugins {
 
   /** Hangs up. The kubelet then counts the devices as unhealthy, and goes on holding their containers. */
   close(): void {
-    const servers = this.#servers.splice(0);
-    for (const server of servers) server.forceShutdown();
-    if (servers.length > 0) rmSync(this.#paths.own, { recursive: true, force: true });
+    for (const connection of this.#connections) connection.destroy();
+    this.#streams.clear();
+    const listeners = this.#listeners.splice(0);
+    for (const listener of listeners) listener.close();
+    if (listeners.length > 0) rmSync(this.#paths.own, { recursive: true, force: true });
   }
 }
