@@ -109,6 +109,7 @@ export const workflowLinters = () => conda(["actionlint", "shellcheck"]);
 export const shells = () => conda(["zsh", "fish", "bash-completion"]);
 export const containerRuntime = () =>
   debian(["containerd", "runc", "busybox-static", "containernetworking-plugins", "iproute2"]);
+export const systemd = () => debian(["systemd"]);
 export const buildah = () => debian(["buildah"]);
 
 /** Debian's Prometheus: conda-forge's has no promtool. Newer releases keep promtool in a package that this one depends on. */

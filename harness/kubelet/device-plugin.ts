@@ -1,5 +1,5 @@
 // A device plugin that speaks the kubelet's gRPC protocol. A container that is given devices has TEST_DEVICE=yes, and
-// their names in TEST_DEVICE_IDS.
+// their names in TEST_DEVICE_IDS and in a variable of the resource's own.
 import { once } from "node:events";
 import { rmSync } from "node:fs";
 import http2 from "node:http2";
@@ -16,14 +16,23 @@ export function stopDevicePlugins() {
   for (const plugin of running) plugin.stop();
 }
 
-function allocation(request) {
+export const variableOf = (resource) => `TEST_${resource.toUpperCase().replace(/\W/g, "_")}`;
+
+function allocation(resource, request) {
   const ids = request.toString().match(/device-\d+/g);
-  const variables = [strings("TEST_DEVICE", "yes"), strings("TEST_DEVICE_IDS", ids.join())];
+  const variables = [
+    strings("TEST_DEVICE", "yes"),
+    strings("TEST_DEVICE_IDS", ids.join()),
+    strings(variableOf(resource), ids.join()),
+  ];
   return [[1, variables.map((variable) => [1, variable])]];
 }
 
-/** The devices, and their health, outlast any number of `register` and `stop`. */
-export function devicePlugin(resource, count) {
+/**
+ * The devices, and their health, outlast any number of `register` and `stop`. `type` is what it says it is when its
+ * `folder` is the kubelet's `plugins_registry`.
+ */
+export function devicePlugin(resource, count, { folder = PLUGIN_FOLDER, type = "DevicePlugin" } = {}) {
   const endpoint = `${resource.replaceAll("/", "_")}.sock`;
   const health = new Map(Array.from({ length: count }, (_, index) => [`device-${index}`, "Healthy"]));
   const sockets = new Set();
@@ -45,9 +54,11 @@ export function devicePlugin(resource, count) {
     if (path.endsWith("/ListAndWatch")) {
       watchers.add(stream.once("close", () => watchers.delete(stream)));
       report(stream);
+    } else if (path.endsWith("/GetInfo")) {
+      stream.end(grpcMessage(strings(type, resource, "", "v1beta1")));
     } else {
       stream.once("end", () =>
-        stream.end(grpcMessage(path.endsWith("/Allocate") ? allocation(Buffer.concat(request)) : [])),
+        stream.end(grpcMessage(path.endsWith("/Allocate") ? allocation(resource, Buffer.concat(request)) : [])),
       );
     }
   }
@@ -56,15 +67,21 @@ export function devicePlugin(resource, count) {
     isRegistered: () => watchers.size > 0,
     healthy: () => [...health.values()].filter((state) => state === "Healthy").length,
 
-    /** Fails if no kubelet listens. A starting kubelet deletes the plugins' sockets, so ours is made after its own. */
-    async register() {
-      const kubelet = await dial(join(PLUGIN_FOLDER, "kubelet.sock"));
+    socket: join(folder, endpoint),
+
+    async listen() {
       plugin.stop();
       running.add(plugin);
       server = http2.createServer().on("sessionError", () => {});
       server.on("stream", answer).on("connection", (socket) => sockets.add(socket.unref()));
-      rmSync(join(PLUGIN_FOLDER, endpoint), { force: true });
-      await once(server.listen(join(PLUGIN_FOLDER, endpoint)).unref(), "listening");
+      rmSync(plugin.socket, { force: true });
+      await once(server.listen(plugin.socket).unref(), "listening");
+    },
+
+    /** Fails if no kubelet listens. A starting kubelet deletes the plugins' sockets, so ours is made after its own. */
+    async register() {
+      const kubelet = await dial(join(folder, "kubelet.sock"));
+      await plugin.listen();
       await grpcCall(kubelet, "/v1beta1.Registration/Register", strings("v1beta1", endpoint, resource));
       await eventually(plugin.isRegistered, { timeoutMs: 5000, everyMs: 5 });
     },

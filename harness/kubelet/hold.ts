@@ -30,3 +30,11 @@ export async function admittingOnceStripped(t, machine, name, { flags = [], ...s
   const held = await admittingOnce(t, machine, (node) => valueIn(node, name) === "0/0");
   return { ...settings, flags: [...flags, ...held.flags] };
 }
+
+/** A kubeconfig, and settings for a kubelet, with which the API server is down until `comeUp` is called. */
+export async function withApiServerDown(t, { cluster }) {
+  const proxy = await proxyFor(t, cluster, { token: cluster.tokens[USER] });
+  proxy.decide = () => "reset";
+  const kubeconfig = cluster.kubeconfigFor(USER, { cluster: proxy.address });
+  return { kubeconfig, flags: [`--kubeconfig=${kubeconfig}`], comeUp: () => (proxy.decide = () => undefined) };
+}

@@ -107,8 +107,8 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", gate
     /** Gives the first line of its stack dump, if a kubelet ever dies of its own bug. */
     panicked: once(panics, "panic").then(([line]) => line),
 
-    /** Returns once this kubelet has registered and been handed its pods. */
-    async startKubelet({ flags = [], config = {}, programName = "kubelet" } = {}) {
+    /** Gives the kubelet's process, and waits for nothing. */
+    spawnKubelet({ flags = [], config = {}, programName = "kubelet" } = {}) {
       writeFileSync(join(folder, "kubelet.json"), JSON.stringify({ ...KUBELET_CONFIG, ...config }));
       writeFileSync(machine.kubeletLog, "");
       const args = [
@@ -127,8 +127,13 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", gate
         const [panic] = (code && /^(panic|fatal error): .*/m.exec(readFileSync(machine.kubeletLog, "utf8"))) || [];
         if (panic) panics.emit("panic", panic);
       });
+      return kubelets.at(-1);
+    },
+    /** Returns once this kubelet has registered and been handed its pods. */
+    async startKubelet({ timeoutMs = 60_000, ...settings } = {}) {
+      machine.spawnKubelet(settings);
       await eventually(() => /"SyncLoop ADD" source="api"/.test(readFileSync(machine.kubeletLog, "utf8")), {
-        timeoutMs: 60_000,
+        timeoutMs,
         everyMs: 100,
       });
       await eventually(async () => conditionIn(await fleet.node(NODE_NAME), "Ready").status === "True");

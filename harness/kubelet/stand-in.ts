@@ -4,6 +4,7 @@ import { createInterface } from "node:readline";
 import { BUNDLE, NO_CONFIG } from "../operator.ts";
 import { hasExited, start, stop } from "../processes.ts";
 import { eventually } from "../wait.ts";
+import { admittingOnce } from "./hold.ts";
 import { NODE_NAME } from "./isolation.ts";
 
 /** Starts it with exactly these arguments. `command` is the program, and `options` are those of `spawn`. */
@@ -68,3 +69,15 @@ export async function standInFor(t, machine, options = {}) {
   t.after(() => standIn.stop());
   return standIn;
 }
+
+/** Settings for a kubelet that admits no pod before the stand-in has sent this many lists. */
+export const admittingOnceListed = (t, machine, standIn, count = 1) =>
+  admittingOnce(t, machine, () => standIn.all("list-sent").length >= count);
+
+/** The stand-in's report on the Node, once it is there for this boot and `check` accepts it. */
+export const reportOn = ({ fleet }, check = () => true) =>
+  eventually(async () => {
+    const { metadata, status } = await fleet.node(NODE_NAME);
+    const report = JSON.parse(metadata.annotations["restock.dev/stand-in"]);
+    return report.bootID === status.nodeInfo.bootID && check(report) && report;
+  });

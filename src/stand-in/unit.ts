@@ -11,25 +11,29 @@ export interface UnitOptions {
 export const isServiceName = (name: string): boolean =>
   name.length <= 255 && /^[\w:.-]+(@[\w:.-]+)?\.service$/.test(name);
 
+const CONTROL = /[^ -~\u{80}-\u{10ffff}]/gu;
+
 /** One word of a setting. systemd would split it at spaces, and expand `%` and backslashes. */
 function word(text: string): string {
   if (/^[\w/.=:@*+,-]+$/.test(text)) return text;
   const escaped = text
     .replace(/["\\]/g, "\\$&")
     .replaceAll("%", "%%")
-    .replace(/[^ -~\u{80}-\u{10ffff}]/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, "0")}`);
+    .replace(CONTROL, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, "0")}`);
   return `"${escaped}"`;
 }
 
 /** systemd makes a state directory that is missing, as it is after a reimage, but only under /var/lib. */
 function writable(folder: string): string {
+  if (folder.match(CONTROL))
+    throw new Error("systemd cannot make a folder writable whose path has a control character");
   const [, state] = /^\/var\/lib\/([\w./-]+)$/.exec(folder) ?? [];
   return state ? `StateDirectory=${state}\nStateDirectoryMode=0750` : `ReadWritePaths=${word(`-${folder}`)}`;
 }
 
 export function unitFor({ command, kubeletUnit, devicePluginsDir, usesNetwork }: UnitOptions): string {
   const [program = ""] = command;
-  if (/["'\\]|[^ -~\u{80}-\u{10ffff}]/u.test(program))
+  if (/["'\\]/.test(program) || program.match(CONTROL))
     throw new Error(`systemd runs no program with a quote, a backslash or a control character in its path: ${program}`);
   // systemd expands `$` in the arguments, but not in the program's path.
   const words = command.map((each, index) => word(index === 0 ? each : each.replaceAll("$", () => "$$")));
@@ -48,6 +52,8 @@ TimeoutStopSec=500ms
 RemainAfterExit=yes
 # Killing it while it is connected can cut a real plugin off.
 OOMScoreAdjust=-999
+# It has about a second to answer the kubelet, while the whole node is starting.
+Nice=-10
 
 # It runs as root, who owns the kubelet's files, but with no capability and one writable folder.
 CapabilityBoundingSet=

@@ -6,6 +6,7 @@ import { createServer } from "node:net";
 import { basename, join } from "node:path";
 import { test } from "node:test";
 import { parse } from "yaml";
+import { spawnStandIn } from "../../harness/kubelet/stand-in.ts";
 import { DONGLE } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { must, run, scratchFolder } from "../../harness/processes.ts";
@@ -55,6 +56,18 @@ test("the binary is a kubectl plugin that needs no node on the PATH", async () =
   assert.match(discovered.stdout, /NodeResourcePolicy.*example\.com\/dongle/s);
   assert.equal(discovered.code, 0);
   await becomes(async () => (await kubectl("restock", "__complete", "--", "status", "g")).stdout, "gpu-1\n:4\n");
+});
+
+test("the binary is the stand-in too, and its unit names no script", async (t) => {
+  const flags = [`--refuse-after-reimage=${DONGLE}`, `--device-plugins-dir=${scratchFolder()}`];
+  const unit = await must(plugin, ["stand-in", "--print-unit", ...flags]);
+  assert.ok(unit.includes(`\nExecStart=${plugin} stand-in ${flags.join(" ")}\n`), unit);
+  const standIn = await spawnStandIn(flags, { command: [plugin] });
+  t.after(() => standIn.stop());
+  assert.deepEqual(
+    standIn.logs.map(({ event }) => event),
+    ["listening"],
+  );
 });
 
 test("the binary loads only the system's C and C++ libraries", async () => {

@@ -1,0 +1,97 @@
+// The stand-in's flags, and the systemd unit that it prints, as systemd itself reads it.
+import assert from "node:assert/strict";
+import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { describe, test } from "node:test";
+import { GPU } from "../../harness/objects.ts";
+import { BUNDLE, restock } from "../../harness/operator.ts";
+import { run, scratchFolder } from "../../harness/processes.ts";
+import { debianEnv, systemd } from "../../harness/tools.ts";
+
+const root = systemd();
+
+/** Has systemd load the unit beside a kubelet's. Gives its complaints, and what it made of the unit. */
+async function verify(args, options = {}) {
+  const printed = await restock(null, ["stand-in", "--print-unit", ...args], options);
+  assert.deepEqual([printed.code, printed.stderr], [0, ""]);
+  const folder = scratchFolder();
+  const file = join(folder, "restock-stand-in.service");
+  writeFileSync(file, printed.stdout);
+  for (const name of ["kubelet", "k3s"])
+    writeFileSync(join(folder, `${name}.service`), "[Service]\nExecStart=/bin/true\n");
+  const env = debianEnv(root);
+  const libraries = env.LD_LIBRARY_PATH.split(":").flatMap((path) => [path, join(path, "systemd")]);
+  const units = [folder, join(root, "lib/systemd/system"), join(root, "usr/lib/systemd/system")];
+  Object.assign(env, { LD_LIBRARY_PATH: libraries.join(":"), SYSTEMD_UNIT_PATH: units.join(":") });
+  const analyze = (more) => run("systemd-analyze", ["verify", "--man=no", file], { env: { ...env, ...more } });
+  assert.deepEqual(await analyze(), { code: 0, stdout: "", stderr: "" });
+  return { text: printed.stdout, dump: (await analyze({ SYSTEMD_LOG_LEVEL: "debug" })).stdout };
+}
+
+test("systemd accepts the unit, orders it before the kubelet, and waits 10 s at most", async () => {
+  const { text, dump } = await verify([`--resource=${GPU}`]);
+  for (const line of [
+    /Before: kubelet.service/,
+    /Type: notify/,
+    /TimeoutStartSec: 8s/,
+    // systemd waits this long up to four times as it ends a service.
+    /TimeoutStopSec: 500ms/,
+    /RemainAfterExit: yes/,
+    /CapabilityBoundingSet: *\n/,
+    /ProtectSystem: strict/,
+    /StateDirectory: kubelet\/device-plugins\n/,
+  ])
+    assert.match(dump, line);
+  // A kubelet that required it would fail with it.
+  assert.match(text, /\[Install\]\nWantedBy=kubelet.service\n$/);
+  assert.match(text, /^RestrictAddressFamilies=AF_UNIX$/m);
+});
+
+test("paths and names stay text in the unit", async () => {
+  const odd = `/srv/a b%n$HOME\${X}"'\\n; é`;
+  const kubeconfig = `.${odd}\nExecStartPre=/bin/false`;
+  const folder = join(scratchFolder(), "my %n $HOME");
+  mkdirSync(folder);
+  const program = join(folder, "restock.mjs");
+  copyFileSync(BUNDLE, program);
+  const flags = ["--resource=example.com/*", `--refuse-after-reimage=${GPU}`, `--device-plugins-dir=${odd}`];
+  const { text, dump } = await verify(
+    [...flags, `--kubeconfig=${kubeconfig}`, "--node-name=GPU-1", "--kubelet-unit=k3s.service"],
+    { program },
+  );
+
+  // systemd prints the words as a shell would take them. It turns each `$$` into `$` as it starts the program.
+  const words = [.../Command Line: (.*)/.exec(dump)[1].matchAll(/"((?:\\.|[^"\\])*)"|\S+/g)].map(([bare, quoted]) =>
+    (quoted?.replace(/\\(.)/g, (_, char) => (char === "n" ? "\n" : char)) ?? bare).replace(/\$(.?)/g, (_, next) =>
+      next === "$" ? "$" : "EXPANDED",
+    ),
+  );
+  assert.deepEqual(words, [
+    process.execPath,
+    program,
+    "stand-in",
+    ...flags,
+    `--kubeconfig=${resolve(kubeconfig)}`,
+    "--node-name=gpu-1",
+  ]);
+  assert.ok(dump.includes(`ReadWritePaths: -${odd}\n`), dump);
+  assert.match(dump, /Before: k3s.service/);
+  assert.match(text, /^RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6$/m);
+});
+
+describe("a wrong flag is named", { concurrency: 2 }, () => {
+  for (const [args, message] of [
+    [[], /give at least one --resource or --refuse-after-reimage/],
+    [["--resource=cpu"], /'cpu' is invalid. It must be an extended resource/],
+    [["--refuse-after-reimage=example.com/*"], /It must be an exact name/],
+    [["--refuse-after-reimage=management.workload.openshift.io/cores"], /The kubelet reports this name itself/],
+    [[`--resource=${GPU}`, "--kubelet-unit=a.service\nUser=x"], /It must be a systemd service/],
+    [[`--resource=${GPU}`, "--device-plugins-dir=/a\nb"], /path has a control character/],
+    [[`--resource=${GPU}`, "--node-name=a b"], /It must be a node's name/],
+  ])
+    test(JSON.stringify(args), async () => {
+      const { code, stdout, stderr } = await restock(null, ["stand-in", "--print-unit", ...args]);
+      assert.deepEqual([code, stdout], [2, ""]);
+      assert.match(stderr, message);
+    });
+});
