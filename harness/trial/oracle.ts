@@ -11,7 +11,7 @@ const rule = (check, isBroken) => (starts) =>
   );
 
 const unnamedWithoutDevice = rule("unnamed-without-device", (pod) => pod.runsWithoutDevice && !pod.accusation);
-const unnamedHeld = rule("unnamed-held", (pod) => pod.isHeld && !pod.isSaidToBeHeld);
+const unnamedHeld = rule("unnamed-held", (pod, { event }) => event === "reboot" && pod.isHeld && !pod.isSaidToBeHeld);
 
 /** The pods that `status` has yet to name. */
 export const unnamed = (starts) => [...unnamedWithoutDevice(starts), ...unnamedHeld(starts)];

@@ -123,7 +123,9 @@ async function goDown({ stage, history, product, workload, plugin, node }, start
   else plugin.holdBack();
   if (start.event !== "restart") {
     await stage.powerOff({ wipe: start.event === "reimage" });
-    await workload.poweredOff({ mayHoldPods: history.standIn && start.event === "reboot" });
+    // One that refuses pods holds a static pod that was admitted just before it registered.
+    const mayHoldPods = history.standIn && (start.event === "reboot" || history.standIn.refusesAfterReimage);
+    await workload.poweredOff({ mayHoldPods });
   }
   if (start.newDisk) await stage.runtime.removePods();
   if (start.event === "reimage") node.checkpointIsLost = true;
@@ -144,7 +146,8 @@ async function comeUp(scene, start) {
   await workload.admitted();
   if (start.plugin === "after-admission") plugin.release();
   const pods = await workload.steady();
-  if (start.plugin === "never" && pods.some(({ isHeld, death }) => isHeld && !death)) await standInLeft(scene);
+  if (start.event === "reboot" && start.plugin === "never" && pods.some(({ isHeld, death }) => isHeld && !death))
+    await standInLeft(scene);
   if (start.restock === "late") {
     await product.start();
     await product.settle();

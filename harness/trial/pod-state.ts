@@ -42,7 +42,7 @@ function hasSettled({ does, devices, keepsExiting, isRunning, hasFinished, isSho
   return isRunning && (does !== "restarts" || isPastCrash);
 }
 
-/** `wasTurnedAway` says whether the kubelet has failed to start a container since a reboot with the stand-in. */
+/** `wasTurnedAway` says whether the kubelet has failed to start a container since a boot with the stand-in. */
 export function stateOf(pod, object, { ended, wasTurnedAway, pluginIsAway }) {
   const containers = containersOf(pod, object, { ended, wasTurnedAway });
   const holders = containers.filter(asksForDevice);
