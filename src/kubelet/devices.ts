@@ -46,7 +46,9 @@ function whyAsks(pod: Pod, container: Container, name: string, start: Start): De
   const writer = start.writerOf(name);
   if (writer === "advertised" || pod.draResources.includes(name)) return undefined;
   if (start.event === "reimage") return "reimage";
-  if (start.event === "reboot" && start.hasStandIn?.(name) && pod.runsOnce === "none" && !pod.static) return "stand-in";
+  // A static pod is admitted at about the moment when the stand-in registers, so for it that is a race.
+  if (start.event === "reboot" && start.hasStandIn?.(name) && pod.runsOnce === "none")
+    return pod.static ? "reboot" : "stand-in";
   if (start.event === "reboot") return isServedByAPod(name, start) ? "plugin-is-a-pod" : "reboot";
   // A name that no kubelet has reported, and that no policy calls a plugin's, is in no checkpoint.
   if (writer === "unknown" && !start.node.capacity.has(name)) return undefined;

@@ -116,7 +116,7 @@ for (const [story, node, options, certainty] of [
   ["is lost if the stand-in did not run in this boot", reporting(plain, "earlier"), {}, "certain"],
   ["is lost if the stand-in is for another name", reporting(plain, "first", { resources: ["a.io/b"] }), {}, "certain"],
   ["that never restarts is lost all the same", installed, { restartPolicy: "Never" }, "certain"],
-  ["that is static is lost all the same", installed, mirror, "certain"],
+  ["that is static races the stand-in", installed, mirror, "possible"],
 ]) {
   test(`at a reboot, a pod ${story}`, () => {
     const pods = [plugin, gpuPod("job", shown("main", -100), options)];
