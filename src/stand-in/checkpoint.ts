@@ -5,8 +5,8 @@ import { groupBy } from "../model/collections.ts";
 import { isKubeletsOwnName } from "../model/kubelet-names.ts";
 import { covers, isExtendedName } from "../model/names.ts";
 
-/** Room for about 100,000 devices. Parsing much more would take longer than the kubelet may be kept waiting. */
-const MAX_BYTES = 8 * 2 ** 20;
+/** Room for about 40,000 devices. Parsing more would take the stand-in past 80 MiB of memory. */
+const MAX_BYTES = 2 * 2 ** 20;
 
 /** The key under which the kubelet files a device that has no NUMA node. */
 const NO_NUMA_NODE = "-1";

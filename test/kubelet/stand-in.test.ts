@@ -68,6 +68,8 @@ await withMachine({}, (machine) => {
     after(async () => {
       await plugin.stop();
       await api.delete(STATEFUL_SETS);
+      // The plugin's container holds a connection to this process.
+      await machine.powerOff();
     });
 
     /** The plugin is held back, so that the stand-in leaves first. */
@@ -103,6 +105,7 @@ await withMachine({}, (machine) => {
       await machine.startKubelet(await admittingOnceListed(t, machine, standIn, 2));
       await assertAllLive(standIn);
       assert.deepEqual(machine.denied(), ["uncovered"]);
+      await fleet.deletePod("uncovered");
       const { resources, registered, refusing, lostDevices, leftAt } = await reportOn(machine);
       assert.deepEqual(
         [resources, registered.sort(), refusing, lostDevices],
