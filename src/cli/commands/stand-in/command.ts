@@ -1,7 +1,6 @@
 import { realpathSync } from "node:fs";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
-import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError } from "commander";
 import type { ConfigOptions } from "../../../kube/config/index.ts";
 import { isKubeletsOwnName } from "../../../model/kubelet-names.ts";
@@ -79,9 +78,6 @@ async function run(options: Options): Promise<ExitCode> {
     return EXIT.nothing;
   }
   if (options.kubeletUnit !== undefined) throw new Error("--kubelet-unit is only for --print-unit");
-  // It mostly waits, so optimising compilers and a growing heap would only cost memory.
-  for (const flag of ["--no-opt", "--no-maglev", "--no-sparkplug", "--semi-space-growth-factor=1"])
-    setFlagsFromString(flag);
   // Loaded here, so that no other command pays for the gRPC library.
   const { standIn } = await import("../../../stand-in/stand-in.ts");
   const name = options.nodeName ?? hostname().trim().toLowerCase();
