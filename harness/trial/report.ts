@@ -52,7 +52,7 @@ export function describeResult(result, { program, verbose = false }) {
     ...(error ? [error] : []),
     ...failures.map(({ check, at, pod, cost }) => `  ${check}, start ${at + 1}: ${cost ?? describePod(pod)}`),
     ...(verbose ? fates : []),
-    ...(verbose || error ? [result.log ?? ""] : []),
+    result.log ?? "",
     "  History:",
     ...describeHistory(history),
     `  Replay: RESTOCK_TEST_KUBERNETES=${lane.name} npm run trial -- --seed=${seed} --histories=1 --program=${program}`,
