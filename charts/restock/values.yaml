@@ -63,7 +63,7 @@ rbac:
 resources:
   requests:
     cpu: 400m
-    memory: 192Mi
+    memory: 224Mi
   limits:
     memory: 320Mi
 

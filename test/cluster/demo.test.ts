@@ -12,7 +12,18 @@ import { becomes, eventually } from "../../harness/wait.ts";
 // who may be able to read neither the checkout nor the cache.
 const cwd = scratchFolder();
 const assets = join(cwd, "assets");
-await must("cp", ["-a", "package.json", "Dockerfile", "src", "scripts", "harness", "crds", "charts", "node_modules", cwd]);
+await must("cp", [
+  "-a",
+  "package.json",
+  "Dockerfile",
+  "src",
+  "scripts",
+  "harness",
+  "crds",
+  "charts",
+  "node_modules",
+  cwd,
+]);
 for (const program of ["etcd", "kube-apiserver", "kubectl"])
   cpSync(kubernetes(program), join(assets, program), { dereference: true });
 const node = join(assets, "node");
