@@ -305,6 +305,5 @@ export const specSchema = field(
 export type Spec = z.output<typeof specSchema>;
 export type AdvertiseEntry = z.output<typeof advertised>;
 export type PluginEntry = z.output<typeof devicePlugin>;
-export type ConditionEntry = z.output<typeof nodeCondition>;
 export type GateSpec = z.output<typeof gate>;
 export type WhileRunning = z.output<typeof whileRunning>;

@@ -9,5 +9,3 @@ export const findingOf = (node: string, refusal: Refusal) => ({
   certainty: refusal.certainty,
   message: explain(node, refusal).message,
 });
-
-export type ShownFinding = ReturnType<typeof findingOf>;

@@ -1,6 +1,5 @@
 // The only door to the planner. All of it is pure: it does no I/O, and reads no clock.
 
-export type { ActiveClaim } from "./claims/active.ts";
 export { type Context, contextOf } from "./claims/context.ts";
 export { brokenExpression } from "./claims/declared.ts";
 export { describeHolder, isExact } from "./claims/ownership.ts";

@@ -4,7 +4,8 @@ import { backoffMs, pause } from "../kube/backoff.ts";
 import { KubeClient } from "../kube/client.ts";
 import type { ConfigOptions } from "../kube/config/index.ts";
 import { getNode, patchNode } from "../kube/nodes.ts";
-import { STAND_IN, type StandInReport, standInReportSchema } from "../model/stand-in.ts";
+import { slimNode } from "../model/node.ts";
+import { STAND_IN, type StandInReport, standInReportOn } from "../model/stand-in.ts";
 import { messageOf } from "../model/text.ts";
 import type { Log } from "../telemetry/log.ts";
 
@@ -14,21 +15,13 @@ const PATIENCE_MS = 60 * 60_000;
 
 type Report = Omit<StandInReport, "bootID">;
 
-function bootOf(annotation = ""): string | undefined {
-  try {
-    return standInReportSchema.parse(JSON.parse(annotation)).bootID;
-  } catch {
-    return undefined;
-  }
-}
-
 async function write(config: ConfigOptions, nodeName: string, report: Report): Promise<void> {
   const bootID = readFileSync(BOOT_ID, "utf8").trim();
   // The kubeconfig is read at each try: on a new node, the kubelet has yet to write it.
   const client = new KubeClient(config);
   // A second run in one boot stands aside, and must not erase what the first one did.
   const didNothing = report.registered.length + report.refusing.length === 0;
-  if (didNothing && bootOf((await getNode(client, nodeName)).metadata?.annotations?.[STAND_IN]) === bootID) return;
+  if (didNothing && standInReportOn(slimNode(await getNode(client, nodeName)))?.bootID === bootID) return;
   await patchNode(client, nodeName, {
     metadata: { annotations: { [STAND_IN]: JSON.stringify({ bootID, ...report }) } },
   });
