@@ -15,7 +15,7 @@ import { NODE_NAME as NODE } from "../harness/kubelet/isolation.ts";
 import { startMachine } from "../harness/kubelet/machine.ts";
 import { startStandIn } from "../harness/kubelet/stand-in.ts";
 import { GPU, podObject } from "../harness/objects.ts";
-import { BUNDLE, restock } from "../harness/operator.ts";
+import { restock, STAND_IN_BUNDLE } from "../harness/operator.ts";
 import { helm, node24 } from "../harness/tools.ts";
 import { becomes, eventually } from "../harness/wait.ts";
 import { REPAIRED, startRestock } from "./contenders.ts";
@@ -85,8 +85,7 @@ function withStandIn() {
   let standIn = null;
   return {
     async during(_, boot) {
-      await standIn?.stop();
-      standIn = await startStandIn(machine, { refuse: [GPU], command: [node24(), BUNDLE] });
+      standIn = await startStandIn(machine, { refuse: [GPU], command: [node24(), STAND_IN_BUNDLE] });
       return withWriters(api, WRITERS, boot);
     },
     remark: () => `the stand-in logged ${standIn.logs.flatMap(({ event }) => event ?? []).join(", ")}`,

@@ -5,6 +5,7 @@ import { hasExited, run, start, stop } from "./processes.ts";
 import { eventually } from "./wait.ts";
 
 export const BUNDLE = resolve("dist/restock.js");
+export const STAND_IN_BUNDLE = resolve("dist/restock-stand-in.js");
 
 /** The flags with which the image starts Node. */
 const IMAGE_FLAGS = JSON.parse(/^ENTRYPOINT (.*)/m.exec(readFileSync("Dockerfile", "utf8"))[1]).slice(1, -1);

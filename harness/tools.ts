@@ -11,7 +11,8 @@ export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"
 const quietly = { stdio: ["ignore", "ignore", "inherit"] };
 const isInstalled = (program) => !spawnSync(program, ["--version"]).error;
 
-function cached(packages, install) {
+/** A folder that `install` fills once for these packages. */
+export function cached(packages, install) {
   const name = `${packages[0].replace(/\W+/g, "-")}-${createHash("sha256").update(packages.join()).digest("hex").slice(0, 8)}`;
   const folder = join(CACHE, name);
   const marker = join(folder, ".complete");
@@ -52,30 +53,44 @@ export function conda(packages, otherwise = "") {
   return join(folder, "bin");
 }
 
-/** A folder with these Debian packages unpacked, and whichever of their dependencies this machine lacks. */
-export function debian(packages) {
-  return cached(packages, (root, announce) => {
-    if (!isInstalled("apt-get"))
-      throw new Error(`${packages.join(", ")} come from Debian's packages, and this machine has no apt-get.`);
-    announce();
-    const state = join(root, "apt");
-    for (const folder of ["lists/partial", "archives/partial"]) mkdirSync(join(state, folder), { recursive: true });
-    const settings = [
-      `Dir::State::Lists=${state}/lists`,
-      `Dir::Cache=${state}`,
-      "Debug::NoLocking=1",
-      "APT::Sandbox::User=root",
-    ];
-    const apt = (...args) =>
-      execFileSync("apt-get", ["-qq", ...settings.flatMap((setting) => ["-o", setting]), ...args], quietly);
-    apt("update");
-    apt("install", "--download-only", "--reinstall", "--no-install-recommends", ...packages);
-    for (const file of readdirSync(join(state, "archives")).filter((name) => name.endsWith(".deb"))) {
-      execFileSync("dpkg-deb", ["--extract", join(state, "archives", file), root]);
-    }
-    rmSync(state, { recursive: true });
-  });
+/**
+ * Unpacks Debian packages into `root`, with whichever of their dependencies this machine lacks, or with all of them if
+ * they are for another machine. Of a package in `bare`, only its direct dependency is taken. No package's script is run.
+ */
+export function unpackDebian(root, packages, { forAnotherMachine = false, bare = [] } = {}) {
+  if (!isInstalled("apt-get"))
+    throw new Error(`${packages.join(", ")} come from Debian's packages, and this machine has no apt-get.`);
+  const state = join(root, "apt");
+  const archives = join(state, "archives");
+  for (const folder of ["lists/partial", "archives/partial"]) mkdirSync(join(state, folder), { recursive: true });
+  writeFileSync(join(state, "status"), "");
+  const settings = [
+    `Dir::State::Lists=${state}/lists`,
+    `Dir::Cache=${state}`,
+    "Debug::NoLocking=1",
+    "APT::Sandbox::User=root",
+    ...(forAnotherMachine ? [`Dir::State::status=${state}/status`] : []),
+  ].flatMap((setting) => ["-o", setting]);
+  const apt = (...args) => execFileSync("apt-get", ["-qq", ...settings, ...args], { ...quietly, cwd: archives });
+  apt("update");
+  apt("install", "--download-only", "--reinstall", "--no-install-recommends", ...packages);
+  for (const name of bare)
+    apt(
+      "download",
+      /Depends: (\S+)/.exec(execFileSync("apt-cache", [...settings, "depends", name], { encoding: "utf8" }))[1],
+    );
+  const unpack = 'dpkg-deb --fsys-tarfile "$1" | tar --extract --keep-directory-symlink --directory "$2"';
+  for (const file of readdirSync(archives).filter((name) => name.endsWith(".deb")))
+    execFileSync("bash", ["-o", "pipefail", "-c", unpack, "unpack", join(archives, file), root]);
+  rmSync(state, { recursive: true });
 }
+
+/** A folder with these Debian packages unpacked. */
+export const debian = (packages) =>
+  cached(packages, (root, announce) => {
+    announce();
+    unpackDebian(root, packages);
+  });
 
 /** The environment in which an unpacked package's programs run. */
 export function debianEnv(root) {
@@ -123,6 +138,7 @@ export const shells = () => conda(["zsh", "fish", "bash-completion"]);
 export const containerRuntime = () =>
   debian(["containerd", "runc", "busybox-static", "containernetworking-plugins", "iproute2"]);
 export const systemd = () => debian(["systemd"]);
+export const emulator = () => debian(["qemu-system-x86", "kmod", "e2fsprogs"]);
 export const buildah = () => debian(["buildah"]);
 
 /** Debian's Prometheus: conda-forge's has no promtool. Newer releases keep promtool in a package that this one depends on. */

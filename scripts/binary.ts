@@ -41,7 +41,8 @@ require = ((load) => (id) => {
   throw Object.assign(new Error(id + " is not in the bundle"), { code: "MODULE_NOT_FOUND" });
 })(require);`;
 const { metafile } = await bundle(join(cwd, "restock.cjs"), [], { format: "cjs", banner: { js } });
-const config = { main: "restock.cjs", output: "blob", disableExperimentalSEAWarning: true };
+// With the code cache it starts without parsing the bundle, which a kubelet would wait for at each boot.
+const config = { main: "restock.cjs", output: "blob", disableExperimentalSEAWarning: true, useCodeCache: true };
 writeFileSync(join(cwd, "sea.json"), JSON.stringify(config));
 execFileSync(process.execPath, ["--experimental-sea-config", "sea.json"], { cwd, stdio: "pipe" });
 

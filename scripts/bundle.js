@@ -19,8 +19,6 @@ export const bundle = (outfile, plugins = [], overrides = {}) =>
     outfile,
     plugins: [requireBuiltins, ...plugins],
     bundle: true,
-    // gRPC loads this only for its own debugging and load-reporting services, which the stand-in does not offer.
-    external: ["@grpc/proto-loader"],
     platform: "node",
     target: "node20",
     format: "esm",

@@ -19,7 +19,11 @@ export function stopDevicePlugins() {
 export const variableOf = (resource) => `TEST_${resource.toUpperCase().replace(/\W/g, "_")}`;
 
 function allocation(resource, request) {
-  const ids = request.toString().match(/device-\d+/g);
+  // A variable's value is limited to 128 KiB.
+  const ids = request
+    .toString()
+    .match(/device-\d+/g)
+    .slice(0, 1000);
   const variables = [
     strings("TEST_DEVICE", "yes"),
     strings("TEST_DEVICE_IDS", ids.join()),
@@ -30,16 +34,22 @@ function allocation(resource, request) {
 
 /**
  * The devices, and their health, outlast any number of `register` and `stop`. `type` is what it says it is when its
- * `folder` is the kubelet's `plugins_registry`.
+ * `folder` is the kubelet's `plugins_registry`. With `numaNodes`, even none, each device has a topology.
  */
-export function devicePlugin(resource, count, { folder = PLUGIN_FOLDER, type = "DevicePlugin" } = {}) {
+export function devicePlugin(
+  resource,
+  count,
+  { folder = PLUGIN_FOLDER, type = "DevicePlugin", numaNodes = null } = {},
+) {
   const endpoint = `${resource.replaceAll("/", "_")}.sock`;
   const health = new Map(Array.from({ length: count }, (_, index) => [`device-${index}`, "Healthy"]));
   const sockets = new Set();
   const watchers = new Set();
   let server = null;
 
-  const report = (stream) => stream.write(grpcMessage([...health].map((device) => [1, strings(...device)])));
+  const topology = numaNodes ? [[3, numaNodes.map((node) => [1, [[1, node]]])]] : [];
+  const report = (stream) =>
+    stream.write(grpcMessage([...health].map((device) => [1, [...strings(...device), ...topology]])));
 
   function setHealth(id, state) {
     health.set(id, state);
@@ -102,6 +112,8 @@ export function devicePlugin(resource, count, { folder = PLUGIN_FOLDER, type = "
 }
 
 /** Registers once. Like a plugin whose pod is gone, it does not come back after the kubelet restarts. */
-export async function startDevicePlugin(resource, count) {
-  await eventually(devicePlugin(resource, count).register);
+export async function startDevicePlugin(resource, count, options = {}) {
+  const plugin = devicePlugin(resource, count, options);
+  await eventually(plugin.register);
+  return plugin;
 }

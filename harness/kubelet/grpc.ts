@@ -3,7 +3,7 @@ import { once } from "node:events";
 import http2 from "node:http2";
 import net from "node:net";
 import { buffer } from "node:stream/consumers";
-import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
+import { BinaryReader, BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 
 /** Encodes `[number, value]` pairs, where a value is an enum's number, a string or more such pairs. */
 function encode(fields) {
@@ -16,7 +16,18 @@ function encode(fields) {
   return writer.finish();
 }
 
-const PREFIX_BYTES = 5;
+/** Each value of a message's field that holds strings or messages. */
+export function fieldsOf(message, wanted) {
+  const values = [];
+  for (const reader = new BinaryReader(message); reader.pos < reader.len; ) {
+    const [number, type] = reader.tag();
+    const value = type === WireType.LengthDelimited ? reader.bytes() : reader.skip(type);
+    if (number === wanted) values.push(Buffer.from(value));
+  }
+  return values;
+}
+
+export const PREFIX_BYTES = 5;
 
 export function grpcMessage(fields) {
   const message = encode(fields);

@@ -16,6 +16,7 @@ import { PLUGIN_FOLDER, stopDevicePlugins } from "./device-plugin.ts";
 import { isolate, NODE_IP, NODE_NAME, SERVICE_IP } from "./isolation.ts";
 import { crashedBeforePlugins, endOfLog, PANIC } from "./log.ts";
 import { startRuntime } from "./runtime.ts";
+import { stopStandIns } from "./stand-in.ts";
 
 /** The machine's own tmpfs, which holds the kubelet's folder. */
 const DISK = "/var/lib";
@@ -63,13 +64,14 @@ function forwardServiceAddress(port) {
   server.listen(443, SERVICE_IP).unref();
 }
 
-/** `graceSeconds` is how long a silent node stays Ready. `gates` are turned on in the control plane. */
-export async function startMachine({ graceSeconds = 600, controllers = "*", gates = [], ...options } = {}) {
+/**
+ * All of a cluster but its node, in private namespaces. `graceSeconds` is how long a silent node stays Ready. `gates` are
+ * turned on in the control plane.
+ */
+export async function startIsolatedCluster({ graceSeconds = 600, controllers = "*", gates = [], ...options } = {}) {
   const { folder, newBootId } = isolate();
   const gateFlags = gates.flatMap((gate) => kubeletFlagsFor(gate));
   const cluster = await startControlPlane({ ...options, folder, flags: [...(options.flags ?? []), ...gateFlags] });
-  const { api } = cluster;
-  const fleet = fleetOf(cluster);
   const component = (name, ...flags) =>
     start(
       kubernetes(name),
@@ -92,6 +94,13 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", gate
     `--node-monitor-grace-period=${graceSeconds}s`,
     "--node-monitor-period=1s",
   );
+  return { cluster, newBootId };
+}
+
+export async function startMachine(options = {}) {
+  const { cluster, newBootId } = await startIsolatedCluster(options);
+  const { api, folder } = cluster;
+  const fleet = fleetOf(cluster);
   forwardServiceAddress(cluster.port);
   const runtime = await startRuntime(folder);
   const kubeconfig = cluster.kubeconfigFor(`system:node:${NODE_NAME}`);
@@ -159,6 +168,7 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", gate
     async powerOff({ wipe = false } = {}) {
       await machine.stopKubelet();
       stopDevicePlugins();
+      await stopStandIns();
       await runtime.killContainers();
       if (wipe) rmSync(PLUGIN_FOLDER, { recursive: true, force: true });
       newBootId();
@@ -211,6 +221,17 @@ export async function startMachine({ graceSeconds = 600, controllers = "*", gate
         .map((file) => readFileSync(join(logs, file), "utf8"));
       return outputs.filter((text) => text.includes("device=")).map((text) => text.includes("device=yes"));
     },
+
+    /** Waits for a held pod's container to start, and gives its starts. An edit makes the kubelet try it at once. */
+    startsSoon: (name, earlierStarts = 0) =>
+      eventually(
+        async () => {
+          await api.patch(`${PODS}/${name}`, { metadata: { annotations: { nudge: String(performance.now()) } } });
+          const starts = (await machine.starts(name)).slice(earlierStarts);
+          return starts.length > 0 && starts;
+        },
+        { timeoutMs: 90_000, everyMs: 250 },
+      ),
 
     /** Waits until the pod's status lists its container's device, which takes `ResourceHealthStatus`. */
     deviceIsListed: (name) =>

@@ -7,11 +7,11 @@ import { devicePlugin, PLUGIN_FOLDER } from "./device-plugin.ts";
 const REGISTRY = join(PLUGIN_FOLDER, "../plugins_registry");
 
 /** Listens at once. Registers as soon as it can, and again whenever `signOfKubelet` changes. */
-async function registering(plugin, signOfKubelet) {
+async function registering(plugin, signOfKubelet, { everyMs = 20 } = {}) {
   await plugin.listen();
   let isOver = false;
   async function supervise() {
-    for (let known = null; !isOver; await setTimeout(20)) {
+    for (let known = null; !isOver; await setTimeout(everyMs)) {
       if (known === signOfKubelet()) continue;
       known = await plugin.register().then(signOfKubelet, () => null);
     }
@@ -29,10 +29,11 @@ async function registering(plugin, signOfKubelet) {
 
 export const PLUGIN_KINDS = {
   /** Registers again when there is a new `kubelet.sock`. */
-  watcher: (resource, count) =>
+  watcher: (resource, count, options = {}) =>
     registering(
       devicePlugin(resource, count),
       () => statSync(join(PLUGIN_FOLDER, "kubelet.sock"), { throwIfNoEntry: false })?.ctimeMs,
+      options,
     ),
 
   /** Registers again when its own socket has been removed. */

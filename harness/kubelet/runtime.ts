@@ -28,7 +28,7 @@ async function reportsNothingRunning() {
 }
 
 /** An image archive of a static busybox. It is the sandbox image too, so nothing is ever pulled. */
-async function busyboxArchive(root, folder) {
+export async function busyboxArchive(root, folder) {
   const at = (...parts) => join(folder, "busybox", ...parts);
   mkdirSync(at("rootfs/bin"), { recursive: true });
   copyFileSync(["bin", "usr/bin"].map((bin) => join(root, bin, "busybox")).find(existsSync), at("rootfs/bin/busybox"));

@@ -1,17 +1,35 @@
 // Runs `restock stand-in` as systemd would: before the kubelet, which is started once it listens or has stood aside.
 import { once } from "node:events";
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { BUNDLE, NO_CONFIG } from "../operator.ts";
+import { NO_CONFIG, STAND_IN_BUNDLE } from "../operator.ts";
 import { hasExited, start, stop } from "../processes.ts";
 import { eventually } from "../wait.ts";
 import { admittingOnce } from "./hold.ts";
 import { NODE_NAME } from "./isolation.ts";
 
-/** Starts it with exactly these arguments. `command` is the program, and `options` are those of `spawn`. */
-export async function spawnStandIn(args, { command = [process.execPath, BUNDLE], ...options } = {}) {
+/** The annotation with its report, and the resource that it lists while a node's counts may be its own. */
+export const STAND_IN = "restock.dev/stand-in";
+
+const running = new Set();
+
+/** What a power-off does to them. */
+export const stopStandIns = () => Promise.all([...running].map((child) => stop(child)));
+
+/**
+ * Starts it with exactly these arguments. `command` is the program, and `options` are those of `spawn`. `onFirstLine` gets
+ * the process as soon as it has logged anything.
+ */
+export async function spawnStandIn(
+  args,
+  { command = [process.execPath, STAND_IN_BUNDLE], onFirstLine = () => {}, ...options } = {},
+) {
   const child = start(command[0], [...command.slice(1), "stand-in", ...args], { env: NO_CONFIG, ...options });
+  running.add(child.once("exit", () => running.delete(child)));
   const closed = once(child, "close");
   const logs = [];
+  child.stderr.once("data", () => onFirstLine(child));
   createInterface({ input: child.stderr }).on("line", (line) =>
     logs.push(line.startsWith("{") ? JSON.parse(line) : { msg: line }),
   );
@@ -22,11 +40,14 @@ export async function spawnStandIn(args, { command = [process.execPath, BUNDLE],
   const standIn = {
     child,
     logs,
-    /** The lines with any of these events. src/stand-in/log-events.ts lists them. */
+    text,
+    /** The lines with any of these events. */
     all,
     /** Waits for the first line with this event, or with any of a list. */
     logged: (events, waiting = {}) =>
       eventually(() => all(...[events].flat())[0] ?? false, { everyMs: 10, ...waiting }).catch(explain),
+    /** Waits until this many lines have the event. */
+    loggedTimes: (event, count) => eventually(() => all(event).length >= count, { everyMs: 10 }).catch(explain),
     /** When each line with this event was logged, as `Date.now()` counts. */
     times: (event) => all(event).map(({ time }) => Date.parse(time)),
     /** Waits until it ends by itself, and gives its exit code. */
@@ -37,22 +58,23 @@ export async function spawnStandIn(args, { command = [process.execPath, BUNDLE],
     },
     stop: (signal = "SIGKILL") => stop(child, signal),
   };
-  await standIn.logged(["listening", "stood-aside"]);
+  await standIn.logged(["listening", "outcome"]);
   return standIn;
 }
 
 /**
- * Call it between `machine.powerOff()` and `machine.startKubelet()`, and `stop()` it at the next power-off.
- * It reports on its Node as the kubelet's user, unless `kubeconfig` is null. It has the nice value of its systemd unit.
+ * Call it between `machine.powerOff()` and `machine.startKubelet()`. It has the nice value of its systemd unit, and reports
+ * on its Node as the kubelet's user, unless `kubeconfig` is null. With `asUnit`, it is told what an enabled unit tells it.
  */
-export function startStandIn(
+export async function startStandIn(
   { cluster },
   {
     resources = [],
     refuse = [],
     kubeconfig = cluster.kubeconfigFor(`system:node:${NODE_NAME}`),
+    asUnit = false,
     args = [],
-    command = [process.execPath, BUNDLE],
+    command = [process.execPath, STAND_IN_BUNDLE],
     ...options
   } = {},
 ) {
@@ -61,12 +83,21 @@ export function startStandIn(
     ...refuse.map((name) => `--refuse-after-reimage=${name}`),
     ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
   ];
-  return spawnStandIn([...flags, ...args], { command: ["nice", "-n", "-10", ...command], ...options });
+  const link = join(cluster.folder, "restock-stand-in.service");
+  if (asUnit) writeFileSync(link, "");
+  const env = { ...NO_CONFIG, ...(asUnit && { RESTOCK_UNIT_LINK: link }) };
+  const standIn = await spawnStandIn([...flags, ...args], {
+    command: ["nice", "-n", "-10", ...command],
+    env,
+    ...options,
+  });
+  return { ...standIn, disable: () => rmSync(link) };
 }
 
 /** As `startStandIn`, until the test ends. */
 export async function standInFor(t, machine, options = {}) {
   const standIn = await startStandIn(machine, options);
+  t.after(() => t.passed || t.diagnostic(`The stand-in's log:\n${standIn.text()}`));
   t.after(() => standIn.stop());
   return standIn;
 }
@@ -76,9 +107,9 @@ export const admittingOnceListed = (t, machine, standIn, count = 1) =>
   admittingOnce(t, machine, () => standIn.all("list-sent").length >= count);
 
 /** The stand-in's report on the Node, once it is there for this boot and `check` accepts it. */
-export const reportOn = ({ fleet }, check = () => true) =>
+export const reportOn = ({ fleet }, check = () => true, waiting = {}) =>
   eventually(async () => {
     const { metadata, status } = await fleet.node(NODE_NAME);
-    const report = JSON.parse(metadata.annotations["restock.dev/stand-in"]);
+    const report = JSON.parse(metadata.annotations[STAND_IN]);
     return report.bootID === status.nodeInfo.bootID && check(report) && report;
-  });
+  }, waiting);

@@ -1,6 +1,7 @@
 import { byName, sortedSet } from "../model/collections.ts";
 import type { Served } from "../model/dra.ts";
 import { isKubeletsOwnName } from "../model/kubelet-names.ts";
+import { STAND_IN } from "../model/names.ts";
 import type { Node } from "../model/node.ts";
 import { matchesAll, type Requirement, requirementsOf } from "../model/selector.ts";
 import { compileExpression, type Expression } from "./expression.ts";
@@ -123,5 +124,5 @@ export function removalsOf(policy: Policy): ("delete" | "evict")[] {
 export function confirmedPluginsOf(policy: Policy, seen: Iterable<string>): string[] {
   const isDeclared = (name: string) =>
     !isValid(policy) || policy.spec.devicePlugins?.some((entry) => entry.name === name);
-  return sortedSet(seen).filter((name) => isDeclared(name) && !isKubeletsOwnName(name));
+  return sortedSet(seen).filter((name) => isDeclared(name) && !isKubeletsOwnName(name) && name !== STAND_IN);
 }

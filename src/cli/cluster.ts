@@ -18,6 +18,7 @@ import {
   UNSCHEDULED_PODS,
 } from "../kube/resources.ts";
 import { byName, groupBy } from "../model/collections.ts";
+import { asksForAny } from "../model/container.ts";
 import { type Served, servedNames, slimDeviceClass, slimSlice, slimTaintRule, type TaintRule } from "../model/dra.ts";
 import { type Node, slimNode } from "../model/node.ts";
 import { type Pod, slimPod } from "../model/pod.ts";
@@ -176,7 +177,7 @@ export async function readDevices(
 export const readQueuedPods = async (client: KubeClient): Promise<Pod[]> =>
   (
     await list(client, { resource: PODS, pageSize: PAGE_SIZE, query: { fieldSelector: UNSCHEDULED_PODS } }, slimPod)
-  ).items.filter(({ containers }) => containers.length > 0);
+  ).items.filter(({ containers }) => asksForAny(containers));
 
 export const listDaemonSets = async (client: KubeClient): Promise<DaemonSet[]> =>
   (await list(client, { resource: DAEMON_SETS }, slimDaemonSet)).items;

@@ -2,7 +2,8 @@
 import type { Container } from "../model/container.ts";
 import { isExtendedName } from "../model/names.ts";
 import { namesOn } from "../model/node.ts";
-import { isBare, type Pod } from "../model/pod.ts";
+import { isBare, isRequested, type Pod } from "../model/pod.ts";
+import { type Cover, coverOf, lastStandInReport } from "../model/stand-in.ts";
 import type { DeviceRace, Finding } from "./refusal.ts";
 import type { Before, Start } from "./start.ts";
 import { rulesOf } from "./versions.ts";
@@ -42,19 +43,33 @@ function isServedByAPod(name: string, { node, pods, writerOf, lacks }: Start): b
   return isRegistered && plugins.length >= vendors.size;
 }
 
+/** The stand-in registers a name only for the devices that pods hold. */
+function coverFor(name: string, { node, pods, event }: Start): Cover | undefined {
+  const cover = event === "reboot" ? coverOf(node, name) : undefined;
+  if (!cover?.isCovered || isRequested(pods, name)) return cover;
+  return { isCovered: false, why: "it answers only for a resource of which some pod holds a device" };
+}
+
 function whyAsks(pod: Pod, container: Container, name: string, start: Start): DeviceRace["why"] | undefined {
+  const { node, event } = start;
   const writer = start.writerOf(name);
   if (writer === "advertised" || pod.draResources.includes(name)) return undefined;
-  if (start.event === "reimage") return "reimage";
-  if (start.event === "reboot" && start.hasStandIn?.(name) && pod.runsOnce === "none") {
-    // A static pod is admitted at about the moment when the stand-in registers, so for it that is a race.
-    if (pod.static) return "reboot";
-    // Where the configuration is known, a graceful shutdown is a finding of its own.
-    return start.shutsDownGracefully === undefined ? "stand-in" : undefined;
+  if (container.zeroRequests.includes(name)) {
+    // A request of 0 passes for any name that the kubelet does not know.
+    if (event === "reimage")
+      return lastStandInReport(node)?.refuseAfterReimage.includes(name) ? "refused-after-reimage" : undefined;
+    if (!node.capacity.has(name)) return undefined;
   }
-  if (start.event === "reboot") return isServedByAPod(name, start) ? "plugin-is-a-pod" : "reboot";
+  if (event === "reimage") return "reimage";
+  if (coverFor(name, start)?.isCovered && pod.runsOnce === "none") {
+    // A static pod is admitted at about the moment when the stand-in registers.
+    if (pod.static) return "reboot";
+    // A graceful shutdown is a finding of its own.
+    return start.shutsDownGracefully ? undefined : "stand-in";
+  }
+  if (event === "reboot") return isServedByAPod(name, start) ? "plugin-is-a-pod" : "reboot";
   // A name that no kubelet has reported, and that no policy calls a plugin's, is in no checkpoint.
-  if (writer === "unknown" && !start.node.capacity.has(name)) return undefined;
+  if (writer === "unknown" && !node.capacity.has(name)) return undefined;
   return whyAsksAfterRestart(pod, container, start);
 }
 
@@ -94,12 +109,18 @@ function missingShares(pod: Pod, { event, lacks }: Start, { sure, maybe }: Befor
 
 export function deviceFindings(pod: Pod, start: Start, before: Before): Finding[] {
   const races = pod.containers.flatMap((container) =>
-    container.resources.flatMap((name): Finding[] => {
+    [...container.resources, ...container.zeroRequests].flatMap((name): Finding[] => {
       const why = whyAsks(pod, container, name, start);
       if (!why) return [];
       const hasBarePods = start.pods.some(isBare);
       const certainty = why === "plugin-is-a-pod" ? "certain" : "possible";
-      return [{ certainty, cause: { kind: "device", name, container: container.name, why, hasBarePods } }];
+      const cover = coverFor(name, start);
+      // Of a pod that the stand-in cannot keep, however well it runs, there is nothing to add.
+      const standIn = cover?.isCovered === (why === "stand-in") ? cover.why : undefined;
+      const isZero = container.zeroRequests.includes(name);
+      return [
+        { certainty, cause: { kind: "device", name, container: container.name, why, isZero, standIn, hasBarePods } },
+      ];
     }),
   );
   return [...missingShares(pod, start, before), ...races];

@@ -46,27 +46,34 @@ function explainPlacement(node: string, { unmet, costs }: Extract<Cause, { kind:
   return [facts.join("; "), kubectl("label", "node", node, ...words, ...(overwrite ? ["--overwrite"] : []))];
 }
 
-function explainRace(node: string, pod: Pod, { name, container, why, hasBarePods }: DeviceRace): Explained {
+/** No drain moves a DaemonSet's pod. */
+const moveFirst = (node: string, pod: Pod, hasBarePods: boolean): Fix =>
+  isDaemon(pod)
+    ? advice("a drain does not move a DaemonSet's pod, so check afterwards that it runs and has its device")
+    : drain(node, hasBarePods);
+
+function explainRace(node: string, pod: Pod, cause: DeviceRace): Explained {
+  const { name, container, why, isZero, standIn, hasBarePods } = cause;
   const race = "fails if the kubelet checks it before the device plugin is back";
   const itsContainer = (what: string) => `its container ${container} asked for ${name} and ${what}, so the pod ${race}`;
+  const holds = isZero
+    ? `it requests 0 of ${name}, which the kubelet judges like any other request`
+    : `it holds ${name}`;
   const fact = {
     waiting: `it is still waiting for ${name}, and ${race}`,
     finished: itsContainer("has finished"),
     restarted: itsContainer("has restarted, which this kubelet may mistake for stopped"),
     "crash-looping": itsContainer("keeps stopping"),
-    reboot: `it holds ${name}, and ${race}`,
-    "plugin-is-a-pod": `it holds ${name}, and the kubelet fails it before the device plugin's own pod can start`,
-    "stand-in": `it holds ${name}, and the stand-in protects it, unless a graceful shutdown ends it first or the node is away for over 300 s`,
-    reimage: `it holds ${name}, which a reimage takes away: the pod fails if the resource is set to 0 in time, and otherwise starts without its device`,
+    reboot: `${holds}, and ${race}`,
+    "plugin-is-a-pod": `${holds}, and the kubelet fails it before the device plugin's own pod can start`,
+    "stand-in": `${holds}, and lives if the stand-in wins its race with the kubelet (${standIn}), no graceful shutdown ends it, and the node is back within 300 s`,
+    reimage: `${holds}, which a reimage takes away: the pod fails if the resource is set to 0 in time, and otherwise starts without its device`,
+    "refused-after-reimage": `${holds}, so the stand-in's --refuse-after-reimage fails it`,
   }[why];
-  if (why === "stand-in")
-    return [fact, advice("pass --kubelet-config to show that there is no shutdownGracePeriod, or drain the node")];
-  if (isDaemon(pod))
-    return [
-      fact,
-      advice("a drain does not move a DaemonSet's pod, so check afterwards that it runs and has its device"),
-    ];
-  return [fact, drain(node, hasBarePods)];
+  const uncovered = standIn && why !== "stand-in" ? `; the stand-in does not cover it, since ${standIn}` : "";
+  if (why === "stand-in") return [fact, advice("drain the node, or accept that risk with --strict=false")];
+  if (isZero) return [fact + uncovered, advice(`take the request for ${name} out of its spec, or move the pod first`)];
+  return [fact + uncovered, moveFirst(node, pod, hasBarePods)];
 }
 
 function explainMissingDevice(pod: Pod, name: string, holder: Pod): Explained {
@@ -140,7 +147,7 @@ function explainCause(node: string, { pod, cause }: Refusal): Explained {
     case "goes-with-node":
       return [
         `an init container or a sidecar requests ${cause.name}, so if the Node is recreated, this kubelet fails the pod before that resource is back`,
-        drain(node, cause.hasBarePods),
+        moveFirst(node, pod, cause.hasBarePods),
       ];
     case "preemption":
       return [

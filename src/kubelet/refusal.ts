@@ -33,7 +33,12 @@ export interface DeviceRace {
     | "reboot"
     | "plugin-is-a-pod"
     | "stand-in"
-    | "reimage";
+    | "reimage"
+    | "refused-after-reimage";
+  /** The container requests 0 of it. */
+  readonly isZero: boolean;
+  /** At a reboot of a node that has had the stand-in: how its last boot went, or why it does not cover the pod. */
+  readonly standIn: string | undefined;
   /** Some pod on the node has no owner, and kubectl drains no such node without `--force`. */
   readonly hasBarePods: boolean;
 }

@@ -11,8 +11,6 @@ export interface Start {
   writerOf(resource: string): ResourceWriter;
   /** Whether the pod may be running without its device. */
   lacks(pod: Pod, resource: string): boolean;
-  /** Whether the stand-in ran in this boot, and answers for the resource. */
-  hasStandIn?(resource: string): boolean;
   /** Whether the kubelet stops its pods when the node shuts down. Undefined unless its configuration is known. */
   readonly shutsDownGracefully?: boolean | undefined;
   /** Whether the pod was at risk when the node was last judged. */

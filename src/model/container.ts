@@ -9,6 +9,8 @@ export interface Container {
   readonly name: string;
   readonly role: "main" | "sidecar" | "init";
   readonly resources: readonly string[];
+  /** Those of which it requests 0. It gets no device, but the kubelet wants their plugin all the same. */
+  readonly zeroRequests: readonly string[];
   /** `waiting`: for its first start, or for another. `finished`: it will not run again. */
   readonly state: "waiting" | "running" | "finished";
   /** When it last started, by the node's clock, unless that run is known to have ended with an earlier boot. */
@@ -43,16 +45,15 @@ function lastStartOf({ state, lastState }: RawContainerStatus): number | undefin
 export function containersOf({ spec = {}, status = {} }: RawPod): readonly Container[] {
   const found: Container[] = [];
   const add = (raw: RawContainer, role: Container["role"], restartPolicy: string) => {
-    const requests = Object.entries(raw.resources?.requests ?? {});
-    const resources = requests
-      .filter(([name, amount]) => !isNativeName(name) && parseAmount(name, amount))
-      .map(([name]) => name);
-    if (resources.length === 0) return;
+    const requests = Object.entries(raw.resources?.requests ?? {}).filter(([name]) => !isNativeName(name));
+    if (requests.length === 0) return;
+    const resources = requests.filter(([name, amount]) => parseAmount(name, amount)).map(([name]) => name);
     const shown = statusOf(raw, role === "main" ? status.containerStatuses : status.initContainerStatuses);
     found.push({
       name: sharedText(raw.name),
       role,
       resources: sharedNames(resources),
+      zeroRequests: sharedNames(requests.map(([name]) => name).filter((name) => !resources.includes(name))),
       state:
         shown || status.phase !== "Running"
           ? stateOf(shown, raw.restartPolicy ?? restartPolicy)
@@ -80,3 +81,6 @@ export function draResourcesOf({ status }: RawPod, requests: Amounts): readonly 
   );
   return served.length > 0 ? sharedNames(served) : NONE;
 }
+
+export const asksForAny = (containers: readonly Container[]): boolean =>
+  containers.some(({ resources }) => resources.length > 0);

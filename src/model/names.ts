@@ -25,6 +25,9 @@ export const isNativeName = (name: string): boolean => !name.includes("/") || na
 
 export const isValidPattern = (name: string): boolean => hasForeignDomain(name) && WILDCARD.test(name);
 
+/** The annotation with the stand-in's report, and the resource that it lists while a node's counts may be its own. */
+export const STAND_IN = "restock.dev/stand-in";
+
 export const domainOf = (name: string): string => name.slice(0, name.indexOf("/") + 1);
 
 export const isPattern = (declared: string): boolean => declared.endsWith("*");

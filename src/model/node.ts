@@ -3,6 +3,7 @@ import type { V1Node, V1NodeCondition } from "@kubernetes/client-node";
 import { own, type Strings } from "./collections.ts";
 import { type Writers, writersOf } from "./managed-fields.ts";
 import { interner, memoized, sharedText } from "./memo.ts";
+import { STAND_IN } from "./names.ts";
 import { type Amounts, parseAmounts, type RawAmounts } from "./quantity.ts";
 import type { Taint } from "./taint.ts";
 import { parseTime } from "./time.ts";
@@ -106,7 +107,11 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
 export const isSameNode = (a: Node, b: Node): boolean =>
   isDeepStrictEqual({ ...a, resourceVersion: b.resourceVersion, heartbeats: b.heartbeats }, b);
 
-export const namesOn = (node: Node): string[] => [...new Set([...node.capacity.keys(), ...node.allocatable.keys()])];
+/** The node's resources. The stand-in's own is only a signal, so it is left out. */
+export const namesOn = (node: Node): string[] =>
+  [...new Set([...node.capacity.keys(), ...node.allocatable.keys()])].filter((name) => name !== STAND_IN);
+
+export const bootIdOf = ({ boot }: Node): string => boot.slice(0, boot.indexOf("/"));
 
 export const isPaused = (node: Node): boolean => own(node.annotations, PAUSED) === "true";
 

@@ -1,41 +1,119 @@
-// What the stand-in says on its own Node once its turn is over. A node can forge it, so it bears only on that node.
+// What the cluster shows of the stand-in. A node can forge all of it, so it bears only on that node.
 import * as z from "zod";
 import { own } from "./collections.ts";
-import type { Node } from "./node.ts";
+import { covers, STAND_IN } from "./names.ts";
+import { bootIdOf, type Node } from "./node.ts";
 import { type Pod, podId } from "./pod.ts";
+import { clip, plural } from "./text.ts";
 import { parseTime } from "./time.ts";
 
-export const STAND_IN = "restock.dev/stand-in";
+/**
+ * The one rule: while the kubelet shows the stand-in's own resource, no plugin's count on the node is believed. The
+ * kubelet reports all counts in one write, so the stand-in's never come without it.
+ */
+export const isStandingIn = ({ allocatable }: Node): boolean => !!allocatable.get(STAND_IN);
 
-export const MAX_LOST_DEVICES = 100;
+/** A stand-in that has left leaves its capacities behind for five minutes, and that of its own resource too. */
+export const mayHaveStandInCapacity = (node: Node, name: string): boolean =>
+  isStandingIn(node) || (!!node.capacity.get(STAND_IN) && !node.allocatable.get(name));
+
+export const describeStandingIn = (name: string): string =>
+  `${name}: the stand-in is answering for device plugins, so the node's count is not believed yet`;
 
 const names = z.array(z.string()).default([]);
 
-export const standInReportSchema = z.object({
-  bootID: z.string(),
+const setupSchema = z.object({
+  /** The stand-in of 0.3.0 gives no version, and no outcome. */
+  version: z.string().optional(),
+  /** systemd will run it at the next boot. */
+  enabled: z.boolean().default(false),
   /** The names and patterns that it was told to answer for. */
   resources: names,
+  refuseAfterReimage: names,
+});
+
+const outcomeSchema = z.object({
+  /**
+   * `answered`: it listed its devices. `late`: so it did, but after the kubelet had judged its pods. `idle`: there was
+   * nothing to answer for. `aside`: it could not answer, for `reason`. `installed`: it was set up after this boot.
+   * `after-kubelet`: it was set up before, and the kubelet did not wait for it.
+   */
+  outcome: z.enum(["answered", "late", "idle", "aside", "installed", "after-kubelet"]).optional().catch(undefined),
+  reason: z.string().optional(),
+  /** How many pods the kubelet admitted on its list. */
+  kept: z.number().default(0),
   /** The names that it registered with the devices that pods hold, and those that it registered with none. */
   registered: names,
   refusing: names,
-  /** When its turn was over. */
-  leftAt: z.string(),
-  /** Set if it could not hang up then: when it started, and how many devices of each name it goes on listing. */
-  stayed: z.object({ since: z.string(), counts: z.record(z.string(), z.number()) }).optional(),
+  /** The names that it stays connected for, since it cannot tell whether another socket serves them. */
+  undecided: names,
   /** The pods whose device the plugin did not bring back. */
   lostDevices: z.array(z.object({ namespace: z.string(), name: z.string(), resource: z.string() })).default([]),
 });
 
-export type StandInReport = z.output<typeof standInReportSchema>;
+const reportSchema = z.object({
+  bootID: z.string(),
+  ...setupSchema.shape,
+  ...outcomeSchema.shape,
+  /** When its first turn in this boot was over. */
+  leftAt: z.string(),
+});
+
+export type StandInSetup = z.output<typeof setupSchema>;
+export type BootOutcome = z.output<typeof outcomeSchema>;
+export type StandInReport = z.output<typeof reportSchema>;
 
 /** The last report, of whichever boot. One that cannot be read counts as none. */
-export function standInReportOn({ annotations }: Node): StandInReport | undefined {
+export function lastStandInReport({ annotations }: Node): StandInReport | undefined {
   const text = own(annotations, STAND_IN);
   try {
-    return text === undefined ? undefined : standInReportSchema.parse(JSON.parse(text));
+    return text === undefined ? undefined : reportSchema.parse(JSON.parse(text));
   } catch {
     return undefined;
   }
+}
+
+/** The report of the boot that the node shows. It only informs: nothing waits for it. */
+export function standInReportOf(node: Node): StandInReport | undefined {
+  const report = lastStandInReport(node);
+  return report?.bootID === bootIdOf(node) ? report : undefined;
+}
+
+/** Whether the stand-in will answer for a name at the next boot, with how the last boot went or why it will not. */
+export interface Cover {
+  readonly isCovered: boolean;
+  readonly why: string;
+}
+
+function coverBy({ version, enabled, outcome, reason = "", kept }: StandInReport): Cover {
+  const not = (why: string) => ({ isCovered: false, why });
+  const is = (why: string) => ({ isCovered: true, why });
+  if (version === undefined) return not("it is of version 0.3.0, which does not say whether it will run; upgrade it");
+  if (!enabled) return not("it was run by hand, or its unit has been stopped, disabled or removed");
+  switch (outcome) {
+    case "answered":
+      return is(`at the last boot it kept ${plural(kept, "pod")}`);
+    case "late":
+      return is(`at the last boot it was too late, and kept ${plural(kept, "pod")}`);
+    case "idle":
+      return is("at the last boot it had nothing to answer for");
+    case "installed":
+      return is("it has yet to see a boot");
+    case "after-kubelet":
+      return not("the kubelet started before it; if the kubelet's service has an unusual name, set --kubelet-unit");
+    default:
+      return not(`it stood aside: ${clip(reason, 300)}`);
+  }
+}
+
+/** Undefined on a node that has never had the stand-in. */
+export function coverOf(node: Node, name: string): Cover | undefined {
+  const report = lastStandInReport(node);
+  if (!report) return undefined;
+  if (report.bootID !== bootIdOf(node)) return { isCovered: false, why: "it has not reported since the last boot" };
+  if (!report.resources.some((each) => covers(each, name)))
+    return { isCovered: false, why: "it was not told to answer for that resource" };
+  return coverBy(report);
 }
 
 /** Whether the pod is older than the stand-in's turn. A StatefulSet gives a later pod the same name. */

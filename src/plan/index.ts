@@ -5,7 +5,6 @@ export { brokenExpression } from "./claims/declared.ts";
 export { describeHolder, isExact } from "./claims/ownership.ts";
 export { describeRelease, RELEASE_NOW, releasedAt, releaseRequestOf } from "./claims/release.ts";
 export type { Turn } from "./claims/rollout.ts";
-export { describeStillListed, isStillListed } from "./claims/stand-in.ts";
 export { countDevices, draDevicesFor } from "./dra-devices.ts";
 export { type PlannedEvent, type PolicyProblem, type Problem, REASONS, type Reason } from "./effects.ts";
 export { budgetOf, takesBudget } from "./gate/budget.ts";
@@ -24,7 +23,7 @@ export {
 export { changedAnnotations, hasLanded, noWrites, statusPatch, taintPatch, type Writes } from "./patch.ts";
 export { type Plan, planNode } from "./plan-node.ts";
 export { podsAtRisk, refusalsAt, restartSafetyOf } from "./pods/at-risk.ts";
-export { heldPods } from "./pods/held.ts";
+export { heldPods, podsYetToRestart } from "./pods/held.ts";
 export { LABELS_IN_USE } from "./pods/labels-in-use.ts";
 export { describeMissingDevice, missingDevices, namedPods } from "./pods/missing-devices.ts";
 export {

@@ -1,9 +1,10 @@
+import { isDeepStrictEqual } from "node:util";
 import { own } from "../model/collections.ts";
 import { type Condition, conditionOf, type Node, type NodePatch } from "../model/node.ts";
 import type { Taint } from "../model/taint.ts";
 import { timestamp } from "../model/time.ts";
 import type { TaintChange } from "./gate/taint.ts";
-import { type Change, isExactly, valueOn } from "./values/change.ts";
+import { type Change, valueAfter, valueOn } from "./values/change.ts";
 
 /** The difference between a node and what it should be. */
 export interface Writes {
@@ -47,7 +48,7 @@ export function changedConditions(node: Node, wanted: readonly Condition[], now:
 /** A strategic merge patch for `nodes/status` that holds only what changes, or undefined if nothing does. */
 export function statusPatch(node: Node, writes: Writes): NodePatch | undefined {
   const values = (side: "capacity" | "allocatable") => {
-    const differing = writes.changes.filter(({ from, to }) => from[side] !== to);
+    const differing = writes.changes.filter((change) => change.from[side] !== valueAfter(change)[side]);
     return differing.length > 0
       ? Object.fromEntries(differing.map(({ resource, to }) => [resource, to === undefined ? null : String(to)]))
       : undefined;
@@ -79,7 +80,7 @@ export function taintPatch(node: Node, { taintChanges, taints }: Writes): NodePa
 
 /** Whether the API server's reply to a status patch shows all of it. An admission webhook may have undone some. */
 export const hasLanded = (node: Node, { changes, annotations, conditions, droppedConditions }: Writes): boolean =>
-  changes.every(({ resource, to }) => isExactly(valueOn(node, resource), to)) &&
+  changes.every((change) => isDeepStrictEqual(valueOn(node, change.resource), valueAfter(change))) &&
   Object.entries(annotations).every(([key, value]) => own(node.annotations, key) === (value ?? undefined)) &&
   changedConditions(node, conditions, 0).length === 0 &&
   droppedConditions.every((type) => !conditionOf(node, type));

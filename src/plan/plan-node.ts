@@ -3,13 +3,12 @@ import { byName } from "../model/collections.ts";
 import { conditionOf, isPaused } from "../model/node.ts";
 import { earliest } from "../model/time.ts";
 import { nextBoot } from "./claims/boot.ts";
-import { type Context, contextOf } from "./claims/context.ts";
+import { bootedAtOf, type Context, contextOf } from "./claims/context.ts";
 import { claimWakes, toStored } from "./claims/lifecycle.ts";
 import { RELEASE_NOW, type ReleasingClaim } from "./claims/release.ts";
 import { unreadableEvents, unreadableProblems } from "./claims/unreadable.ts";
 import { allOf, type PlannedEvent } from "./effects.ts";
 import { type Gates, planGates } from "./gate/gates.ts";
-import { bootedAtOf } from "./gate/starting.ts";
 import type { PlanInput } from "./input.ts";
 import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
 import { heldProblems } from "./pods/held.ts";
@@ -91,15 +90,12 @@ function planClaims(context: Context): Plan {
     each.claim.phase === "active" ? policyResultOf(context, each.claim, each, gates, effects.problems, after) : [],
   );
   const results = judged.map(({ result }) => result);
-  const awaited = context.standIn.turn === "under-way" ? context.standIn : undefined;
   const parts = {
     ...values.part,
     ...devices.part,
     ...restarts.part,
     ...(context.isServed && {
       bootedAt: bootedAtOf(context),
-      standInSince: awaited?.since,
-      takenFromStandIn: context.standIn.takenOver,
       staleConditions: staleConditionsOf(context),
     }),
     warned: safety.warned,
@@ -135,7 +131,7 @@ function planClaims(context: Context): Plan {
       Object.entries(annotations).some(([key, value]) => value === null && key !== LABELS_IN_USE) ||
       gates.taintChanges.some(({ action, key }) => action === "lift" && !results.some(({ gate }) => gate?.key === key)),
     isFinal: gates.dueToClose.length === 0 && !restarts.isFirstStep,
-    wakeAt: earliest([...wakes, ...claimWakes(claims), awaited?.until], now),
+    wakeAt: earliest([...wakes, ...claimWakes(claims)], now),
   };
 }
 

@@ -1,8 +1,10 @@
 // Whether the kubelet has admitted its pods. It gives no exact signal: it lists each pod just before it admits it, one
 // after another, and lists static pods long before the API server answers.
 import { groupBy } from "../model/collections.ts";
-import type { Allocation } from "./checkpoint.ts";
-import type { ListedPod } from "./protocol.ts";
+import type { Allocation, Checkpoint } from "./checkpoint.ts";
+import type { Client } from "./grpc.ts";
+import type { Prepared } from "./prepare.ts";
+import { type ListedPod, listPods } from "./protocol.ts";
 
 /** How long the list must stay the same, once every pod in the checkpoint is in it. */
 const QUIET_MS = 250;
@@ -13,13 +15,27 @@ const QUIET_MS = 250;
  */
 const DOUBTFUL_QUIET_MS = 1000;
 
+interface Signs {
+  readonly pods: readonly ListedPod[];
+  /** What the checkpoint had, of the stand-in's resources, as this kubelet started. */
+  readonly saved: readonly Allocation[];
+  /** The UIDs of the pods that are still in the checkpoint. */
+  readonly remaining: ReadonlySet<string>;
+  /** The resources for which the kubelet has asked the stand-in to hand out a device. */
+  readonly asked: ReadonlySet<string>;
+}
+
 /** A static pod's UID is a hash, with no dashes. */
 const isStaticUID = (uid: string): boolean => !uid.includes("-");
 
-const keyOf = (container: string, resource: string, id: string): string => JSON.stringify([container, resource, id]);
+/** The kubelet ends the name of every static pod with a dash and the Node's name. */
+const mayAllBeStatic = (pods: readonly ListedPod[]): boolean =>
+  pods.every(({ name }) => name.includes("-")) && new Set(pods.map(({ name }) => name.split("-").at(-1))).size <= 1;
 
-/** How long this list must stay the same before the stand-in leaves. For ever, while no pod is from the API server. */
-export function quietNeededMs(pods: readonly ListedPod[], saved: readonly Allocation[], nodeName: string): number {
+const keyOf = (container: string, resource: string, id: string): string => `${container} ${resource} ${id}`;
+
+/** How long the list must stay the same before the stand-in leaves. For ever, while no pod is from the API server. */
+export function quietNeededMs({ pods, saved, remaining, asked }: Signs): number {
   const listed = new Set(
     pods.flatMap(({ devices }) =>
       devices.flatMap(({ container, resource, ids }) => ids.map((id) => keyOf(container, resource, id))),
@@ -31,10 +47,71 @@ export function quietNeededMs(pods: readonly ListedPod[], saved: readonly Alloca
     uid,
     isListed: each.some(isListed),
   }));
-  // The kubelet ends a static pod's name with the node's.
+  const isHeldByStaticPod = (name: string) => saved.some((each) => each.resource === name && isStaticUID(each.podUID));
   const hasHeardFromApiServer =
-    pods.some(({ name }) => !name.endsWith(`-${nodeName}`)) ||
-    holders.some(({ uid, isListed }) => isListed && !isStaticUID(uid));
+    !mayAllBeStatic(pods) ||
+    // The kubelet takes a pod out of its checkpoint only once it knows all of its pods.
+    holders.some(({ uid, isListed }) => !remaining.has(uid) || (isListed && !isStaticUID(uid))) ||
+    saved.some(({ resource }) => asked.has(resource) && !isHeldByStaticPod(resource));
   if (!hasHeardFromApiServer) return Number.POSITIVE_INFINITY;
-  return holders.every(({ isListed }) => isListed) ? QUIET_MS : DOUBTFUL_QUIET_MS;
+  return holders.every(({ uid, isListed }) => isListed || !remaining.has(uid)) ? QUIET_MS : DOUBTFUL_QUIET_MS;
+}
+
+const REWRITE_EVERY_MS = 2000;
+
+/** What the kubelet shows by this look, it had done by the time that it got the stand-in's lists, or very nearly. */
+const FIRST_LOOKS = 3;
+
+const podsOf = (allocations: readonly Allocation[]) => new Set(allocations.map(({ podUID }) => podUID));
+
+/** Watches one kubelet until it has admitted its pods. */
+export class Admission {
+  /** When that was seen, on the monotonic clock. */
+  at: number | undefined;
+  readonly asked = new Set<string>();
+  /** The pods that the kubelet has not given up, of those that held the stand-in's devices. */
+  remaining: ReadonlySet<string>;
+  #list: string | undefined;
+  #listSince = 0;
+  #rewrittenAt = 0;
+  #looks = 0;
+  #hadPodsAtOnce = false;
+
+  constructor(
+    private readonly api: Client,
+    private readonly prepared: Prepared,
+    private readonly checkpoint: () => Checkpoint | undefined,
+  ) {
+    this.remaining = podsOf(prepared.saved);
+  }
+
+  /** A pod that was deleted while the node was down is given up too, so that alone does not show it. */
+  get wasTooLate(): boolean {
+    return this.#hadPodsAtOnce && this.remaining.size < podsOf(this.prepared.saved).size;
+  }
+
+  async look(hasListed: boolean): Promise<void> {
+    const { saved, marker } = this.prepared;
+    const askedAt = performance.now();
+    const pods = await listPods(this.api).catch(() => undefined);
+    // Only the kubelet's own answers prove that the list stood still.
+    if (!pods) return;
+    const list = pods
+      .map(({ namespace, name, devices }) => `${namespace}/${name}/${devices.length}`)
+      .sort()
+      .join();
+    if (list !== this.#list) this.#listSince = performance.now();
+    // Any plugin's list makes the kubelet write its checkpoint, which then shows the pods that it has given up.
+    if (list !== this.#list || askedAt > this.#rewrittenAt + REWRITE_EVERY_MS) {
+      this.#rewrittenAt = askedAt;
+      void marker.sendList();
+    }
+    this.#list = list;
+    const known = podsOf(this.checkpoint()?.allocations ?? saved);
+    this.remaining = podsOf(saved.filter(({ podUID }) => known.has(podUID)));
+    const quietMs = quietNeededMs({ pods, saved, remaining: this.remaining, asked: this.asked });
+    if (hasListed) this.#looks++;
+    if (Number.isFinite(quietMs) && this.#looks <= FIRST_LOOKS) this.#hadPodsAtOnce = true;
+    if (askedAt - this.#listSince >= quietMs) this.at = performance.now();
+  }
 }

@@ -1,31 +1,15 @@
 // The kubelet's record of which container holds which device. It is only ever read.
 import { readFileSync, statSync } from "node:fs";
-import * as z from "zod";
 import { groupBy } from "../model/collections.ts";
 import { isKubeletsOwnName } from "../model/kubelet-names.ts";
-import { covers, isExtendedName } from "../model/names.ts";
+import { covers, isExtendedName, STAND_IN } from "../model/names.ts";
+import { messageOf } from "../model/text.ts";
 
-/** Room for about 40,000 devices. Parsing more would take the stand-in past 80 MiB of memory. */
-const MAX_BYTES = 2 * 2 ** 20;
+/** Room for 100,000 devices with long IDs, each of which the file has up to three times. */
+const MAX_BYTES = 64 * 2 ** 20;
 
 /** The key under which the kubelet files a device that has no NUMA node. */
 const NO_NUMA_NODE = "-1";
-
-// The format of every kubelet since 1.21. Go writes an empty list or map as null.
-const schema = z.object({
-  Data: z.object({
-    PodDeviceEntries: z
-      .array(
-        z.object({
-          PodUID: z.string(),
-          ContainerName: z.string(),
-          ResourceName: z.string(),
-          DeviceIDs: z.record(z.string().regex(/^(-1|\d{1,9})$/), z.array(z.string()).nullable()).nullable(),
-        }),
-      )
-      .nullable(),
-  }),
-});
 
 export interface Device {
   readonly id: string;
@@ -40,19 +24,56 @@ export interface Allocation {
   readonly devices: readonly Device[];
 }
 
-/** By resource, the devices that the stand-in lists. With none, the kubelet refuses the pods that ask for it. */
-export type Offers = ReadonlyMap<string, readonly Device[]>;
+/** Their IDs, by resource. */
+export type HealthyDevices = ReadonlyMap<string, readonly string[]>;
 
-function devicesIn(byNumaNode: Record<string, string[] | null>): Device[] {
-  const places = Object.entries(byNumaNode).flatMap(([node, ids]) => (ids ?? []).map((id) => ({ id, node })));
-  return [...groupBy(places, ({ id }) => id)].map(([id, each]) => ({
-    id,
-    numaNodes: each.filter(({ node }) => node !== NO_NUMA_NODE).map(({ node }) => Number(node)),
-  }));
+export interface Checkpoint {
+  readonly allocations: readonly Allocation[];
+  /** As they were when the file was written. It has every resource that the kubelet knew, even one with no device. */
+  readonly healthy: HealthyDevices;
+}
+
+// The format is that of every kubelet since 1.21. It is checked by hand, since a schema library is too slow to load at a
+// boot. Go writes an empty list or map as null.
+function wrong(what: string): never {
+  throw new Error(`see ${what}`);
+}
+const asText = (value: unknown, what: string): string => (typeof value === "string" ? value : wrong(what));
+const asList = (value: unknown, what: string): unknown[] =>
+  value === null || Array.isArray(value) ? (value ?? []) : wrong(what);
+const asMap = (value: unknown, what: string): Record<string, unknown> =>
+  typeof value === "object" && !Array.isArray(value) ? { ...value } : wrong(what);
+const idsByKey = (value: unknown, what: string) =>
+  Object.entries(asMap(value, what)).map(
+    ([key, ids]) => [key, asList(ids, what).map((id) => asText(id, what))] as const,
+  );
+
+function devicesIn(byNumaNode: unknown): Device[] {
+  const devices = new Map<string, number[]>();
+  for (const [node, ids] of idsByKey(byNumaNode, "DeviceIDs")) {
+    if (!/^(-1|\d{1,9})$/.test(node)) wrong("DeviceIDs");
+    const numaNodes = node === NO_NUMA_NODE ? [] : [Number(node)];
+    for (const id of ids) devices.set(id, devices.get(id)?.concat(numaNodes) ?? numaNodes);
+  }
+  return [...devices].map(([id, numaNodes]) => ({ id, numaNodes }));
+}
+
+function checkpointIn(json: unknown): Checkpoint {
+  const { PodDeviceEntries, RegisteredDevices } = asMap(asMap(json, "its top level").Data, "Data");
+  const allocations = asList(PodDeviceEntries, "PodDeviceEntries").map((entry) => {
+    const { PodUID, ContainerName, ResourceName, DeviceIDs } = asMap(entry, "PodDeviceEntries");
+    return {
+      podUID: asText(PodUID, "PodUID"),
+      container: asText(ContainerName, "ContainerName"),
+      resource: asText(ResourceName, "ResourceName"),
+      devices: devicesIn(DeviceIDs),
+    };
+  });
+  return { allocations, healthy: new Map(idsByKey(RegisteredDevices, "RegisteredDevices")) };
 }
 
 /** Undefined if there is no checkpoint, as after a reimage. Throws if there is one that cannot be used. */
-export function readCheckpoint(path: string): Allocation[] | undefined {
+function readCheckpoint(path: string): Checkpoint | undefined {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats) return undefined;
   if (!stats.isFile()) throw new Error(`the checkpoint ${path} is not a regular file`);
@@ -60,42 +81,65 @@ export function readCheckpoint(path: string): Allocation[] | undefined {
   if (stats.size > MAX_BYTES)
     throw new Error(`the checkpoint ${path} is too large: ${stats.size} bytes, and the limit is ${MAX_BYTES}`);
   const text = readFileSync(path, "utf8");
-  let json: unknown;
   try {
-    json = JSON.parse(text);
+    return checkpointIn(JSON.parse(text));
   } catch (cause) {
-    throw new Error(`the checkpoint ${path} is corrupt: it is not JSON`, { cause });
+    const why = cause instanceof SyntaxError ? ": it is not JSON" : `, or in an unknown format: ${messageOf(cause)}`;
+    throw new Error(`the checkpoint ${path} is corrupt${why}`, { cause });
   }
-  const { data, error } = schema.safeParse(json);
-  if (!data) {
-    const where = error.issues[0]?.path.join(".") || "its top level";
-    throw new Error(`the checkpoint ${path} is corrupt, or in an unknown format: see ${where}`);
-  }
-  return (data.Data.PodDeviceEntries ?? []).map((entry) => ({
-    podUID: entry.PodUID,
-    container: entry.ContainerName,
-    resource: entry.ResourceName,
-    devices: devicesIn(entry.DeviceIDs ?? {}),
-  }));
 }
 
-const canRegister = (name: string): boolean => isExtendedName(name) && !isKubeletsOwnName(name);
+/** Changes whenever the file is replaced or written. */
+export function versionOf(path: string): string {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  return `${stats?.dev}/${stats?.ino}/${stats?.ctimeMs}`;
+}
 
-/** The allocations that these names and patterns cover. */
-export const covered = (allocations: readonly Allocation[], declared: readonly string[]): Allocation[] =>
-  allocations.filter(
-    ({ resource, devices }) =>
-      devices.length > 0 && canRegister(resource) && declared.some((each) => covers(each, resource)),
+/** A checkpoint that cannot be used counts as none, as it does for the kubelet. */
+export function tryCheckpoint(path: string): { checkpoint?: Checkpoint | undefined; problem?: string } {
+  try {
+    return { checkpoint: readCheckpoint(path) };
+  } catch (error) {
+    return { problem: messageOf(error) };
+  }
+}
+
+/** Gives a function that reads the latest checkpoint, once the file is no longer of this version. */
+export function followCheckpoint(path: string, version: string): () => Checkpoint | undefined {
+  let latest: Checkpoint | undefined;
+  return () => {
+    const current = versionOf(path);
+    if (current !== version) latest = tryCheckpoint(path).checkpoint ?? latest;
+    version = current;
+    return latest;
+  };
+}
+
+export interface Wanted {
+  /** Names and patterns. */
+  readonly resources: readonly string[];
+  readonly refuseAfterReimage: readonly string[];
+}
+
+/** By resource, the devices that the stand-in lists. With none, the kubelet refuses the pods that ask for it. */
+export type Offers = ReadonlyMap<string, readonly Device[]>;
+
+const canRegister = (name: string): boolean => isExtendedName(name) && !isKubeletsOwnName(name) && name !== STAND_IN;
+
+/**
+ * It offers only the devices that pods hold, each once: an init container shares its devices with the containers after it.
+ *
+ * A kubelet that has read a name in its checkpoint refuses that name's pods by itself. But the stand-in cannot verify the
+ * file's checksum, so it leaves a name to refuse alone only where the file shows that the node had no such plugin.
+ */
+export function offersOf(checkpoint: Checkpoint | undefined, { resources, refuseAfterReimage }: Wanted): Offers {
+  const held = (checkpoint?.allocations ?? []).filter(
+    ({ resource, devices }) => devices.length > 0 && resources.some((each) => covers(each, resource)),
   );
-
-/** Only the devices that pods hold, each once: an init container shares its devices with the containers after it. */
-export const offersOf = (allocations: readonly Allocation[]): Offers =>
-  new Map(
-    [...groupBy(allocations, ({ resource }) => resource)].map(([resource, each]) => [
-      resource,
-      [...new Map(each.flatMap(({ devices }) => devices).map((device) => [device.id, device])).values()],
-    ]),
+  const offers = new Map<string, Device[]>(
+    refuseAfterReimage.filter((name) => checkpoint?.healthy.has(name) ?? true).map((name) => [name, []]),
   );
-
-export const refusalsOf = (names: readonly string[]): Offers =>
-  new Map(names.filter(canRegister).map((name) => [name, []]));
+  for (const [resource, each] of groupBy(held, ({ resource }) => resource))
+    offers.set(resource, [...new Map(each.flatMap(({ devices }) => devices).map((one) => [one.id, one])).values()]);
+  return new Map([...offers].filter(([name]) => canRegister(name)));
+}

@@ -4,12 +4,12 @@ export const DEFAULT_PLUGINS_DIR = "/var/lib/kubelet/device-plugins";
 
 export type Paths = ReturnType<typeof pathsOf>;
 
-export const pathsOf = (plugins: string) => ({
+/** The kubelet's `--root-dir` moves none of these. `root` is that folder, if the user has given it. */
+export const pathsOf = (plugins: string, root?: string) => ({
   plugins,
+  root,
   checkpoint: join(plugins, "kubelet_internal_checkpoint"),
   kubelet: join(plugins, "kubelet.sock"),
   /** A starting kubelet deletes the sockets in its folder, but not those in a subfolder. */
   own: join(plugins, "restock-stand-in"),
-  registry: join(plugins, "../plugins_registry"),
-  podResources: join(plugins, "../pod-resources/kubelet.sock"),
 });

@@ -1,20 +1,20 @@
 // The kubelet's gRPC methods that the stand-in uses, with only the fields that it needs. The field numbers are those of
 // deviceplugin/v1beta1, pluginregistration/v1 and podresources/v1 in k8s.io/kubelet/pkg/apis.
 import { BinaryReader, BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
-import { Client, credentials, type MethodDefinition } from "@grpc/grpc-js";
-import type { Device } from "./checkpoint.ts";
+import { groupBy } from "../model/collections.ts";
+import type { Device, HealthyDevices } from "./checkpoint.ts";
+import type { Client } from "./grpc.ts";
 
 /** A field's number, and its value: an integer, a string or a message. */
 type Field = readonly [number, number | string | readonly Field[]];
 
-function encode(fields: readonly Field[]): Buffer {
-  const writer = new BinaryWriter();
+function encode(fields: readonly Field[], writer = new BinaryWriter()): BinaryWriter {
   for (const [number, value] of fields) {
     if (typeof value === "number") writer.tag(number, WireType.Varint).int32(value);
     else if (typeof value === "string") writer.tag(number, WireType.LengthDelimited).string(value);
-    else writer.tag(number, WireType.LengthDelimited).bytes(encode(value));
+    else encode(value, writer.tag(number, WireType.LengthDelimited).fork()).join();
   }
-  return Buffer.from(writer.finish());
+  return writer;
 }
 
 /** Each value of a field that holds strings or messages. */
@@ -32,7 +32,7 @@ const utf8 = new TextDecoder();
 const textsOf = (message: Uint8Array, number: number) => valuesOf(message, number).map((value) => utf8.decode(value));
 const textOf = (message: Uint8Array, number: number) => textsOf(message, number).at(-1) ?? "";
 
-export interface ListedDevices {
+interface ListedDevices {
   readonly resource: string;
   readonly ids: readonly string[];
 }
@@ -52,112 +52,72 @@ const listedDevices = (message: Uint8Array): ListedDevices => ({
 const listedPod = (message: Uint8Array): ListedPod => ({
   name: textOf(message, 1),
   namespace: textOf(message, 2),
-  devices: valuesOf(message, 3).flatMap((container) =>
-    valuesOf(container, 2).map((devices) => ({ container: textOf(container, 1), ...listedDevices(devices) })),
-  ),
+  devices: valuesOf(message, 3).flatMap((each) => {
+    const container = textOf(each, 1);
+    return valuesOf(each, 2).map((devices) => ({ container, ...listedDevices(devices) }));
+  }),
 });
 
-/** DevicePluginOptions, with `pre_start_required`. */
-export const PLUGIN_OPTIONS: readonly Field[] = [[1, 1]];
+/** DevicePluginOptions, with `pre_start_required`: the kubelet then asks before it starts a container. */
+const OPTIONS: readonly Field[] = [[1, 1]];
+export const PLUGIN_OPTIONS = encode(OPTIONS).finish();
 
-/** The NUMA nodes let the kubelet's topology manager place each pod as it did before the boot. */
-export const deviceList = (devices: readonly Device[]): Field[] =>
-  devices.map(({ id, numaNodes }) => {
-    const topology: Field[] = numaNodes.length > 0 ? [[3, numaNodes.map((node) => [1, [[1, node]]])]] : [];
-    return [1, [[1, id], [2, "Healthy"], ...topology]];
-  });
+/** The kubelet takes no larger message from a plugin. */
+export const MAX_LIST_BYTES = 4 * 2 ** 20;
 
-const served = (name: string, responseStream = false): MethodDefinition<Buffer, readonly Field[]> => ({
-  path: `/v1beta1.DevicePlugin/${name}`,
-  requestStream: false,
-  responseStream,
-  requestSerialize: (bytes) => bytes,
-  requestDeserialize: (bytes) => bytes,
-  responseSerialize: encode,
-  responseDeserialize: () => [],
-});
-
-export const DEVICE_PLUGIN = {
-  options: served("GetDevicePluginOptions"),
-  listAndWatch: served("ListAndWatch", true),
-  allocate: served("Allocate"),
-  preStart: served("PreStartContainer"),
-};
+/**
+ * The pod-resources API shows a device once for each NUMA node in its topology. So an empty topology hides a device there,
+ * and a node that is given twice shows it twice, which no real plugin does. The NUMA nodes are kept so that the topology
+ * manager places each pod as it did before the boot.
+ */
+export function deviceList(devices: readonly Device[]): Uint8Array {
+  const writer = new BinaryWriter();
+  for (const { id, numaNodes } of devices) {
+    const topology = [...numaNodes, ...numaNodes].map((node): Field => [1, [[1, node]]]);
+    const device: Field[] = [
+      [1, id],
+      [2, "Healthy"],
+      [3, topology],
+    ];
+    encode([[1, device]], writer);
+  }
+  return writer.finish();
+}
 
 /** The kubelet gives a plugin 10 s to answer, and may take as long itself when the node is busy. */
 const DEADLINE_MS = 10_000;
+/** As long as the kubelet gives a socket in `plugins_registry`. */
+const INFO_DEADLINE_MS = 1000;
 
-/** The client of one socket. It connects at its first call. */
-export class Peer {
-  readonly #path: string;
-  #client: Client | undefined;
+/** `endpoint` is relative to the device-plugins folder. The kubelet answers once the endpoint has given its options. */
+export function register(kubelet: Client, resource: string, endpoint: string): Promise<unknown> {
+  const request: Field[] = [
+    [1, "v1beta1"],
+    [2, endpoint],
+    [3, resource],
+    [4, OPTIONS],
+  ];
+  return kubelet.call("/v1beta1.Registration/Register", encode(request).finish());
+}
 
-  constructor(path: string) {
-    this.#path = path;
-  }
+/** What a socket in `plugins_registry` is: a device plugin with its resource, or such a thing as a CSI driver. */
+export async function pluginInfo(plugin: Client): Promise<{ type: string; name: string }> {
+  const reply = await plugin.call("/pluginregistration.Registration/GetInfo", undefined, INFO_DEADLINE_MS);
+  return { type: textOf(reply, 1), name: textOf(reply, 2) };
+}
 
-  /** Makes the calls, and hangs up. */
-  static async once<T>(path: string, calls: (peer: Peer) => Promise<T>): Promise<T> {
-    const peer = new Peer(path);
-    return calls(peer).finally(() => peer.close());
-  }
+export const listPods = async (api: Client): Promise<ListedPod[]> =>
+  valuesOf(await api.call("/v1.PodResourcesLister/List", undefined, DEADLINE_MS), 1).map(listedPod);
 
-  close(): void {
-    this.#client?.close();
-    this.#client = undefined;
-  }
-
-  #call(method: string, request: readonly Field[] = [], deadlineMs = DEADLINE_MS): Promise<Buffer> {
-    this.#client ??= new Client(`unix:${this.#path}`, credentials.createInsecure(), {
-      "grpc.enable_channelz": 0,
-      "grpc.max_receive_message_length": -1,
-      "grpc.use_local_subchannel_pool": 1,
-    });
-    const client = this.#client;
-    const options = { deadline: Date.now() + deadlineMs };
-    return new Promise((resolve, reject) => {
-      client.makeUnaryRequest(
-        method,
-        encode,
-        (bytes) => bytes,
-        request,
-        options,
-        (error, reply) => {
-          if (reply) return resolve(reply);
-          // A client that has failed waits a second or more before it connects again. A new one does not.
-          this.close();
-          reject(error);
-        },
-      );
-    });
-  }
-
-  /** `endpoint` is relative to the kubelet's folder of plugins. */
-  async register(resource: string, endpoint: string): Promise<void> {
-    await this.#call("/v1beta1.Registration/Register", [
-      [1, "v1beta1"],
-      [2, endpoint],
-      [3, resource],
-      [4, PLUGIN_OPTIONS],
-    ]);
-  }
-
-  async ping(): Promise<void> {
-    await this.#call(DEVICE_PLUGIN.options.path);
-  }
-
-  /** What a socket in `plugins_registry` is: a device plugin with its resource, or such a thing as a CSI driver. */
-  async pluginInfo(deadlineMs: number): Promise<{ type: string; name: string }> {
-    const reply = await this.#call("/pluginregistration.Registration/GetInfo", [], deadlineMs);
-    return { type: textOf(reply, 1), name: textOf(reply, 2) };
-  }
-
-  async pods(): Promise<ListedPod[]> {
-    return valuesOf(await this.#call("/v1.PodResourcesLister/List"), 1).map(listedPod);
-  }
-
-  /** A resource has one entry for each device and NUMA node. */
-  async healthyDevices(): Promise<ListedDevices[]> {
-    return valuesOf(await this.#call("/v1.PodResourcesLister/GetAllocatableResources"), 1).map(listedDevices);
-  }
+/** The healthy devices that real plugins have listed. See `deviceList` for how the stand-in's own are told from them. */
+export async function realDevices(api: Client): Promise<HealthyDevices> {
+  const reply = await api.call("/v1.PodResourcesLister/GetAllocatableResources", undefined, DEADLINE_MS);
+  const isTwice = ([first, ...others]: Uint8Array[]) =>
+    first && others.some((each) => Buffer.compare(first, each) === 0);
+  const byResource = [...groupBy(valuesOf(reply, 1), (entry) => textOf(entry, 1))];
+  return new Map(
+    byResource
+      .filter(([, entries]) => !isTwice(entries))
+      .map(([resource, entries]) => [resource, entries.flatMap((entry) => textsOf(entry, 2))]),
+  );
 }

@@ -1,51 +1,87 @@
-// Tells the rest of restock what the stand-in did, in an annotation on its own Node.
-import { readFileSync } from "node:fs";
+// Says what the stand-in did: in its log and, if it has a kubeconfig, in an annotation on its own Node.
+import { isDeepStrictEqual } from "node:util";
 import { backoffMs, pause } from "../kube/backoff.ts";
-import { KubeClient } from "../kube/client.ts";
-import type { ConfigOptions } from "../kube/config/index.ts";
-import { getNode, patchNode } from "../kube/nodes.ts";
-import { slimNode } from "../model/node.ts";
-import { STAND_IN, type StandInReport, standInReportOn } from "../model/stand-in.ts";
+import type { BootOutcome } from "../model/stand-in.ts";
 import { messageOf } from "../model/text.ts";
+import { version } from "../model/version.ts";
 import type { Log } from "../telemetry/log.ts";
+import type { Wanted } from "./checkpoint.ts";
+import type { Unit } from "./unit.ts";
+import type { ReportOptions } from "./write-report.ts";
 
-/** The file that the kubelet's `nodeInfo.bootID` comes from. */
-const BOOT_ID = "/proc/sys/kernel/random/boot_id";
 const PATIENCE_MS = 60 * 60_000;
+const MAX_LOST_DEVICES = 100;
 
-type Report = Omit<StandInReport, "bootID">;
+export const NOTHING_DONE = { kept: 0, registered: [], refusing: [], undecided: [], lostDevices: [] };
 
-async function write(config: ConfigOptions, nodeName: string, report: Report): Promise<void> {
-  const bootID = readFileSync(BOOT_ID, "utf8").trim();
-  // The kubeconfig is read at each try: on a new node, the kubelet has yet to write it.
-  const client = new KubeClient(config);
-  // A second run in one boot stands aside, and must not erase what the first one did.
-  const didNothing = report.registered.length + report.refusing.length === 0;
-  if (didNothing && standInReportOn(slimNode(await getNode(client, nodeName)))?.bootID === bootID) return;
-  await patchNode(client, nodeName, {
-    metadata: { annotations: { [STAND_IN]: JSON.stringify({ bootID, ...report }) } },
-  });
+/** What earlier starts of the kubelet in this boot add to a later one's outcome. */
+function withEarlier(earlier: BootOutcome | undefined, next: BootOutcome): BootOutcome {
+  if (!earlier) return next;
+  const both = (key: "registered" | "refusing") => [...new Set([...earlier[key], ...next[key]])];
+  const isKnown = (lost: unknown) => earlier.lostDevices.some((each) => isDeepStrictEqual(each, lost));
+  const lostDevices = [...earlier.lostDevices, ...next.lostDevices.filter((lost) => !isKnown(lost))];
+  const isNoNews = next.outcome === "idle" && earlier.outcome !== "aside";
+  return { ...(isNoNews ? earlier : next), registered: both("registered"), refusing: both("refusing"), lostDevices };
 }
 
-/** Tries for an hour, and never throws. Without a kubeconfig of its own it does nothing: no default one is the kubelet's. */
-export async function sendReport(config: ConfigOptions, nodeName: string, log: Log, report: Report): Promise<void> {
-  if (config.kubeconfig === undefined) return;
-  const givesUpAt = performance.now() + PATIENCE_MS;
-  let lastError = "";
-  for (let failures = 1; performance.now() < givesUpAt; failures++) {
-    try {
-      await write(config, nodeName, report);
-      return log.info({ event: "reported", node: nodeName }, "wrote this boot's report to the Node");
-    } catch (error) {
-      const err = messageOf(error);
-      if (err !== lastError)
-        log.warn(
-          { event: "not-reported", node: nodeName, err },
-          "cannot write the report to the Node yet; trying again",
-        );
-      lastError = err;
-      await pause(backoffMs(failures, 250, 5000, error));
+export class Reporter {
+  #outcome: BootOutcome | undefined;
+  #leftAt: string | undefined;
+  #isWithdrawn = false;
+  #sending = Promise.resolve();
+
+  constructor(
+    private readonly options: ReportOptions & Wanted,
+    private readonly log: Log,
+    private readonly unit: Unit | undefined,
+  ) {}
+
+  /** Only news is passed on. */
+  tell = (next: BootOutcome): void => {
+    const merged = withEarlier(this.#outcome, next);
+    const outcome = { ...merged, lostDevices: merged.lostDevices.slice(0, MAX_LOST_DEVICES) };
+    if (isDeepStrictEqual(outcome, this.#outcome)) return;
+    this.#outcome = outcome;
+    this.#leftAt ??= new Date().toISOString();
+    const level = ["aside", "late", "after-kubelet"].includes(outcome.outcome ?? "") ? "warn" : "info";
+    this.log[level]({ event: "outcome", ...outcome }, "what the stand-in has done in this boot");
+    this.#send();
+  };
+
+  /** Says that the stand-in is not to be counted on at the next boot. */
+  withdraw(): Promise<void> {
+    this.#isWithdrawn = true;
+    this.#send();
+    return this.sent();
+  }
+
+  sent = (): Promise<void> => this.#sending;
+
+  /** Without a kubeconfig of its own it sends nothing: no default one is the kubelet's. */
+  #send(): void {
+    if (this.options.kubeconfig !== undefined) this.#sending = this.#sending.then(() => this.#keepTrying());
+  }
+
+  async #keepTrying(): Promise<void> {
+    const { options, log, unit } = this;
+    // Loaded here, since the API client takes longer to load than all the rest.
+    const { writeReport } = await import("./write-report.ts");
+    const givesUpAt = performance.now() + PATIENCE_MS;
+    let lastError = "";
+    for (let failures = 1; this.#outcome && this.#leftAt; failures++) {
+      try {
+        const { resources, refuseAfterReimage } = options;
+        const enabled = !this.#isWithdrawn && (unit?.isEnabled() ?? false);
+        const setup = { version, enabled, resources: [...resources], refuseAfterReimage: [...refuseAfterReimage] };
+        const node = await writeReport(options, setup, { ...this.#outcome, leftAt: this.#leftAt }, unit !== undefined);
+        return log.info({ event: "reported", node }, "wrote this boot's report to the Node");
+      } catch (error) {
+        const err = messageOf(error);
+        if (performance.now() > givesUpAt) return log.error({ err }, "gave up writing the report after an hour");
+        if (err !== lastError) log.warn({ event: "not-reported", err }, "cannot write the report yet; trying again");
+        lastError = err;
+        await pause(backoffMs(failures, 250, 5000, error));
+      }
     }
   }
-  log.error({ node: nodeName, err: lastError }, "gave up writing the report to the Node after an hour");
 }

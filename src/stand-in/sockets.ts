@@ -1,27 +1,18 @@
-// Who else is listening: the kubelet, and real plugins. A socket's file outlives a reboot, so only a connection tells.
-import { readdirSync } from "node:fs";
-import { connect } from "node:net";
-import { join } from "node:path";
+// Finds the sockets at which something listens.
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { Client, dial } from "./grpc.ts";
 import type { Paths } from "./paths.ts";
-import { Peer } from "./protocol.ts";
 
-const INFO_DEADLINE_MS = 1000;
+export const isListening = async (path: string): Promise<boolean> => (await dial(path))?.destroy() !== undefined;
 
-export const isListening = (path: string): Promise<boolean> =>
-  new Promise((resolve) => {
-    const socket = connect(path, () => {
-      socket.destroy();
-      resolve(true);
-    });
-    // EAGAIN is a listener whose queue is full.
-    socket.on("error", ({ code }: NodeJS.ErrnoException) => resolve(code === "EAGAIN"));
-  });
-
-export function socketsIn(folder: string, { recursive = false } = {}): string[] {
+/** The sockets in a folder and below it, listening or not. */
+export function socketsIn(folder: string, except: readonly string[] = []): string[] {
   try {
     return readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
       const path = join(folder, entry.name);
-      if (entry.isDirectory()) return recursive ? socketsIn(path, { recursive }) : [];
+      if (except.includes(path)) return [];
+      if (entry.isDirectory()) return socketsIn(path);
       return entry.isSocket() || entry.isSymbolicLink() ? [path] : [];
     });
   } catch {
@@ -30,25 +21,32 @@ export function socketsIn(folder: string, { recursive = false } = {}): string[] 
   }
 }
 
-export async function findListening(
-  sockets: readonly string[],
-  counts: (path: string) => Promise<boolean> | boolean = () => true,
-): Promise<string | undefined> {
-  const found = await Promise.all(sockets.map(async (path) => (await isListening(path)) && counts(path)));
-  return sockets[found.indexOf(true)];
+export async function listeningAmong(sockets: readonly string[]): Promise<string[]> {
+  const found = await Promise.all(sockets.map(isListening));
+  return sockets.filter((_, index) => found[index]);
 }
 
-/** The socket of a device plugin that listens, and may serve one of these resources. */
-export async function findRealPlugin(paths: Paths, resources: readonly string[]): Promise<string | undefined> {
-  // Most of plugins_registry is storage drivers. Each socket there says what it is, and one that will not may be anything.
-  const mayServe = (path: string) =>
-    Peer.once(path, (peer) => peer.pluginInfo(INFO_DEADLINE_MS)).then(
-      ({ type, name }) => type === "DevicePlugin" && resources.includes(name),
-      () => isListening(path),
-    );
-  // The plugins' own folder comes last, since that look is quick and the caller acts on it at once.
-  return (
-    (await findListening(socketsIn(paths.registry, { recursive: true }), mayServe)) ??
-    findListening(socketsIn(paths.plugins).filter((path) => path !== paths.kubelet))
-  );
+/** Without `--kubelet-root-dir` it is the usual folder, or else one in which the kernel shows a pod-resources socket. */
+function* rootCandidates({ root, plugins }: Paths): Generator<string> {
+  yield root ?? dirname(plugins);
+  if (root !== undefined) return;
+  for (const [, found = ""] of readFileSync("/proc/net/unix", "utf8").matchAll(/ (\/.*)\/pod-resources\/[^/\n]+$/gm))
+    if (statSync(found, { throwIfNoEntry: false })?.uid === process.getuid?.()) yield found;
 }
+
+/** The running kubelet's `--root-dir`, and a connection to the pod-resources API in it. */
+export interface KubeletRoot {
+  readonly root: string;
+  readonly api: Client;
+}
+
+export async function findKubeletRoot(paths: Paths): Promise<KubeletRoot | undefined> {
+  for (const root of rootCandidates(paths)) {
+    const api = await Client.at(join(root, "pod-resources/kubelet.sock"));
+    if (api) return { root, api };
+  }
+  return undefined;
+}
+
+export const describeNoRoot = ({ root, plugins }: Paths): string =>
+  `the kubelet has no pod-resources socket in ${root ?? dirname(plugins)}; give its --root-dir as --kubelet-root-dir`;

@@ -1,106 +1,138 @@
-// Answers for absent device plugins while a kubelet that has just booted admits its pods.
-import { execFile } from "node:child_process";
+// Answers for absent device plugins at each start of the kubelet, from a boot until the real plugins have come.
+import { appendFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { pause } from "../kube/backoff.ts";
-import type { ConfigOptions } from "../kube/config/index.ts";
-import { MAX_LOST_DEVICES, type StandInReport } from "../model/stand-in.ts";
+import type { BootOutcome } from "../model/stand-in.ts";
 import { messageOf } from "../model/text.ts";
 import type { Log } from "../telemetry/log.ts";
-import { covered, type Offers, offersOf, readCheckpoint, refusalsOf } from "./checkpoint.ts";
-import { type Outcome, pluginIsListening, takeTurn } from "./handover.ts";
-import { findLostDevices } from "./lost-devices.ts";
+import { tryCheckpoint, type Wanted } from "./checkpoint.ts";
+import { Client } from "./grpc.ts";
 import { type Paths, pathsOf } from "./paths.ts";
-import { Plugins } from "./plugin.ts";
-import { Peer } from "./protocol.ts";
-import { sendReport } from "./report.ts";
-import { findListening, findRealPlugin, isListening, socketsIn } from "./sockets.ts";
+import { type Prepared, prepare, waitForKubelet } from "./prepare.ts";
+import { NOTHING_DONE, Reporter } from "./report.ts";
+import { describeNoRoot, findKubeletRoot, isListening, listeningAmong, socketsIn } from "./sockets.ts";
+import { Turn } from "./turn.ts";
+import { READY_FILE_VARIABLE, Unit } from "./unit.ts";
+import type { ReportOptions } from "./write-report.ts";
 
-export interface StandInOptions extends ConfigOptions {
-  readonly resources: readonly string[];
-  readonly refuseAfterReimage: readonly string[];
+export interface StandInOptions extends Wanted, ReportOptions {
   readonly devicePluginsDir: string;
-  readonly nodeName: string;
+  readonly kubeletRootDir?: string | undefined;
 }
 
-/** Lets systemd start the kubelet. Node.js cannot write to systemd's datagram socket by itself. */
-async function notifySystemd(log: Log): Promise<void> {
-  if (!process.env.NOTIFY_SOCKET) return;
-  const error = await new Promise((resolve) => execFile("systemd-notify", ["--ready"], { timeout: 5000 }, resolve));
-  if (error) log.warn({ err: messageOf(error) }, "could not tell systemd that the stand-in is ready");
+/** The kubelet opens its pod-resources socket at about the time of its socket for plugins, and as a rule before. */
+const ROOT_PATIENCE_MS = 5000;
+const REHEARSAL_STEP_MS = 10;
+const UNIT_LOOK_EVERY_MS = 2000;
+/** A shutdown waits this long for the last report. */
+const LAST_REPORT_MS = 2000;
+
+interface Run {
+  readonly paths: Paths;
+  readonly log: Log;
+  readonly wanted: Wanted;
+  /** The resources that a real plugin has served in this boot. */
+  readonly served: Set<string>;
+  readonly onOutcome: (outcome: BootOutcome) => void;
 }
 
-/** Listens for what there is to register. Throws the reason if the stand-in should stand aside. */
-async function prepare(options: StandInOptions, paths: Paths, plugins: Plugins) {
-  if (await isListening(paths.kubelet)) throw new Error("the kubelet is already running");
-  if (await findListening(socketsIn(paths.own))) throw new Error("another stand-in is running");
-  const checkpoint = readCheckpoint(paths.checkpoint);
-  const saved = covered(checkpoint ?? [], options.resources);
-  const offers = checkpoint ? offersOf(saved) : refusalsOf(options.refuseAfterReimage);
-  if (offers.size === 0)
-    throw new Error(
-      checkpoint ? "no pod holds a device of these resources" : `there is no checkpoint at ${paths.checkpoint}`,
-    );
-  const socket = await findRealPlugin(paths, [...offers.keys()]);
-  if (socket) throw new Error(pluginIsListening(socket));
-  await plugins.listen(offers);
-  return { saved, offers };
+const aside = (reason: string): BootOutcome => ({ ...NOTHING_DONE, outcome: "aside", reason });
+
+/** Ends the wait that the unit puts before the kubelet. */
+function letKubeletStart(): void {
+  const file = process.env[READY_FILE_VARIABLE];
+  if (file) appendFileSync(file, "");
+}
+
+/** Code is slow at its first run. So the stand-in takes a turn with itself as the kubelet, while nobody waits for it. */
+async function rehearse({ paths, log }: Run, prepared: Prepared): Promise<void> {
+  const endpoints = [prepared.marker, ...prepared.endpoints.slice(0, 1)];
+  const clients = await Promise.all(endpoints.map(({ path }) => Client.at(path)));
+  const [kubelet] = clients;
+  if (!kubelet) return;
+  const root = paths.root ?? dirname(paths.plugins);
+  const quiet = { log: log.child({}, { level: "silent" }), served: new Set<string>(), onOutcome() {} };
+  const turn = new Turn({ ...quiet, paths, prepared, root, kubelet, api: kubelet }).run();
+  for (const method of ["GetDevicePluginOptions", "ListAndWatch"]) {
+    await pause(REHEARSAL_STEP_MS);
+    for (const client of clients) client?.call(`/v1beta1.DevicePlugin/${method}`).catch(() => {});
+  }
+  await pause(REHEARSAL_STEP_MS);
+  for (const client of clients) client?.close();
+  await turn;
+}
+
+/** Gives whether there is nothing more to do in this boot. */
+async function takeTurn(run: Run, prepared: Prepared, kubelet: Client): Promise<boolean> {
+  const givesUpAt = performance.now() + ROOT_PATIENCE_MS;
+  kubelet.open();
+  for (; !kubelet.closed.aborted; await pause(10)) {
+    const found = await findKubeletRoot(run.paths);
+    if (found) return new Turn({ ...run, ...found, prepared, kubelet }).run().finally(() => found.api.close());
+    if (performance.now() > givesUpAt) throw new Error(describeNoRoot(run.paths));
+  }
+  return false;
+}
+
+/** Nothing is decided before a kubelet listens, since its folder may be mounted late. */
+async function answerEachStart(run: Run): Promise<void> {
+  const { paths, wanted, served, log } = run;
+  let kubelet: Client | undefined;
+  for (let isOver = false; !isOver; ) {
+    const prepared = await prepare(paths, wanted, served);
+    try {
+      if (!kubelet) {
+        letKubeletStart();
+        const resources = prepared.endpoints.map(({ resource }) => resource);
+        log.info({ event: "listening", resources }, "waiting for the kubelet");
+        await rehearse(run, prepared);
+        kubelet = await waitForKubelet(paths, prepared);
+        if (!kubelet || !prepared.isCurrent()) continue;
+      }
+      isOver = await takeTurn(run, prepared, kubelet);
+      kubelet.close();
+      kubelet = undefined;
+      if (!isOver) log.warn({ event: "kubelet-gone" }, "the kubelet has gone, so the stand-in waits for the next");
+    } finally {
+      prepared.close();
+    }
+  }
+}
+
+/** It answers no kubelet that was there first, but says whether it could answer the next boot's. */
+async function afterKubelet({ paths }: Run, unit: Unit | undefined): Promise<BootOutcome> {
+  if (unit && !unit.wasSetUpAfter(paths.kubelet)) return { ...NOTHING_DONE, outcome: "after-kubelet" };
+  const found = await findKubeletRoot(paths);
+  found?.api.close();
+  const problem = found ? tryCheckpoint(paths.checkpoint).problem : describeNoRoot(paths);
+  return problem ? aside(problem) : { ...NOTHING_DONE, outcome: "installed" };
 }
 
 export async function standIn(options: StandInOptions, log: Log): Promise<void> {
-  const { nodeName } = options;
-  const paths = pathsOf(options.devicePluginsDir);
-  const plugins = new Plugins(paths, log);
-  let offers: Offers = new Map();
-  let notified: Promise<void> | undefined;
-  let outcome: Outcome;
+  const paths = pathsOf(options.devicePluginsDir, options.kubeletRootDir);
+  const unit = Unit.ofThisProcess();
+  const reporter = new Reporter(options, log, unit);
+  const run = { paths, log, wanted: options, served: new Set<string>(), onOutcome: reporter.tell };
+  if ((await listeningAmong(socketsIn(paths.own))).length > 0) {
+    letKubeletStart();
+    return log.warn({ event: "outcome", outcome: "aside", reason: "another stand-in is running" }, "nothing to do");
+  }
+  if (unit)
+    process.once("SIGTERM", async () => {
+      await Promise.race([reporter.withdraw(), pause(LAST_REPORT_MS)]);
+      process.exit(0);
+    });
   try {
-    const prepared = await prepare(options, paths, plugins);
-    offers = prepared.offers;
-    const resources = [...offers.keys()];
-    log.info({ event: "listening", resources }, "waiting for the kubelet");
-    notified = notifySystemd(log);
-    outcome = await takeTurn({ paths, log, plugins, resources, saved: prepared.saved, nodeName });
+    if (await isListening(paths.kubelet)) reporter.tell(await afterKubelet(run, unit));
+    else await answerEachStart(run);
   } catch (error) {
-    outcome = { kind: "aside", reason: messageOf(error) };
+    reporter.tell(aside(messageOf(error)));
   }
-  if (outcome.kind === "aside") {
-    plugins.close();
-    log.warn({ event: "stood-aside", reason: outcome.reason }, "the stand-in does nothing in this run");
-  } else if (outcome.kind === "silent") {
-    const text =
-      "a real plugin has started; the stand-in stays until the kubelet exits, because stopping it would disconnect that plugin";
-    log.warn({ event: "silent", socket: outcome.socket }, text);
-  }
-  await (notified ?? notifySystemd(log));
-
-  const accepted = [...offers].filter(([resource]) => plugins.registered.has(resource));
-  const held = new Map(accepted.filter(([, devices]) => devices.length > 0));
-  const report = {
-    resources: [...options.resources],
-    registered: [...held.keys()],
-    refusing: accepted.map(([resource]) => resource).filter((resource) => !held.has(resource)),
-    leftAt: new Date().toISOString(),
-    ...(outcome.kind === "silent" && {
-      stayed: {
-        since: new Date(performance.timeOrigin).toISOString(),
-        counts: Object.fromEntries([...held].map(([resource, devices]) => [resource, devices.length])),
-      },
-    }),
-  };
-  let lostDevices: StandInReport["lostDevices"] = [];
-  const send = () => sendReport(options, nodeName, log, { ...report, lostDevices });
-  let sent = send();
-  const onLost = (lost: typeof lostDevices) => {
-    lostDevices = [...lostDevices, ...lost].slice(0, MAX_LOST_DEVICES);
-    sent = sent.then(send);
-  };
-  const isConnected = () => plugins.isConnected;
-  // Once the kubelet that it stayed for has exited, there is nothing left to wait for.
-  const isOver = () => outcome.kind === "aside" || (outcome.kind === "silent" && !isConnected());
-  await Peer.once(paths.podResources, (api) =>
-    findLostDevices(api, log, { offers: held, isConnected, isOver, onLost }),
-  );
-  await sent;
-  while (outcome.kind === "silent" && isConnected()) await pause(250);
-  plugins.close();
-  log.info({ event: "done", peakMemoryKiB: process.resourceUsage().maxRSS }, "done");
+  letKubeletStart();
+  log.info({ event: "done", peakMemoryKiB: process.resourceUsage().maxRSS }, "nothing more to do in this boot");
+  await reporter.sent();
+  if (!unit || options.kubeconfig === undefined) return;
+  // The report promises the next boot, so someone must be there to take that back.
+  while (unit.isEnabled()) await pause(UNIT_LOOK_EVERY_MS);
+  await reporter.withdraw();
 }

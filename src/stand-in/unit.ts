@@ -1,9 +1,58 @@
 // The systemd unit that starts the stand-in before the kubelet.
+import { existsSync, lstatSync, realpathSync, statSync } from "node:fs";
+import { join } from "node:path";
+
+/** Those of kubeadm and most clouds, k3s, RKE2, k0s and MicroK8s. systemd ignores the ones that a node lacks. */
+const KUBELET_UNITS = [
+  "kubelet",
+  "k3s",
+  "k3s-agent",
+  "rke2-server",
+  "rke2-agent",
+  "k0sworker",
+  "k0scontroller",
+  "snap.microk8s.daemon-kubelite",
+].map((name) => `${name}.service`);
+
+/** The longest that the kubelet waits for the stand-in to listen. */
+const WAIT_SECONDS = 30;
+
+/** The unit tells the stand-in which file ends that wait, and which link makes systemd run it at a boot. */
+export const READY_FILE_VARIABLE = "RESTOCK_READY_FILE";
+const LINK_VARIABLE = "RESTOCK_UNIT_LINK";
+
+/** The words that start the stand-in. A single executable has no script, and the package has a small one just for this. */
+export function standInProgram(): string[] {
+  if (process.getBuiltinModule("node:sea").isSea()) return [process.execPath];
+  const script = realpathSync(process.argv[1] ?? "");
+  return [process.execPath, [join(script, "../restock-stand-in.js")].find((path) => existsSync(path)) ?? script];
+}
+
+/** The unit that runs this process. */
+export class Unit {
+  readonly #program = standInProgram();
+
+  private constructor(private readonly link: string) {}
+
+  /** Undefined in a run by hand. */
+  static ofThisProcess(): Unit | undefined {
+    const link = process.env[LINK_VARIABLE];
+    return link ? new Unit(link) : undefined;
+  }
+
+  /** Whether the link, the unit's file and the program are all there for the next boot. */
+  isEnabled = (): boolean => [this.link, ...this.#program].every((path) => existsSync(path));
+
+  /** Whether it was written or enabled after this file was made. */
+  wasSetUpAfter = (path: string): boolean =>
+    !this.isEnabled() || Math.max(lstatSync(this.link).ctimeMs, statSync(this.link).ctimeMs) > statSync(path).ctimeMs;
+}
 
 export interface UnitOptions {
   /** The program and its arguments. */
   readonly command: readonly string[];
-  readonly kubeletUnit: string;
+  /** One more than the usual. */
+  readonly kubeletUnit: string | undefined;
   readonly devicePluginsDir: string;
   readonly usesNetwork: boolean;
 }
@@ -39,20 +88,24 @@ export function unitFor({ command, kubeletUnit, devicePluginsDir, usesNetwork }:
   const words = command.map((each, index) => word(index === 0 ? each : each.replaceAll("$", () => "$$")));
   return `[Unit]
 Description=restock stand-in for device plugins at boot
-Before=${kubeletUnit}
+Before=${[...new Set(KUBELET_UNITS.concat(kubeletUnit ?? []))].join(" ")}
+# On AKS this mounts the kubelet's folder.
+After=bind-mount.service
 
 [Service]
 ExecStart=${words.join(" ")}
-# The kubelet waits until the stand-in listens: for 8 s at most, and up to 2 s more while systemd ends it.
-Type=notify
-NotifyAccess=all
-TimeoutStartSec=8s
-TimeoutStopSec=500ms
+RuntimeDirectory=restock-stand-in
+Environment=${READY_FILE_VARIABLE}=%t/restock-stand-in/ready
+Environment=${LINK_VARIABLE}=/etc/systemd/system/multi-user.target.wants/%n
+# The kubelet waits until the stand-in listens or has ended, for ${WAIT_SECONDS} s at most. A slower stand-in goes on all the same.
+ExecStartPost=-/usr/bin/env timeout ${WAIT_SECONDS} sh -c 'while [ ! -e "$$${READY_FILE_VARIABLE}" ] && kill -0 "$$MAINPID"; do sleep 0.05; done'
+TimeoutStartSec=0
+TimeoutStopSec=5s
 # Once a boot, and not again when the kubelet restarts.
 RemainAfterExit=yes
 # Killing it while it is connected can cut a real plugin off.
 OOMScoreAdjust=-999
-# It has a second at most to answer the kubelet, while the whole node is starting. Nice alone does nothing once
+# It may have only milliseconds to answer the kubelet, while the whole node is starting. Nice alone does nothing once
 # each service has a CPU share of its own.
 Nice=-10
 CPUWeight=1000
@@ -81,6 +134,6 @@ SystemCallFilter=@system-service
 SystemCallErrorNumber=EPERM
 
 [Install]
-WantedBy=${kubeletUnit}
+WantedBy=multi-user.target
 `;
 }

@@ -29,10 +29,10 @@ const PAGES = ["install", "first-policy", "troubleshooting", "change-a-value", "
 const NOT_RUN = [
   [/^docker buildx /, "needs Docker and a registry"],
   [/^npm (run binary|ci) /, "writes into the checkout, which other tests are using"],
-  [/^(systemctl|journalctl) /, "needs systemd"],
+  [/^(systemctl|journalctl) /, "needs systemd, so test/systemd runs it"],
   [/^ls -l \/dev\/dri/, "needs a GPU"],
   [/^restock probe NODE$/, "needs a kubelet to answer"],
-  [/kubelet\.json/, "needs a kubelet, so test/kubelet/reboots-page.test.ts runs it"],
+  [/^restock preflight gpu-1 --event reboot/, "needs a kubelet, so test/kubelet/reboots-page.test.ts runs it"],
   [/^(helm template|kubectl apply|kubectl delete -f|restock stand-in)$/, "only names a command"],
 ] as const;
 
@@ -231,13 +231,11 @@ follow("change-a-value", async (page) => {
 follow("reboots", async (page) => {
   for (const folder of ["usr/local/bin", "etc/systemd/system"]) mkdirSync(join(root, folder), { recursive: true });
   copyFileSync(join(terminal.bin, "restock"), join(terminal.cwd, "restock"));
-  await fleet.annotate("gpu-1", { "restock.dev/stand-in": "{}" });
   await page.finish();
   assert.match(
     readFileSync(join(root, "etc/systemd/system/restock-stand-in.service"), "utf8"),
     /^ExecStart=.* stand-in --resource=nvidia.com\/gpu --kubeconfig=\S+\/etc\/kubernetes\/kubelet.conf$/m,
   );
-  assert.ok(!recordsIn(await fleet.node("gpu-1")).includes("restock.dev/stand-in"));
 });
 
 follow("upgrade", async (page) => {

@@ -6,17 +6,18 @@ import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "nod
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { PODS } from "../../harness/api.ts";
-import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
 import { admittingOnce } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
-import { admittingOnceListed, reportOn, standInFor } from "../../harness/kubelet/stand-in.ts";
+import { admittingOnceListed, reportOn, STAND_IN, standInFor } from "../../harness/kubelet/stand-in.ts";
 import { nextSecond } from "../../harness/kubelet/trial.ts";
-import { container, DONGLE, GPU, podObject } from "../../harness/objects.ts";
+import { lane } from "../../harness/lanes.ts";
+import { container, GPU, podObject } from "../../harness/objects.ts";
 import { BUNDLE, NO_CONFIG, operatorFor, restock } from "../../harness/operator.ts";
 import { hasExited, start } from "../../harness/processes.ts";
 import { kubernetes } from "../../harness/tools.ts";
 import { startPlugin } from "../../harness/trial/plugin.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
+import { rulesOf } from "../../src/kubelet/versions.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
 const PAGE = readFileSync("docs/patch-night.md", "utf8");
@@ -196,40 +197,69 @@ function night(machine) {
     assert.deepEqual([await machine.starts(await runningPod()), machine.denied()], [[true], []]);
   });
 
-  test("under the stand-in it drains nothing, and waits for the held pod's plugin", async (t) => {
+  test("under the stand-in it drains nothing with --strict=false, and waits until the held pod runs again", async (t) => {
     await operatorFor(t, cluster);
     const kept = await runningPod();
-    await standInFor(t, machine, { resources: [GPU] });
+    await standInFor(t, machine, { resources: [GPU], asUnit: true });
     await reportOn(machine);
-    const script = await rebootByScript(t, "--kubelet-config", file("kubelet.json"));
-    const standIn = await standInFor(t, machine, { resources: [GPU] });
+    assert.equal(
+      (await admin("preflight", NODE, "--event=reboot", `--kubelet-config=${file("kubelet.json")}`)).code,
+      1,
+    );
+    const script = await rebootByScript(t, "--strict=false");
+    const standIn = await standInFor(t, machine, { resources: [GPU], asUnit: true });
     await machine.startKubelet(await admittingOnceListed(t, machine, standIn));
     await script.says(new RegExp(`${kept} is held`));
     plugin.release();
     const output = await script.succeeds();
-    assert.match(output, /1 of 1 node safe.*The stand-in keeps.*node-1 is ready: example.com\/gpu 2\/2/s);
+    assert.match(output, /possible .*lives if the stand-in wins.*node-1 is ready: example.com\/gpu 2\/2/s);
     assert.doesNotMatch(output, /drained/);
+    assert.ok((await fleet.pod(kept)).status.containerStatuses[0].state.running);
     assert.deepEqual([await runningPod(), machine.denied(), await fleet.gated(NODE)], [kept, [], false]);
+
+    // A kept pod's container has restarted, which the kubelets without kubernetes#135485 may hold against it.
+    const { stdout } = await admin("preflight", NODE);
+    assert.equal(stdout.includes(kept), !rulesOf(lane.version).sparesRestartedContainers, stdout);
+    for (const { message } of await fleet.events(NODE, "ResourceStripped")) assert.doesNotMatch(message, /: 1\/\d ->/);
   });
 
-  test("when another plugin makes the stand-in stay connected, its count opens no gate and ends no wait", async (t) => {
+  test("its count opens no gate and ends no wait, though it sends no report and the plugin's count is the same", async (t) => {
     await operatorFor(t, cluster);
     // The last kubelet reached the API server through its test's proxy.
     await machine.restartKubelet();
     await fleet.valueBecomes(NODE, GPU, "2/2");
-    // With both devices held, the stand-in's count is the plugin's too.
     await machine.runPod("second", { requests: { [GPU]: 1 } });
-    const script = await rebootByScript(t, "--kubelet-config", file("kubelet.json"));
-    const standIn = await standInFor(t, machine, { resources: [GPU] });
-    const settings = await admittingOnce(t, machine, () => standIn.all("silent").length > 0);
-    const otherPlugin = standIn.logged("list-sent").then(() => startDevicePlugin(DONGLE, 1));
-    await Promise.all([machine.startKubelet(settings), otherPlugin]);
-    await script.says(/is still connected.*default\/second is held/);
-    assert.deepEqual([await fleet.value(NODE, GPU), await fleet.gated(NODE)], ["2/2", true]);
+    const { bootID } = (await fleet.node(NODE)).status.nodeInfo;
+    plugin.holdBack();
+    await machine.powerOff();
+    const script = launch(t, "restock", ["wait", NODE, `--old-boot-id=${bootID}`]);
+    const standIn = await standInFor(t, machine, { resources: [GPU], kubeconfig: null });
+    let isAdmitting = false;
+    const settings = await admittingOnce(t, machine, () => isAdmitting, { timeoutMs: 90_000 });
+    async function duringTurn() {
+      await script.says(/the stand-in is answering/);
+      assert.deepEqual([await fleet.value(NODE, GPU), await fleet.gated(NODE)], ["2/2", true]);
+    }
+    await Promise.all([machine.startKubelet(settings), duringTurn().finally(() => (isAdmitting = true))]);
+    await standIn.logged("left");
     plugin.release();
     assert.match(await script.succeeds(), /node-1 is ready: example.com\/gpu 2\/2/);
-    await machine.fateBecomes("second", "Running");
     assert.deepEqual([machine.denied(), await fleet.gated(NODE)], [[], false]);
+  });
+
+  test("a marker that a reimage has left behind keeps the node waiting for two minutes, and no longer", async (t) => {
+    await api.delete(`${DEPLOYMENTS}/serving`);
+    await fleet.deletePod("second");
+    const operator = await operatorFor(t, cluster, { clockShiftSeconds: 0 });
+    await machine.reimage();
+    await fleet.valueBecomes(NODE, STAND_IN, "1/1");
+    await eventually(async () => /the stand-in is answering/.test((await fleet.condition(NODE)).message));
+    for (const minute of ["1", "2"]) {
+      await operator.passMinute();
+      await fleet.label(NODE, { minute });
+    }
+    await fleet.valueBecomes(NODE, STAND_IN, "0/0");
+    await fleet.conditionBecomes(NODE, "ExtendedResourcesReady", "True");
   });
 }
 

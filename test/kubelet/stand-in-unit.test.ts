@@ -4,7 +4,7 @@ import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { describe, test } from "node:test";
 import { GPU } from "../../harness/objects.ts";
-import { BUNDLE, restock } from "../../harness/operator.ts";
+import { BUNDLE, restock, STAND_IN_BUNDLE } from "../../harness/operator.ts";
 import { run, scratchFolder } from "../../harness/processes.ts";
 import { debianEnv, systemd } from "../../harness/tools.ts";
 
@@ -28,14 +28,15 @@ async function verify(args, options = {}) {
   return { text: printed.stdout, dump: (await analyze({ SYSTEMD_LOG_LEVEL: "debug" })).stdout };
 }
 
-test("systemd accepts the unit, orders it before the kubelet, and waits 10 s at most", async () => {
+test("systemd accepts the unit, and orders it before each usual kubelet", async () => {
   const { text, dump } = await verify([`--resource=${GPU}`]);
   for (const line of [
-    /Before: kubelet.service/,
-    /Type: notify/,
-    /TimeoutStartSec: 8s/,
-    // systemd waits this long up to four times as it ends a service.
-    /TimeoutStopSec: 500ms/,
+    ...["kubelet", "k3s", "k3s-agent", "rke2-agent", "k0sworker"].map((name) => new RegExp(`Before: ${name}.service`)),
+    /After: bind-mount.service/,
+    // Only systemd 246 and later make sure of a notification by systemd-notify.
+    /Type: simple/,
+    /TimeoutStartSec: infinity/,
+    new RegExp(`Command Line: \\S+ ${STAND_IN_BUNDLE} stand-in`),
     /RemainAfterExit: yes/,
     /\sCPUWeight: 1000\n/,
     /CapabilityBoundingSet: *\n/,
@@ -44,7 +45,7 @@ test("systemd accepts the unit, orders it before the kubelet, and waits 10 s at 
   ])
     assert.match(dump, line);
   // A kubelet that required it would fail with it.
-  assert.match(text, /\[Install\]\nWantedBy=kubelet.service\n$/);
+  assert.match(text, /\[Install\]\nWantedBy=multi-user.target\n$/);
   assert.match(text, /^RestrictAddressFamilies=AF_UNIX$/m);
 });
 
@@ -55,9 +56,14 @@ test("paths and names stay text in the unit", async () => {
   mkdirSync(folder);
   const program = join(folder, "restock.mjs");
   copyFileSync(BUNDLE, program);
-  const flags = ["--resource=example.com/*", `--refuse-after-reimage=${GPU}`, `--device-plugins-dir=${odd}`];
+  const flags = [
+    "--resource=example.com/*",
+    `--refuse-after-reimage=${GPU}`,
+    `--device-plugins-dir=${odd}`,
+    `--kubelet-root-dir=${odd}`,
+  ];
   const { text, dump } = await verify(
-    [...flags, `--kubeconfig=${kubeconfig}`, "--node-name=GPU-1", "--kubelet-unit=k3s.service"],
+    [...flags, `--kubeconfig=${kubeconfig}`, "--node-name=GPU-1", "--kubelet-unit=my-kubelet.service"],
     { program },
   );
 
@@ -76,7 +82,7 @@ test("paths and names stay text in the unit", async () => {
     "--node-name=gpu-1",
   ]);
   assert.ok(dump.includes(`ReadWritePaths: -${odd}\n`), dump);
-  assert.match(dump, /Before: k3s.service/);
+  assert.match(dump, /Before: my-kubelet.service/);
   assert.match(text, /^RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6$/m);
 });
 
@@ -84,6 +90,7 @@ describe("a wrong flag is named", { concurrency: 2 }, () => {
   for (const [args, message] of [
     [[], /give at least one --resource or --refuse-after-reimage/],
     [["--resource=cpu"], /'cpu' is invalid. It must be an extended resource/],
+    [["--resource=restock.dev/stand-in"], /That is the stand-in's own resource/],
     [["--refuse-after-reimage=example.com/*"], /It must be one resource, not a pattern/],
     [["--refuse-after-reimage=management.workload.openshift.io/cores"], /The kubelet reports this resource itself/],
     [[`--resource=${GPU}`, "--kubelet-unit=a.service\nUser=x"], /It must be a systemd service/],

@@ -1,4 +1,4 @@
-// The pods that the stand-in is there for. The first three tests are three boots of one node, with the same pods.
+// The pods that the stand-in is there for. The first four tests are four boots of one node, with the same pods.
 import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -8,7 +8,7 @@ import { NODES, PODS } from "../../harness/api.ts";
 import { startDevicePlugin, variableOf } from "../../harness/kubelet/device-plugin.ts";
 import { withApiServerDown } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
-import { admittingOnceListed, reportOn, standInFor } from "../../harness/kubelet/stand-in.ts";
+import { admittingOnceListed, reportOn, STAND_IN, standInFor } from "../../harness/kubelet/stand-in.ts";
 import { container, DONGLE, daemonSetObject, GPU, podObject } from "../../harness/objects.ts";
 import { startPlugin } from "../../harness/trial/plugin.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
@@ -17,6 +17,7 @@ import { withMachine } from "../support/kubelet/suite.ts";
 const STATEFUL_SETS = "/apis/apps/v1/namespaces/default/statefulsets";
 const FPGA = "example.org/fpga";
 const STARTS = "/var/lib/starts";
+const HOST_NAME = "/proc/sys/kernel/hostname";
 const HOLDERS = ["bare", "init", "set-0", "two"];
 
 /** Twice as long as the stand-in ever waits for a list of pods to stand still. Set it to 60 for a slow single node. */
@@ -83,6 +84,7 @@ await withMachine({}, (machine) => {
       await standIn.logged("left");
       await fleet.valueBecomes(NODE, GPU, "4/0");
       await fleet.valueBecomes(NODE, DONGLE, "1/0");
+      await fleet.valueBecomes(NODE, STAND_IN, "1/0");
       // The kubelet has tried to start each of them.
       const tried = /restock stand-in: the device plugin|endpoint .* has been stopped|PreStartContainer rpc failed/;
       const lines = () =>
@@ -101,32 +103,43 @@ await withMachine({}, (machine) => {
 
     test("pods that hold a covered resource live, and wait for their plugin", async (t) => {
       await powerOff();
-      const standIn = await standInFor(t, machine, { resources: ["example.com/*"], refuse: [FPGA] });
+      const standIn = await standInFor(t, machine, { resources: ["example.com/*"] });
       await machine.startKubelet(await admittingOnceListed(t, machine, standIn, 2));
       await assertAllLive(standIn);
       assert.deepEqual(machine.denied(), ["uncovered"]);
       await fleet.deletePod("uncovered");
-      const { resources, registered, refusing, lostDevices, leftAt } = await reportOn(machine);
-      assert.deepEqual(
-        [resources, registered.sort(), refusing, lostDevices],
-        [["example.com/*"], [DONGLE, GPU], [], []],
-      );
-      assert.ok(Date.parse(leftAt) >= standIn.times("left")[0]);
+      const { bootID: _, leftAt, registered, ...report } = await reportOn(machine);
+      assert.deepEqual(registered.sort(), [DONGLE, GPU]);
+      assert.deepEqual(report, {
+        version: JSON.parse(readFileSync("package.json", "utf8")).version,
+        enabled: false,
+        resources: ["example.com/*"],
+        refuseAfterReimage: [],
+        outcome: "answered",
+        kept: HOLDERS.length,
+        refusing: [],
+        undecided: [],
+        lostDevices: [],
+      });
+      assert.ok(Date.parse(leftAt) >= standIn.times("hung-up")[0]);
     });
 
-    test("they live too when the API server comes up late, and a static pod runs long before", async (t) => {
+    test("they live too with a late API server, an early static pod, and a host that is not named as its Node", async (t) => {
       await powerOff();
       const staticPodPath = join(cluster.folder, "manifests");
       mkdirSync(staticPodPath);
       writeFileSync(join(staticPodPath, "static.json"), JSON.stringify(podObject("static", { hostNetwork: true })));
       const { kubeconfig, flags, comeUp } = await withApiServerDown(t, machine);
+      writeFileSync(HOST_NAME, "ip-10-0-0-7");
+      t.after(() => writeFileSync(HOST_NAME, NODE));
+      flags.push(`--hostname-override=${NODE}`);
       const standIn = await standInFor(t, machine, { resources: [GPU, DONGLE], kubeconfig });
       async function comeUpLate() {
         await eventually(() => standIn.all("list-sent").length === 2);
         await eventually(() => /"SyncLoop ADD" source="file".*static/.test(readFileSync(machine.kubeletLog, "utf8")));
         await setTimeout(OUTAGE_SECONDS * 1000);
         comeUp();
-        assert.deepEqual(standIn.all("left"), []);
+        assert.deepEqual(standIn.all("hung-up"), []);
       }
       const timeoutMs = (OUTAGE_SECONDS + 90) * 1000;
       await Promise.all([machine.startKubelet({ flags, config: { staticPodPath }, timeoutMs }), comeUpLate()]);
@@ -135,12 +148,28 @@ await withMachine({}, (machine) => {
       assert.equal((await reportOn(machine)).registered.length, 2);
     });
 
-    test("without the stand-in they all fail", async () => {
-      await machine.powerOff();
-      forgetStarts();
+    test("they stay held when the kubelet starts again before the plugin", async (t) => {
+      await powerOff();
+      const standIn = await standInFor(t, machine, { resources: [GPU, DONGLE] });
+      await machine.startKubelet(await admittingOnceListed(t, machine, standIn, 2));
+      await fleet.valueBecomes(NODE, STAND_IN, "1/0");
+      await machine.stopKubelet();
+      await machine.startKubelet(await admittingOnceListed(t, machine, standIn, 4));
+      await standIn.loggedTimes("left", 2);
+      await assertAllLive(standIn);
+      assert.deepEqual(machine.denied(), []);
+    });
+
+    test("when the stand-in is too late they all fail, and its report says so", async (t) => {
+      await powerOff();
+      const standIn = await standInFor(t, machine, { resources: [GPU, DONGLE] });
+      standIn.child.kill("SIGSTOP");
       await machine.startKubelet();
       await becomes(() => [...new Set(machine.denied())].sort(), HOLDERS);
       await machine.fateBecomes("bare", "UnexpectedAdmissionError");
+      standIn.child.kill("SIGCONT");
+      const { outcome, kept } = await reportOn(machine);
+      assert.deepEqual([outcome, kept], ["late", 0]);
     });
   });
 
@@ -179,7 +208,7 @@ await withMachine({}, (machine) => {
 
       const again = await standInFor(t, machine, { resources: [GPU] });
       assert.equal(await again.exited(), 0);
-      assert.equal(again.all("stood-aside")[0].reason, "the kubelet is already running");
+      assert.equal(again.all("outcome")[0].outcome, "installed");
       assert.deepEqual(await reportOn(machine), report, "a second run in one boot leaves the report alone");
     });
 
@@ -198,7 +227,6 @@ await withMachine({}, (machine) => {
 
       await standIn.logged("not-reported");
       writeFileSync(kubeconfig, readFileSync(cluster.kubeconfigFor(`system:node:${NODE}`)));
-      assert.equal(await standIn.exited(), 0);
       const { registered, refusing } = await reportOn(machine);
       assert.deepEqual([registered, refusing], [[], [GPU]]);
     });

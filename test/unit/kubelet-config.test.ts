@@ -124,8 +124,15 @@ test("a rise is not counted on, and a reservation above the capacity fails even 
   );
 });
 
-test("under the stand-in a reboot passes only if the file shows no shutdown grace period", async () => {
-  const report = JSON.stringify({ bootID: "first", resources: [GPU], leftAt: stamp(NOW) });
+test("under the stand-in a reboot is a race whatever the file shows, and a shutdown grace period is named", async () => {
+  const report = JSON.stringify({
+    bootID: "first",
+    version: "0.4.0",
+    enabled: true,
+    outcome: "idle",
+    resources: [GPU],
+    leftAt: stamp(NOW),
+  });
   const covered = rawNode({ resources: { [GPU]: 1 }, annotations: { "restock.dev/stand-in": report } });
   const pods = [gpuPod("holder", shown("main", -3000), { metadata: ownedBy("ReplicaSet", "r") }), pod("plain")];
   const ask = async (node, fields, event = "reboot") =>
@@ -135,7 +142,7 @@ test("under the stand-in a reboot passes only if the file shows no shutdown grac
     ["holder Terminated possible", "plain Terminated possible"],
   ];
   assert.deepEqual(await ask(covered, undefined), RACE);
-  assert.deepEqual(await ask(covered, { shutdownGracePeriod: "0s" }), []);
+  assert.deepEqual(await ask(covered, { shutdownGracePeriod: "0s" }), RACE);
   assert.deepEqual(await ask(rawNode({ resources: { [GPU]: 1 } }), {}), RACE);
   assert.deepEqual(await ask(covered, { shutdownGracePeriod: "0m30s" }), ENDED);
   assert.deepEqual(

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
+import { STAND_IN } from "../../harness/kubelet/stand-in.ts";
 import { readyCondition, sliceObject, values } from "../../harness/objects.ts";
 import { slimSlice } from "../../src/model/dra.ts";
 import { describeRelease } from "../../src/plan/index.ts";
@@ -76,12 +77,11 @@ const mishap = fc.oneof(
   amounts.map((each) => ({ status: { allocatable: values(each).allocatable } })),
   oneOf("first", "second", "").map((bootID) => ({ status: { nodeInfo: { bootID } } })),
   fc
-    .record({
-      bootID: oneOf("first", "second"),
-      stayed: oneOf(undefined, { since: stamp(NOW), counts: { [NAMES[0]]: 2 } }),
-    })
-    .map((report) => JSON.stringify({ ...report, registered: [NAMES[0]], leftAt: stamp(NOW) }))
-    .map((text) => ({ metadata: { annotations: { "restock.dev/stand-in": text } } })),
+    .tuple(oneOf("0", "1"), oneOf("0", "1"))
+    .map(([all, healthy]) => ({ status: { capacity: { [STAND_IN]: all }, allocatable: { [STAND_IN]: healthy } } })),
+  oneOf("first", "second")
+    .map((bootID) => JSON.stringify({ bootID, registered: [NAMES[0]], leftAt: stamp(NOW) }))
+    .map((text) => ({ metadata: { annotations: { [STAND_IN]: text } } })),
   oneOf("True", "False", "Unknown").map((status) => ({ status: { conditions: [readyCondition(status)] } })),
   oneOf("0", "3", "x", null).map((count) => ({ metadata: { labels: { count } } })),
   fc
@@ -204,7 +204,7 @@ always("a zero is never written to an advertised name", ({ patches, policies, no
 
 always("no native resource and no foreign taint is touched", ({ patches, before, node }) => {
   assert.deepEqual(
-    written(patches).filter(([name]) => !NAMES.includes(name)),
+    written(patches).filter(([name]) => ![...NAMES, STAND_IN].includes(name)),
     [],
   );
   const foreign = ({ spec }) => (spec.taints ?? []).filter(({ key }) => !KEYS.includes(key));

@@ -1,17 +1,20 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { STAND_IN } from "../../harness/kubelet/stand-in.ts";
 import { GPU, isGated, ownedBy, valueIn, values } from "../../harness/objects.ts";
 import { preflight } from "../../src/cli/commands/preflight/query.ts";
 import { status } from "../../src/cli/commands/status/query.ts";
+import { explain } from "../../src/kubelet/explain.ts";
+import { describeChange } from "../../src/plan/index.ts";
 import {
   gpuPod,
   inputFor,
   later,
-  NOTHING,
   NOW,
   patched,
   pod,
   policy,
+  rawNode,
   reasonsIn,
   rebooted,
   reconcile,
@@ -24,9 +27,10 @@ import {
 
 const recovery = { deleteRefusedPods: true, evictPodsWithoutDevice: true };
 const policies = [policy("p", { devicePlugins: [{ name: GPU }], gate: { timeoutSeconds: 100 }, recovery })];
-const annotated = (node, text) => patched(node, { metadata: { annotations: { "restock.dev/stand-in": text } } });
+const annotated = (node, text) => patched(node, { metadata: { annotations: { [STAND_IN]: text } } });
+const REPORT = { version: "0.4.0", enabled: true, resources: ["example.com/*"], outcome: "answered", kept: 2 };
 const reporting = (node, bootID, more = {}) =>
-  annotated(node, JSON.stringify({ bootID, resources: ["example.com/*"], leftAt: stamp(NOW + 3 * SECOND), ...more }));
+  annotated(node, JSON.stringify({ bootID, ...REPORT, leftAt: stamp(NOW + 3 * SECOND), ...more }));
 const at = (node, second, ...pods) => reconcile(node, policies, later(second, { pods }));
 const look = ({ node }) => [valueIn(node, GPU), isGated(node)];
 const counting = (node, count) => withStatus(node, values({ [GPU]: count }));
@@ -34,10 +38,13 @@ const named = ({ plan }) => plan.withoutDevice.map(({ pod, certainty }) => `${po
 
 const plain = settled({ resources: { [GPU]: 8 } }, ...policies);
 const installed = reporting(plain, "first");
+const answering = (node) => withStatus(node, values({ [GPU]: 2, [STAND_IN]: 1 }));
+const hungUp = (node) =>
+  withStatus(node, { capacity: { [GPU]: "2", [STAND_IN]: "1" }, allocatable: { [GPU]: "0", [STAND_IN]: "0" } });
 const booted = at(rebooted(installed), 0).node;
-const duringTurn = at(counting(booted, 2), 1).node;
-const left = at(reporting(duringTurn, "second", { registered: [GPU] }), 3).node;
-const disconnected = withStatus(left, { capacity: { [GPU]: "2" } });
+const duringTurn = at(answering(booted), 1).node;
+const disconnected = hungUp(reporting(duringTurn, "second", { registered: [GPU] }));
+const left = at(disconnected, 3).node;
 const waiting = gpuPod("job", { name: "main", state: { waiting: {} } });
 const refused = pod("refused", {
   requests: { [GPU]: 1 },
@@ -45,34 +52,106 @@ const refused = pod("refused", {
   status: { phase: "Failed", reason: `OutOf${GPU}` },
 });
 
-test("the stand-in's count opens no gate; once it has left, that count is stripped and the next is believed", () => {
-  assert.deepEqual(at(installed, 0).patches, NOTHING);
+const messagesIn = ({ plan }) => plan.results.flatMap(({ problems }) => problems.map(({ message }) => message)).join();
+
+test("no count is believed while the marker is allocatable, and the next one is, with no report and no second strip", () => {
+  const silent = hungUp(duringTurn);
+  const steps = [at(duringTurn, 2), at(duringTurn, 99), at(silent, 10), at(counting(silent, 8), 20)];
+  assert.deepEqual(steps.map(look), [
+    ["2/2", true],
+    ["2/2", true],
+    ["2/0", true],
+    ["8/8", false],
+  ]);
   assert.deepEqual(
-    [at(duringTurn, 2), at(left, 4), at(disconnected, 10), at(counting(disconnected, 8), 20)].map(look),
-    [
-      ["2/2", true],
-      ["0/0", true],
-      ["2/0", true],
-      ["8/8", false],
-    ],
+    steps.flatMap(({ plan }) => plan.changes),
+    [],
   );
-  assert.match(at(duringTurn, 2).plan.results[0].problems[0].message, /waits for the stand-in to report/);
+  assert.match(messagesIn(steps[0]), /the stand-in is answering/);
 });
 
-test("a stand-in that never reports is waited for until the gate times out", () => {
-  assert.equal(at(duringTurn, 2).plan.wakeAt, NOW + 100 * SECOND);
-  const late = at(duringTurn, 100);
-  assert.deepEqual([look(late), at(counting(late.node, 8), 110).plan.results[0].state], [["0/0", false], "ready"]);
+test("that holds under waitFor too, but not for a resource that no plugin can have", () => {
+  const stateUnder = (spec) => reconcile(duringTurn, [policy("q", spec)], later(2)).plan.results[0].state;
+  const dongles = { advertise: [{ name: "example.com/dongle", quantity: 1 }] };
+  assert.deepEqual([{ waitFor: [{ name: GPU }] }, { waitFor: [{ name: "cpu" }] }, dongles].map(stateUnder), [
+    "waiting",
+    "ready",
+    "ready",
+  ]);
 });
 
 for (const [what, node] of [
   ["no stand-in", plain],
   ["a report that cannot be read", annotated(plain, "{")],
+  ["the report of a stand-in that has been removed", installed],
+  ["the report of a stand-in for another name", reporting(plain, "first", { resources: ["other.com/x"] })],
 ]) {
-  test(`with ${what}, the first count of a boot is believed`, () => {
-    assert.deepEqual(look(at(counting(at(rebooted(node), 0).node, 2), 1)), ["2/2", false]);
+  test(`with ${what}, a boot has one strip, and its first count is believed`, () => {
+    const back = at(counting(at(rebooted(node), 0).node, 8), 1);
+    assert.deepEqual([look(back), back.plan.changes, at(back.node, 1000).plan.changes], [["8/8", false], [], []]);
   });
 }
+
+test("no Event quotes its count as the node's", () => {
+  for (const node of [answering(rebooted(installed)), hungUp(rebooted(installed))])
+    assert.deepEqual(at(node, 0).plan.changes.map(describeChange), [
+      `${GPU}: unknown -> 0/0 (the node rebooted or was reimaged)`,
+    ]);
+  const allHealthy = [policy("p", { devicePlugins: [{ name: GPU, allHealthy: true }] })];
+  assert.equal(messagesIn(reconcile(left, allHealthy, later(10))), `${GPU}: no device is healthy`);
+
+  const waitFor = [policy("w", { waitFor: [{ name: GPU }] })];
+  const seen = reconcile(answering(rebooted(settled({ resources: { [GPU]: 8 } }, ...waitFor))), waitFor).node;
+  const { plan } = reconcile(hungUp(seen), waitFor, later(10));
+  assert.deepEqual([plan.losses, plan.events], [[], []]);
+});
+
+test("the record of 0.3.0 is read whole, and loses only what it kept of the stand-in", () => {
+  const state = JSON.parse(booted.metadata.annotations["restock.dev/state"]);
+  const old = { ...state, standInSince: stamp(NOW), takenFromStandIn: [GPU] };
+  const stored = patched(booted, { metadata: { annotations: { "restock.dev/state": JSON.stringify(old) } } });
+  const { node, plan } = at(stored, 0);
+  assert.deepEqual([JSON.parse(node.metadata.annotations["restock.dev/state"]), plan.changes], [state, []]);
+  const oldReport = {
+    bootID: "second",
+    resources: [GPU],
+    registered: [GPU],
+    leftAt: stamp(NOW),
+    stayed: { counts: {} },
+  };
+  assert.ok(reasonsIn(at(annotated(stored, JSON.stringify(oldReport)), 10, waiting)).includes("PodHeld"));
+});
+
+describe("the marker", () => {
+  const marker = ({ node }) => valueIn(node, STAND_IN);
+
+  test("that is still allocatable two minutes after a boot loses its capacity, and the kubelet decides the rest", () => {
+    const [early, due] = [at(duringTurn, 119), at(duringTurn, 120)];
+    assert.deepEqual([marker(early), early.plan.wakeAt, marker(due)], ["1/1", NOW + 120 * SECOND, "0/1"]);
+    const again = at(due.node, 121);
+    assert.deepEqual([again.plan.changes, again.plan.results[0].state], [[], "waiting"]);
+    assert.equal(at(withStatus(due.node, { allocatable: { [STAND_IN]: "0" } }), 130).plan.results[0].state, "ready");
+  });
+
+  test("is deleted after ten minutes at 0/0", () => {
+    const { node } = at(withStatus(counting(left, 8), values({ [STAND_IN]: 0 })), 300);
+    assert.deepEqual([at(left, 1000), at(node, 899), at(node, 900)].map(marker), ["1/0", "0/0", "absent"]);
+    assert.doesNotMatch(JSON.stringify(at(node, 900).node.metadata.annotations["restock.dev/state"]), /stand-in/);
+  });
+
+  test("is no plugin's name, to a policy or to status", () => {
+    for (const spec of [
+      { devicePlugins: [{ name: "restock.dev/*" }] },
+      { devicePlugins: [{ name: STAND_IN }] },
+      { advertise: [{ name: STAND_IN, quantity: 5 }] },
+    ]) {
+      const greedy = [policy("q", spec)];
+      const { node } = reconcile(hungUp(rawNode()), greedy);
+      assert.equal(marker(reconcile(answering(rebooted(node)), greedy, later(1))), "1/1");
+    }
+    assert.deepEqual(status(inputFor(duringTurn, policies)).undeclared, []);
+  });
+});
 
 test("its leaving is no loss, and its count starts no recovery", () => {
   const removed = (node) => at(node, 20, refused).plan.recoveries.length;
@@ -94,46 +173,6 @@ test("a pod is held until its plugin reports, and is neither accused nor removed
   assert.ok(!reasonsIn(at(counting(back.node, 0), 300, waiting)).includes("PodHeld"));
 });
 
-describe("a stand-in that had to stay connected goes on listing its 2 devices", () => {
-  const stayed = { since: stamp(NOW), counts: { [GPU]: 2 } };
-  const stay = (node) => reporting(node, "second", { registered: [GPU], stayed });
-  const listing = counting(at(stay(duringTurn), 3).node, 2);
-  const started = gpuPod("job", shown("main", 50, { restartCount: 1 }));
-
-  for (const [story, node, pods, isBelieved] of [
-    ["while its pod waits", listing, [waiting], false],
-    ["with no pod", listing, [], false],
-    ["on a pod's status from before the boot", listing, [gpuPod("job", shown("main", -100))], false],
-    ["at its first boot", stay(counting(at(rebooted(plain), 0).node, 2)), [waiting], false],
-    ["once a container has started with the resource", listing, [started], true],
-    ["once it is another", counting(listing, 8), [waiting], true],
-  ])
-    test(`the count is ${isBelieved ? "" : "not "}believed ${story}`, () => {
-      const after = at(node, 60, ...pods);
-      assert.deepEqual([isGated(after.node), after.plan.results[0].state === "ready"], [!isBelieved, isBelieved]);
-    });
-
-  test("its pod stays held past the gate's timeout, and its count starts no recovery", () => {
-    const late = at(listing, 1000, waiting, refused);
-    assert.ok(reasonsIn(late).includes("PodHeld"));
-    assert.match(late.plan.results[0].problems.map(({ message }) => message).join(), /is still connected/);
-    assert.deepEqual(late.plan.recoveries, []);
-  });
-
-  test("a name under waitFor is doubted too", () => {
-    const { plan } = reconcile(listing, [policy("p", { waitFor: [{ name: GPU }] })], later(60, { pods: [waiting] }));
-    assert.match(plan.results[0].problems.map(({ message }) => message).join(), /is still connected/);
-  });
-
-  test("a count that was believed stays so when its pods have gone, until the next boot", () => {
-    const { node } = at(at(listing, 60, started).node, 70);
-    assert.equal(at(node, 80).plan.results[0].state, "ready");
-    const third = at(withStatus(node, { nodeInfo: { bootID: "third" } }), 90).node;
-    const again = at(reporting(third, "third", { registered: [GPU], stayed }), 93).node;
-    assert.equal(isGated(at(counting(again, 2), 95).node), true);
-  });
-});
-
 test("a pod whose device did not come back may run without it, and a later pod of its name does not", () => {
   const lostDevices = [{ namespace: "default", name: "job", resource: GPU }];
   const node = reporting(counting(left, 7), "second", { registered: [GPU], lostDevices });
@@ -150,20 +189,32 @@ const plugin = pod("plugin", {
 });
 const mirror = { metadata: { annotations: { "kubernetes.io/config.mirror": "x" } } };
 
-for (const [story, node, options, certainty] of [
-  ["that the stand-in covers may live", installed, {}, "possible"],
-  ["is lost with no stand-in", plain, {}, "certain"],
-  ["is lost if the stand-in did not run in this boot", reporting(plain, "earlier"), {}, "certain"],
-  ["is lost if the stand-in is for another name", reporting(plain, "first", { resources: ["a.io/b"] }), {}, "certain"],
-  ["that never restarts is lost all the same", installed, { restartPolicy: "Never" }, "certain"],
-  ["that is static races the stand-in", installed, mirror, "possible"],
+const asIf = (more) => reporting(plain, "first", more);
+
+for (const [story, node, options, expected] of [
+  ["that the stand-in covers may live", installed, {}, /^possible .*at the last boot it kept 2 pods.*--strict=false/],
+  ["is covered, though it was too late once", asIf({ outcome: "late", kept: 0 }), {}, /^possible .*was too late/],
+  ["is covered before the first boot", asIf({ outcome: "installed" }), {}, /^possible .*yet to see a boot/],
+  ["is lost with no stand-in", plain, {}, /^certain (?!.*stand-in)/],
+  ["is lost if it did not run in this boot", reporting(plain, "earlier"), {}, /^certain .*not reported since the last/],
+  ["is lost if it is for another name", asIf({ resources: ["a.io/b"] }), {}, /^certain .*not told to answer/],
+  ["is lost if it will not run", asIf({ enabled: false }), {}, /^certain .*run by hand/],
+  ["is lost if it stood aside", asIf({ outcome: "aside", reason: "no room" }), {}, /^certain .*stood aside: no room/],
+  ["is lost if the kubelet came first", asIf({ outcome: "after-kubelet" }), {}, /^certain .*--kubelet-unit/],
+  ["is lost under the stand-in of 0.3.0", asIf({ version: undefined }), {}, /^certain .*upgrade it/],
+  ["that never restarts is lost all the same", installed, { restartPolicy: "Never" }, /^certain (?!.*stand-in)/],
+  ["that is static races the stand-in", installed, mirror, /^possible (?!.*stand-in)/],
+  ["that requests 0 is lost if no pod holds a device", installed, { requests: { [GPU]: 0 } }, /^certain .*requests 0/],
 ]) {
   test(`at a reboot, a pod ${story}`, () => {
     const pods = [plugin, gpuPod("job", shown("main", -100), options)];
-    const { refusals } = preflight(inputFor(node, policies, { pods }), "reboot");
-    assert.deepEqual(
-      refusals.map((each) => each.certainty),
-      [certainty],
-    );
+    const [refusal, ...others] = preflight(inputFor(node, policies, { pods }), "reboot").refusals;
+    assert.match(`${refusal.certainty} ${explain("n", refusal).message}`, expected);
+    assert.deepEqual(others, []);
   });
 }
+
+test("a request of 0 costs nothing on a node that has no such plugin", () => {
+  const pods = [gpuPod("job", shown("main", -100), { requests: { [GPU]: 0 } })];
+  assert.deepEqual(preflight(inputFor(rawNode(), [], { pods }), "reboot").refusals, []);
+});

@@ -1,4 +1,4 @@
-// What the stand-in does before any kubelet comes, and its rule for leaving.
+// What the stand-in does without a real kubelet: before one comes, beside an imitation of 1.37's, and its pure rules.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import {
@@ -11,20 +11,22 @@ import {
   truncateSync,
   writeFileSync,
 } from "node:fs";
-import http2 from "node:http2";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { devicePlugin } from "../../harness/kubelet/device-plugin.ts";
-import { dial, grpcCall, grpcMessage, strings } from "../../harness/kubelet/grpc.ts";
-import { spawnStandIn } from "../../harness/kubelet/stand-in.ts";
+import { grpcMessage, PREFIX_BYTES, strings } from "../../harness/kubelet/grpc.ts";
+import { imitateKubelet137 } from "../../harness/kubelet/imitation.ts";
+import { STAND_IN, spawnStandIn } from "../../harness/kubelet/stand-in.ts";
 import { DONGLE, GPU } from "../../harness/objects.ts";
-import { BUNDLE, NO_CONFIG } from "../../harness/operator.ts";
+import { BUNDLE, NO_CONFIG, STAND_IN_BUNDLE } from "../../harness/operator.ts";
 import { must, scratchFolder } from "../../harness/processes.ts";
-import { becomes } from "../../harness/wait.ts";
+import { becomes, eventually } from "../../harness/wait.ts";
 import { KUBELETS_OWN_NAMES } from "../../src/model/kubelet-names.ts";
 import { quietNeededMs } from "../../src/stand-in/admission.ts";
-import { covered, offersOf, readCheckpoint } from "../../src/stand-in/checkpoint.ts";
+import { offersOf, tryCheckpoint } from "../../src/stand-in/checkpoint.ts";
+import { deviceList } from "../../src/stand-in/protocol.ts";
+import { mayServe } from "../../src/stand-in/real-plugins.ts";
 
 const entry = (ResourceName, DeviceIDs, PodUID = "uid-1") => ({
   PodUID,
@@ -33,28 +35,24 @@ const entry = (ResourceName, DeviceIDs, PodUID = "uid-1") => ({
   DeviceIDs,
   AllocResp: "",
 });
-const checkpointOf = (PodDeviceEntries) =>
-  JSON.stringify({ Data: { PodDeviceEntries, RegisteredDevices: {} }, Checksum: 1 });
+const checkpointOf = (PodDeviceEntries, RegisteredDevices = {}) =>
+  JSON.stringify({ Data: { PodDeviceEntries, RegisteredDevices }, Checksum: 1 });
 
-/** A kubelet's folders, in which a pod holds a GPU, and a `systemd-notify` that notes its arguments. */
+/** A kubelet's folders, in which a pod holds a GPU. */
 function folders(checkpoint = checkpointOf([entry(GPU, { "-1": ["device-0"] })])) {
   const root = scratchFolder();
-  const [plugins, registry, notes] = ["device-plugins", "plugins_registry", "notes"].map((name) => join(root, name));
+  const [plugins, registry, ready] = ["device-plugins", "plugins_registry", "ready"].map((name) => join(root, name));
   for (const folder of [plugins, registry]) mkdirSync(folder);
   const file = join(plugins, "kubelet_internal_checkpoint");
   if (checkpoint !== null) writeFileSync(file, checkpoint);
-  writeFileSync(join(root, "systemd-notify"), `#!/bin/sh\necho "$@" >> ${notes}\n`, { mode: 0o755 });
-  const env = { ...NO_CONFIG, PATH: `${root}:${NO_CONFIG.PATH}`, NOTIFY_SOCKET: join(root, "notify") };
   return {
     plugins,
     registry,
     file,
-    notified: () => readFileSync(notes, "utf8"),
+    letsKubeletStart: () => existsSync(ready),
     async start(t, options = {}) {
-      const standIn = await spawnStandIn([`--device-plugins-dir=${plugins}`, "--resource=example.com/*"], {
-        env,
-        ...options,
-      });
+      const flags = [`--device-plugins-dir=${plugins}`, `--kubelet-root-dir=${root}`, "--resource=example.com/*"];
+      const standIn = await spawnStandIn(flags, { env: { ...NO_CONFIG, RESTOCK_READY_FILE: ready }, ...options });
       t.after(() => standIn.stop());
       return standIn;
     },
@@ -72,134 +70,183 @@ async function listenAt(t, path) {
 const WITHOUT_OVERRIDE =
   process.getuid() === 0 ? ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] : [];
 
-describe("it says why it stands aside, lets the kubelet start and leaves the folder as it was", {
+describe("it says why it does nothing, lets the kubelet start and leaves the folder as it was", {
   concurrency: 2,
 }, () => {
+  const longIds = Array.from({ length: 50_000 }, (_, index) => String(index).padEnd(80, "x"));
   const CASES = {
-    "a corrupt checkpoint": [/is corrupt: it is not JSON/, ({ file }) => writeFileSync(file, '{"Data":{"PodDev')],
-    "an unknown format": [
-      /unknown format: see Data.PodDeviceEntries.0.DeviceIDs/,
-      ({ file }) => writeFileSync(file, checkpointOf([entry(GPU, ["a"])])),
-    ],
-    "an empty checkpoint": [/is empty/, ({ file }) => writeFileSync(file, "")],
-    "a huge checkpoint": [/is too large: 4294967296 bytes/, ({ file }) => truncateSync(file, 2 ** 32)],
-    "a pipe for a checkpoint": [/is not a regular file/, ({ file }) => must("mkfifo", [file]), null],
-    "no checkpoint": [/there is no checkpoint/, () => {}, null],
-    "no pod with a device": [/no pod holds a device/, () => {}, checkpointOf(null)],
-    "no right to the folder": [/EACCES.*restock-stand-in/, ({ plugins }) => chmodSync(plugins, 0o500)],
-    "a running kubelet": [
-      /the kubelet is already running/,
-      ({ plugins }, t) => listenAt(t, join(plugins, "kubelet.sock")),
-    ],
-    "a plugin": [
-      /already listening at .*device-plugins\/any.sock/,
-      ({ plugins }, t) => listenAt(t, join(plugins, "any.sock")),
-    ],
-    "a plugin in the registry": [
-      /already listening at .*plugins_registry/,
-      ({ registry }) => devicePlugin(GPU, 1, { folder: registry }).listen(),
-    ],
+    "a corrupt checkpoint": [/^aside .* is corrupt: it is not JSON/, ({ file }) => writeFileSync(file, '{"Data":{"Po')],
+    "an unknown format": [/^aside .*unknown format: see DeviceIDs/, () => {}, checkpointOf([entry(GPU, ["a"])])],
+    "a list for a checkpoint": [/^aside .*unknown format: see its top level/, () => {}, "[]"],
+    "an empty checkpoint": [/^aside .* is empty/, () => {}, ""],
+    "a huge checkpoint": [/^aside .* is too large: 4294967296 bytes/, ({ file }) => truncateSync(file, 2 ** 32)],
+    "a pipe for a checkpoint": [/^aside .* is not a regular file/, ({ file }) => must("mkfifo", [file]), null],
+    "more devices than a kubelet takes": [/^aside .* do not fit/, () => {}, checkpointOf([entry(GPU, { 0: longIds })])],
+    "no checkpoint": [/^idle/, () => {}, null],
+    "no pod with a device": [/^idle/, () => {}, checkpointOf(null)],
+    "no right to the folder": [/^aside EACCES.*restock-stand-in/, ({ plugins }) => chmodSync(plugins, 0o500)],
   };
-  for (const [name, [reason, arrange, checkpoint]] of Object.entries(CASES)) {
+  for (const [name, [expected, arrange, checkpoint]] of Object.entries(CASES)) {
     test(name, async (t) => {
       const node = folders(checkpoint);
-      await arrange(node, t);
+      await arrange(node);
       const before = readdirSync(node.plugins);
-      const standIn = await node.start(t, { command: [...WITHOUT_OVERRIDE, process.execPath, BUNDLE] });
-      assert.equal(await standIn.exited(), 0);
+      const standIn = await node.start(t, { command: [...WITHOUT_OVERRIDE, process.execPath, STAND_IN_BUNDLE] });
+      await eventually(node.letsKubeletStart);
       chmodSync(node.plugins, 0o700);
-      assert.match(standIn.all("stood-aside")[0].reason, reason);
-      assert.deepEqual([node.notified(), readdirSync(node.plugins)], ["--ready\n", before]);
+      await imitateKubelet137(node.plugins);
+      assert.equal(await standIn.exited(), 0);
+      const [{ outcome, reason }] = standIn.all("outcome");
+      assert.match(`${outcome} ${reason}`, expected);
+      assert.deepEqual(readdirSync(node.plugins), [...before, "kubelet.sock"].sort());
     });
   }
 });
 
 test("the sockets of the last boot, storage drivers and other resources' plugins do not stop it", async (t) => {
-  const node = folders(checkpointOf([entry(GPU, { 0: ["a"], 1: ["a"], "-1": ["b"] })]));
+  const node = folders();
   const saved = readFileSync(node.file, "utf8");
   mkdirSync(join(node.plugins, "restock-stand-in"));
   const server = await listenAt(t, join(node.plugins, "old"));
-  for (const name of ["kubelet.sock", "gpu.sock", "restock-stand-in/0.sock", "../plugins_registry/gpu.sock"])
+  for (const name of ["gpu.sock", "restock-stand-in/0.sock", "../plugins_registry/gpu.sock"])
     linkSync(join(node.plugins, "old"), join(node.plugins, name));
   await once(server.close(), "close");
   await devicePlugin("csi.example.com", 0, { folder: node.registry, type: "CSIPlugin" }).listen();
   await devicePlugin(DONGLE, 1, { folder: node.registry }).listen();
-
   const standIn = await node.start(t);
-  assert.deepEqual(standIn.all("listening")[0]?.resources, [GPU]);
-  await becomes(node.notified, "--ready\n");
-
-  const socket = join(node.plugins, "restock-stand-in/0.sock");
-  for (const method of ["Allocate", "PreStartContainer"])
-    await assert.rejects(grpcCall(await dial(socket), `/v1beta1.DevicePlugin/${method}`, []), /not%20up%20yet/);
-  const connection = await dial(socket);
-  const session = http2.connect("http://localhost", { createConnection: () => connection });
-  const headers = {
-    ":method": "POST",
-    ":path": "/v1beta1.DevicePlugin/ListAndWatch",
-    "content-type": "application/grpc",
-  };
-  const [list] = await once(session.request(headers).end(grpcMessage([])), "data");
-  session.destroy();
-  const topology = [3, [0, 1].map((numaNode) => [1, [[1, numaNode]]])];
-  assert.deepEqual(
-    list,
-    grpcMessage([
-      [1, [...strings("a", "Healthy"), topology]],
-      [1, strings("b", "Healthy")],
-    ]),
-  );
 
   const second = await node.start(t);
   assert.equal(await second.exited(), 0);
-  assert.equal(second.all("stood-aside")[0].reason, "another stand-in is running");
-  assert.deepEqual([existsSync(socket), readFileSync(node.file, "utf8")], [true, saved]);
+  assert.equal(second.all("outcome")[0].reason, "another stand-in is running");
+
+  const kubelet = await imitateKubelet137(node.plugins);
+  await becomes(() => [GPU, STAND_IN].map(kubelet.allocatable), [1, 1]);
+  await assert.rejects(kubelet.allocate(GPU), /the device plugin for example.com\/gpu is not up yet/);
+  await standIn.logged("left");
+  assert.equal(readFileSync(node.file, "utf8"), saved);
 });
 
-test("it offers each held device once, and never a name that is the kubelet's own", () => {
-  const { file } = folders(
-    checkpointOf([
-      entry(GPU, { "-1": ["a", "b"] }),
-      entry(GPU, { "-1": ["b", "c"] }, "uid-2"),
-      entry(DONGLE, null),
-      entry("example.org/other", { "-1": ["d"] }),
-      ...KUBELETS_OWN_NAMES.map((name) => entry(name, { "-1": ["e"] })),
-    ]),
-  );
-  const declared = ["example.com/*", ...KUBELETS_OWN_NAMES.map((name) => name.replace(/\/.*/, "/*"))];
-  const offers = offersOf(covered(readCheckpoint(file), declared));
+test("it does not answer beside a socket that the kubelet never accounts for, and names it", async (t) => {
+  const node = folders();
+  const standIn = await node.start(t);
+  await listenAt(t, join(node.plugins, "odd.sock"));
+  (await imitateKubelet137(node.plugins)).admit();
+  const { outcome, reason } = await standIn.logged("outcome");
+  assert.deepEqual([outcome, standIn.all("registering")], ["aside", []]);
+  assert.match(reason, /odd.sock might have served example.com\/gpu/);
+});
+
+describe("an imitation of the kubelet of 1.37 falls back on the stand-in once the real plugin has gone", () => {
+  async function replacedDuringTurn(t) {
+    const node = folders();
+    const standIn = await node.start(t);
+    const kubelet = await imitateKubelet137(node.plugins);
+    await standIn.logged("list-sent");
+    const plugin = devicePlugin(GPU, 8, { folder: node.plugins });
+    await plugin.register();
+    kubelet.admit();
+    await becomes(() => [GPU, STAND_IN].map(kubelet.allocatable), [8, 0]);
+    await kubelet.allocate(GPU);
+    assert.deepEqual(standIn.all("hung-up"), []);
+    return { node, standIn, kubelet, plugin };
+  }
+
+  test("so it hangs up when that socket goes", async (t) => {
+    const { standIn, kubelet, plugin } = await replacedDuringTurn(t);
+    plugin.stop();
+    await becomes(() => kubelet.allocatable(GPU), 0);
+    assert.equal(await standIn.exited(), 0);
+  });
+
+  test("or, if another socket leaves that in doubt, when the kubelet calls it", async (t) => {
+    const { node, standIn, kubelet, plugin } = await replacedDuringTurn(t);
+    await listenAt(t, join(node.plugins, "odd.sock"));
+    plugin.stop();
+    await eventually(async () => {
+      await kubelet.allocate(GPU).catch(() => {});
+      return kubelet.allocatable(GPU) === 0;
+    });
+    assert.match((await standIn.logged("hung-up")).msg, /the kubelet has no other plugin for it/);
+  });
+});
+
+test("its devices have an empty topology, or each NUMA node twice", () => {
+  const { file } = folders(checkpointOf([entry(GPU, { 0: ["a"], 1: ["a"], "-1": ["b"] })]));
+  const offers = offersOf(tryCheckpoint(file).checkpoint, { resources: [GPU], refuseAfterReimage: [] });
+  const device = (id, ...nodes) => [1, [...strings(id, "Healthy"), [3, nodes.map((node) => [1, [[1, node]]])]]];
   assert.deepEqual(
-    [...offers].map(([name, devices]) => [name, devices.map(({ id }) => id)]),
-    [[GPU, ["a", "b", "c"]]],
+    Buffer.from(deviceList(offers.get(GPU))),
+    grpcMessage([device("a", 0, 1, 0, 1), device("b")]).subarray(PREFIX_BYTES),
   );
+});
+
+test("it offers each held device once, refuses a name that the node may have had, and leaves other names alone", () => {
+  const held = [
+    entry(GPU, { "-1": ["a", "b"] }),
+    entry(GPU, { "-1": ["b", "c"] }, "uid-2"),
+    entry(DONGLE, null),
+    entry("example.org/other", { "-1": ["d"] }),
+    ...[...KUBELETS_OWN_NAMES, STAND_IN].map((name) => entry(name, { "-1": ["e"] })),
+  ];
+  const { checkpoint } = tryCheckpoint(folders(checkpointOf(held, { [GPU]: ["a"], "a.io/known": null })).file);
+  const wanted = {
+    resources: [GPU, ...KUBELETS_OWN_NAMES, STAND_IN].map((name) => name.replace(/\/.*/, "/*")),
+    refuseAfterReimage: [GPU, "a.io/known", "a.io/unknown"],
+  };
+  const offered = (from) =>
+    [...offersOf(from, wanted)].map(([name, devices]) => `${name}:${devices.map(({ id }) => id)}`);
+  assert.deepEqual(offered(checkpoint), [`${GPU}:a,b,c`, "a.io/known:"]);
+  assert.deepEqual(offered(undefined), [`${GPU}:`, "a.io/known:", "a.io/unknown:"]);
+});
+
+describe("the sockets that may serve the GPUs", () => {
+  const [a, b] = [{ path: "a" }, { path: "b" }];
+  for (const [name, sockets, shown, expected] of [
+    ["one that shows nothing", [a], [], ["a"]],
+    ["not one that shows another name", [a], [DONGLE], []],
+    ["one that shows the GPUs", [a], [GPU], ["a"]],
+    ["either of two, while one shows nothing", [a, b], [DONGLE], ["a", "b"]],
+    ["not one that says it is for another name", [{ ...a, resource: DONGLE }], [], []],
+    ["one that says it is for them", [{ ...a, resource: GPU }, b], [DONGLE], ["a"]],
+    ["one beside a socket that has said which name is its own", [{ ...a, resource: DONGLE }, b], [DONGLE], ["b"]],
+  ])
+    test(name, () => assert.deepEqual(mayServe(GPU, sockets, shown), expected));
 });
 
 describe("how long the list of pods must stand still", () => {
   const pod = (name, ...ids) => ({ namespace: "default", name, devices: [{ container: "main", resource: GPU, ids }] });
-  const saved = (podUID, id, container = "main") => ({
+  const held = (podUID, id, container = "main") => ({
     podUID,
     container,
     resource: GPU,
     devices: [{ id, numaNodes: [] }],
   });
   const NEVER = Number.POSITIVE_INFINITY;
-  for (const [name, pods, allocations, expected] of [
-    ["no pod yet", [], [saved("uid-1", "a")], NEVER],
-    ["only static pods", [pod("etcd-n1"), pod("gpu-n1", "a")], [saved("0123abcd", "a")], NEVER],
-    ["every holder", [pod("etcd-n1"), pod("job", "a")], [saved("uid-1", "a")], 250],
-    ["a holder that is named like a static pod", [pod("job-n1", "a")], [saved("uid-1", "a")], 250],
-    ["a holder with an init container too", [pod("job", "a")], [saved("uid-1", "a", "init"), saved("uid-1", "a")], 250],
-    ["a holder is missing", [pod("job", "a")], [saved("uid-1", "a"), saved("uid-2", "b")], 1000],
-    ["any pod after a reimage", [pod("proxy")], [], 250],
+  const [job, staticJob, inInit] = [held("uid-1", "a"), held("0123abcd", "a"), held("uid-1", "a", "init")];
+  for (const [name, pods, saved, expected, more = {}] of [
+    ["no pod yet", [], [job], NEVER],
+    ["only static pods", [pod("etcd-node-1"), pod("gpu-node-1", "a")], [staticJob], NEVER],
+    ["every holder", [pod("etcd-n1"), pod("job", "a")], [job], 250],
+    ["a holder that is named like a static pod", [pod("job-n1", "a")], [job], 250],
+    ["a holder with an init container too", [pod("job", "a")], [inInit, job], 250],
+    ["a holder is missing", [pod("job", "a")], [job, held("uid-2", "b")], 1000],
+    ["a holder was given up", [], [job], 250, { remaining: new Set() }],
+    ["an init container's holder may be static", [pod("job-0")], [inInit], NEVER],
+    ["until the kubelet asks for its device", [pod("job-0")], [inInit], 1000, { asked: new Set([GPU]) }],
+    ["which a static pod may have done", [], [staticJob, held("uid-2", "b")], NEVER, { asked: new Set([GPU]) }],
+    ["after a reimage, pods that cannot all be static", [pod("etcd-n1"), pod("proxy-x7k2p")], [], 250],
   ])
-    test(name, () => assert.equal(quietNeededMs(pods, allocations, "n1"), expected));
+    test(name, () => {
+      const signs = { pods, saved, remaining: new Set(saved.map(({ podUID }) => podUID)), asked: new Set(), ...more };
+      assert.equal(quietNeededMs(signs), expected);
+    });
 });
 
-test("no other command loads gRPC", async () => {
+test("no other command loads HTTP/2", async () => {
   const probe =
     'data:text/javascript,process.on("exit", () => console.log(process.moduleLoadList.includes("NativeModule http2")))';
   const loadsHttp2 = async (...args) =>
     (await must(process.execPath, ["--import", probe, BUNDLE, ...args], { env: NO_CONFIG })).endsWith("true\n");
-  const standIn = ["stand-in", `--resource=${GPU}`, `--device-plugins-dir=${scratchFolder()}`];
+  const standIn = ["stand-in", `--resource=${GPU}`, `--device-plugins-dir=${join(scratchFolder(), "x".repeat(108))}`];
   assert.deepEqual(await Promise.all([loadsHttp2("--help"), loadsHttp2(...standIn)]), [false, true]);
 });

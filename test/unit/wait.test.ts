@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { STAND_IN } from "../../harness/kubelet/stand-in.ts";
 import { DONGLE, GPU, sliceObject, values } from "../../harness/objects.ts";
 import { verdictOn } from "../../src/cli/commands/wait/query.ts";
 import { awaitedOfKubelet, heard } from "../../src/cli/commands/wait/query-kubelet.ts";
@@ -26,7 +27,7 @@ import {
 const annotated = (node, annotations) => patched(node, { metadata: { annotations } });
 const withStandIn = (node, bootID, more = {}) =>
   annotated(node, {
-    "restock.dev/stand-in": JSON.stringify({
+    [STAND_IN]: JSON.stringify({
       bootID,
       resources: [GPU],
       registered: [GPU],
@@ -60,11 +61,6 @@ for (const [story, looks, expected, oldBootId] of [
   ["nor does an empty boot ID", on(rebooted(bare, ""), "a", "b", "c"), /new boot ID/, "first"],
   ["the old boot's renewals do not count", ["a", "b", "c", ...on(second, "c", "d", "e")], /1 of 2/, "first"],
   ["the new boot's do", ["a", ...on(second, "b", "b", "c", "d")], /nothing/, "first"],
-  [
-    "the count begins again when the stand-in leaves",
-    ["a", "b", ...on(withStandIn(bare, "first"), "c", "c")],
-    /0 of 2/,
-  ],
 ]) {
   test(`wait: ${story}`, () => assert.match(awaitedAfter(looks, oldBootId), expected));
 }
@@ -75,6 +71,8 @@ const served = settled({ resources: { [GPU]: 2, [DONGLE]: 0 } }, ...plain);
 const closed = reconcile(rebooted(settled({ resources: { [GPU]: 2 } }, ...gated)), gated).node;
 const zeroed = withStatus(bare, values({ [GPU]: 0 }));
 const held = { pods: [gpuPod("a", { ...shown("main", 0), state: { waiting: {} } })] };
+const kept = { pods: [...held.pods, gpuPod("b", shown("main", -100, { state: "backoff" }))] };
+const crashed = { pods: [gpuPod("a", shown("main", 20, { state: "backoff" }))] };
 
 for (const [story, node, policies, expected, more = {}] of [
   ["all that is declared is there", served, plain, /^$/],
@@ -97,13 +95,21 @@ for (const [story, node, policies, expected, more = {}] of [
       /^example.com\/gpu is 0\/0$/,
     ];
   }),
-  ["the count may be the stand-in's", withStandIn(second, "first"), [], /the stand-in has not reported in this boot/],
   [
-    "the stand-in has stayed connected",
-    withStandIn(bare, "first", { stayed: { since: stamp(NOW), counts: { [GPU]: 2 } } }),
+    "the count may be the stand-in's",
+    withStatus(bare, values({ [STAND_IN]: 1 })),
     [],
-    /may be the stand-in's, which is still connected/,
+    /^\S+gpu: the stand-in is answering[^\n]*$/,
   ],
+  ["the stand-in has gone for good", withStatus(withStandIn(second, "first"), values({ [STAND_IN]: 0 })), [], /^$/],
+  [
+    "kept pods have yet to start again",
+    withStandIn(bare, "first"),
+    [],
+    /^default\/a has yet.*\ndefault\/b has yet/,
+    kept,
+  ],
+  ["a kept pod has started, and stopped by itself", withStandIn(bare, "first"), [], /^$/, crashed],
   ["a pod is held", withStandIn(zeroed, "first"), [], /default\/a is held/, held],
 ]) {
   test(`wait: ${story}`, () => {

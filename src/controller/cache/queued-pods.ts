@@ -1,6 +1,7 @@
 import type { KubeClient } from "../../kube/client.ts";
 import { Informer } from "../../kube/informer.ts";
 import { PODS, UNSCHEDULED_PODS } from "../../kube/resources.ts";
+import { asksForAny } from "../../model/container.ts";
 import { type Pod, slimPod } from "../../model/pod.ts";
 import type { RawPod } from "../../model/raw-pod.ts";
 import type { Log } from "../../telemetry/log.ts";
@@ -21,7 +22,8 @@ export class QueuedPods {
       slim: slimPod,
       keyBy: "uid",
       onChange: (before, after) => {
-        if (!(before && after) && (after ?? before)?.containers.length && this.informer.state === "synced") changed();
+        if (!(before && after) && asksForAny((after ?? before)?.containers ?? []) && this.informer.state === "synced")
+          changed();
       },
       onState: changed,
     });
@@ -30,7 +32,7 @@ export class QueuedPods {
   /** Undefined until they are listed. */
   get all(): readonly Pod[] | undefined {
     if (this.informer.state !== "synced") return undefined;
-    this.#all ??= [...this.informer.items.values()].filter(({ containers }) => containers.length > 0);
+    this.#all ??= [...this.informer.items.values()].filter(({ containers }) => asksForAny(containers));
     return this.#all;
   }
 }

@@ -1,7 +1,7 @@
 // One name, one writer: which claim has the say over each name on a node.
 
 import { isKubeletsOwn } from "../../model/kubelet-names.ts";
-import { isPattern, matchesPattern } from "../../model/names.ts";
+import { isPattern, matchesPattern, STAND_IN } from "../../model/names.ts";
 import { namesOn, namesOwnedByNfd } from "../../model/node.ts";
 import type { PlanInput } from "../input.ts";
 import type { Declared } from "../record/schema.ts";
@@ -17,7 +17,7 @@ export interface Match {
 /** Who has the say over a name. */
 export type Holder =
   | { readonly kind: "frozen" | "plugin" | "advertiser"; readonly policy: string }
-  | { readonly kind: "device-class" | "node-feature-discovery" };
+  | { readonly kind: "device-class" | "node-feature-discovery" | "stand-in" };
 
 export function describeHolder(holder: Holder): string {
   switch (holder.kind) {
@@ -31,6 +31,8 @@ export function describeHolder(holder: Holder): string {
       return "a DeviceClass serves it";
     case "node-feature-discovery":
       return "Node Feature Discovery owns it";
+    case "stand-in":
+      return "it is the stand-in's own resource";
   }
 }
 
@@ -75,7 +77,7 @@ export function ownershipOf({ node, devices }: PlanInput, { active, frozen, rele
   ];
 
   // Later entries win. A zero is harmless only for a name that really is a plugin's, so these are not stripped either.
-  const holders = new Map<string, Holder>();
+  const holders = new Map<string, Holder>([[STAND_IN, { kind: "stand-in" }]]);
   for (const { policy, advertised } of frozen)
     for (const { name } of advertised) holders.set(name, { kind: "frozen", policy });
   for (const name of namesOwnedByNfd(node)) holders.set(name, { kind: "node-feature-discovery" });

@@ -4,7 +4,6 @@ import { refusals } from "../../kubelet/admission.ts";
 import { type KubeletChange, underChange } from "../../kubelet/change.ts";
 import { isPassedOver, steadyAt } from "../../kubelet/devices.ts";
 import { costsAPod, type NodeEvent, type Refusal, reasonOf } from "../../kubelet/refusal.ts";
-import { covers } from "../../model/names.ts";
 import { hasStarted, type Pod } from "../../model/pod.ts";
 import type { Context } from "../claims/context.ts";
 import type { Values } from "../values/values.ts";
@@ -43,7 +42,6 @@ function judge(
       if (!lacking.has(name)) lacking.set(name, thoseLacking(name));
       return lacking.get(name)?.includes(pod) ?? false;
     },
-    hasStandIn: (name) => context.standIn.report?.resources.some((each) => covers(each, name)) ?? false,
     wasAtRisk: ({ uid }) => context.record.warned.some((key) => key.startsWith(`${uid}/`)),
   });
 }

@@ -4,11 +4,11 @@
 import { own } from "../../model/collections.ts";
 import { isYoung } from "../../model/node.ts";
 import { inUse } from "../../model/pod.ts";
+import { mayHaveStandInCapacity } from "../../model/stand-in.ts";
 import { parseTime, startedOrNow } from "../../model/time.ts";
 import { isNewBoot, isReboot } from "../claims/boot.ts";
 import type { Context } from "../claims/context.ts";
 import { bootsSeenFor, isExact, type Match } from "../claims/ownership.ts";
-import { isStillListed } from "../claims/stand-in.ts";
 import { STRIPPED } from "../record/record.ts";
 import type { DevicesPart, Exposure } from "../record/schema.ts";
 import { isExactly, valueOn } from "../values/change.ts";
@@ -27,11 +27,9 @@ function lastSignOfOldBoot({ node, record }: Context, name: string): number {
   return Math.max(node.createdAt, Math.max(...times) - REPORT_LAG_MS);
 }
 
-/** Whether the node's value comes from the plugin. A stand-in that has left leaves its capacity behind. */
-function hasReported({ node, standIn }: Context, name: string): boolean {
-  if (standIn.turn !== "none" || isStillListed(standIn, node, name)) return false;
-  return !!(standIn.report?.registered.includes(name) ? node.allocatable : node.capacity).get(name);
-}
+/** Whether the node's value comes from the plugin. */
+const hasReported = ({ node }: Context, name: string): boolean =>
+  !!node.capacity.get(name) && !mayHaveStandInCapacity(node, name);
 
 /** The guard's strip ends an exposure long before a controller that was down gets to see it. */
 function exposureAtBoot(context: Context, name: string): Exposure {

@@ -7,7 +7,7 @@
 import { compareText, groupBy, sortedSet } from "../../model/collections.ts";
 import type { Container } from "../../model/container.ts";
 import { type Pod, podId } from "../../model/pod.ts";
-import { hasLostDevice } from "../../model/stand-in.ts";
+import { hasLostDevice, standInReportOf } from "../../model/stand-in.ts";
 import { startedOrNow } from "../../model/time.ts";
 import type { Context } from "../claims/context.ts";
 import { isExact } from "../claims/ownership.ts";
@@ -91,7 +91,7 @@ export function missingDevices(context: Context, listed?: ListedNames): Search {
   const { pods, now, record, ownership } = context;
   const found: Search = { missing: [], suspects: [], wakes: [] };
   if (!pods.items || ownership.plugins.size === 0) return found;
-  const { report } = context.standIn;
+  const report = standInReportOf(context.node);
   const exposures = exposuresOf(context, listed).map((each) =>
     admitsAtZero(context) ? { ...each, wasZero: undefined } : each,
   );

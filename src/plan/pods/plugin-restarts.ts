@@ -11,6 +11,7 @@ import { isKubeletsOwn } from "../../model/kubelet-names.ts";
 import { covers, domainOf, isPattern } from "../../model/names.ts";
 import { isDown, isPaused, type Node, namesOn } from "../../model/node.ts";
 import type { Pod } from "../../model/pod.ts";
+import { isStandingIn } from "../../model/stand-in.ts";
 import { someOf } from "../../model/text.ts";
 import { startedOrNow, timestamp } from "../../model/time.ts";
 import type { Context } from "../claims/context.ts";
@@ -149,7 +150,7 @@ interface Outcome extends Effects {
 function planPlugin(context: Context, node: Node, daemonSet: string, asking: readonly Asking[]): Outcome {
   const { pods, now, rebooted, record, allowedRestarts } = context;
   const stored = record.watchedPlugins.find(({ name }) => name === daemonSet) ?? { name: daemonSet };
-  const isUp = node.ready === "True" && !isDown(node) && context.standIn.turn !== "under-way";
+  const isUp = node.ready === "True" && !isDown(node) && !isStandingIn(node);
   const away = isUp ? asking.filter(({ entry }) => isAway(context, node, entry)) : [];
   const atWork = away.length > 0 ? namesAtWork(context, node, daemonSet) : [];
   const isSilent = away.length > 0 && atWork.length === 0;

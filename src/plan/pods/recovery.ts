@@ -4,9 +4,9 @@ import type { ValidPolicy } from "../../api/policy.ts";
 import { mayHaveExited, refusedFor } from "../../kubelet/refusal.ts";
 import { isDown, isPaused, type Node } from "../../model/node.ts";
 import { type Pod, podId } from "../../model/pod.ts";
+import { isStandingIn } from "../../model/stand-in.ts";
 import type { Context } from "../claims/context.ts";
 import { policiesOf } from "../claims/ownership.ts";
-import { isStillListed } from "../claims/stand-in.ts";
 import type { Effects, PlannedEvent, PolicyProblem } from "../effects.ts";
 import type { Values } from "../values/values.ts";
 import type { MissingDevice } from "./missing-devices.ts";
@@ -64,8 +64,7 @@ export function recoverable(
   const hasAgain = (pod: Pod, name: string) =>
     node.ready === "True" &&
     !isDown(node) &&
-    context.standIn.turn !== "under-way" &&
-    values.every((each) => !isStillListed(context.standIn, each.node, name)) &&
+    !isStandingIn(node) &&
     values.every((each) => (each.node.allocatable.get(name) ?? 0) >= (pod.requests.get(name) ?? 1));
   const found = (pod: Pod, resource: string, isBack: boolean, more: Pick<Recovery, "action" | "certainty">) => {
     const policies = declaring(context, resource);

@@ -1,14 +1,15 @@
 // What a claim asks of a node, beside what the node has. The condition, the gate and `restock status` all judge by this.
 
 import { own } from "../../model/collections.ts";
+import { isNativeName } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
 import { inUse } from "../../model/pod.ts";
 import { formatAmount } from "../../model/quantity.ts";
+import { describeStandingIn, isStandingIn, mayHaveStandInCapacity } from "../../model/stand-in.ts";
 import { clip, someOf } from "../../model/text.ts";
 import type { Context } from "../claims/context.ts";
 import type { Entry } from "../claims/declared.ts";
 import { describeHolder } from "../claims/ownership.ts";
-import { describeStillListed, isStillListed } from "../claims/stand-in.ts";
 import { countDevices, draDevicesFor } from "../dra-devices.ts";
 import type { Problem } from "../effects.ts";
 import type { Claim } from "../record/schema.ts";
@@ -113,8 +114,10 @@ function withAllHealthy(judged: ResourceCheck, node: Node, members: readonly str
   const [first] = short;
   if (!first) return { ...judged, wanted };
   const message = someOf(
-    short.map(
-      ({ name, all, healthy }) => `${name}: ${formatAmount(name, healthy)} of ${formatAmount(name, all)} healthy`,
+    short.map(({ name, all, healthy }) =>
+      mayHaveStandInCapacity(node, name)
+        ? `${name}: no device is healthy`
+        : `${name}: ${formatAmount(name, healthy)} of ${formatAmount(name, all)} healthy`,
     ),
     5,
     "; ",
@@ -122,27 +125,19 @@ function withAllHealthy(judged: ResourceCheck, node: Node, members: readonly str
   return { ...judged, wanted, unmet: { resource: first.name, reason: "ResourceMissing", message } };
 }
 
-/** A count that is enough is not met if it may be that of a stand-in which has stayed connected. */
-function unlessStillListed(
-  { standIn }: Context,
-  node: Node,
-  judged: ResourceCheck,
-  members: readonly string[] = [judged.name],
-): ResourceCheck {
-  const name = members.find((each) => isStillListed(standIn, node, each));
-  if (name === undefined || judged.unmet || !judged.wanted) return judged;
-  return { ...judged, unmet: { resource: name, reason: "ResourceMissing", message: describeStillListed(name) } };
+/** A count that may be the stand-in's meets nothing, and is not quoted. */
+function unlessStandingIn({ ownership }: Context, node: Node, judged: ResourceCheck): ResourceCheck {
+  const { name, wanted, present, restsOnSlices } = judged;
+  const mayBeAPlugins = !restsOnSlices && !isNativeName(name) && !ownership.advertised.has(name);
+  if (!isStandingIn(node) || !mayBeAPlugins || !wanted || !present) return judged;
+  return { ...judged, unmet: { resource: name, reason: "ResourceMissing", message: describeStandingIn(name) } };
 }
 
 function pluginCheck(context: Context, node: Node, entry: Entry): ResourceCheck {
   const members = context.ownership.membersOf(entry.name);
   const present = members.reduce((sum, name) => sum + (node.allocatable.get(name) ?? 0), 0);
   const judged = nameCheck(context, entry, present);
-  if (context.standIn.turn === "under-way" && present > 0 && judged.wanted) {
-    const message = `${entry.name}: the count may be the stand-in's, so restock waits for the stand-in to report that it has finished`;
-    return { ...judged, unmet: { resource: entry.name, reason: "ResourceMissing", message } };
-  }
-  return unlessStillListed(context, node, entry.allHealthy ? withAllHealthy(judged, node, members) : judged, members);
+  return unlessStandingIn(context, node, entry.allHealthy ? withAllHealthy(judged, node, members) : judged);
 }
 
 function driverCheck({ node, devices: { slices, taintRules } }: Context, entry: Entry): ResourceCheck {
@@ -178,7 +173,7 @@ export const resourceChecksOf = (context: Context, node: Node, { policy, resourc
       case "devicePlugins":
         return pluginCheck(context, node, withLargestMinimum(context, entry));
       case "waitFor":
-        return unlessStillListed(context, node, withholdableCheck(context, node, withLargestMinimum(context, entry)));
+        return unlessStandingIn(context, node, withholdableCheck(context, node, withLargestMinimum(context, entry)));
       case "draDrivers":
         return driverCheck(context, withLargestMinimum(context, entry));
       default:

@@ -1,6 +1,7 @@
 import { covers, isPattern } from "../../model/names.ts";
 import { isDown, type Node } from "../../model/node.ts";
 import { type Amounts, formatAmount } from "../../model/quantity.ts";
+import { isStandingIn, mayHaveStandInCapacity } from "../../model/stand-in.ts";
 import { isPlausible, startedOrNow } from "../../model/time.ts";
 import type { Context } from "../claims/context.ts";
 import type { Effects, PlannedEvent, PolicyProblem } from "../effects.ts";
@@ -24,6 +25,7 @@ interface Reading {
   readonly name: string;
   /** Undefined while slices or pods are not listed. */
   readonly count: number | undefined;
+  /** 0 where it is not known. */
   readonly capacity: number;
   /** Too little is there, or some devices are unhealthy. Any other fall is a change of configuration. */
   readonly isShort: boolean;
@@ -48,16 +50,17 @@ function readingsOf({ ownership }: Context, node: Node, readiness: Readiness): R
     const [count, capacity] = [sum(node.allocatable), sum(node.capacity)];
     const isShort = isUnmet || (list === "devicePlugins" && count < capacity);
     const mayBeRestarting = count >= capacity && (count === 0 || members.some((member) => !node.capacity.get(member)));
-    return { name, count, capacity, isShort, mayBeRestarting };
+    const isUnsure = members.some((member) => mayHaveStandInCapacity(node, member));
+    return { name, count, capacity: isUnsure ? 0 : capacity, isShort, mayBeRestarting };
   });
 }
 
-function nextSupply({ node, now, rebooted, standIn }: Context, reading: Reading, stored: Supply): Supply {
+function nextSupply({ node, now, rebooted }: Context, reading: Reading, stored: Supply): Supply {
   const { count, isShort, mayBeRestarting } = reading;
   const before = { ...stored, zeroSince: undefined };
   // A boot starts from nothing. What was lost before it is still told of when it is back.
-  if (rebooted) return { ...before, count: stored.short ? 0 : (count ?? 0) };
-  if (isDown(node) || standIn.turn === "under-way") return before;
+  if (rebooted) return { ...before, count: stored.short || isStandingIn(node) ? 0 : (count ?? 0) };
+  if (isDown(node) || isStandingIn(node)) return before;
   if (count === undefined) return stored;
   if (count >= stored.count || !isShort) return { ...before, count, short: (stored.short && isShort) || undefined };
   const zeroSince = startedOrNow(stored.zeroSince, now);

@@ -163,10 +163,6 @@ export const stateSchema = z.object({
   ),
   /** When a new boot was seen. */
   bootedAt: time.optional(),
-  /** Since when the stand-in's report of that boot is awaited. */
-  standInSince: time.optional(),
-  /** The names that a real plugin has taken over in that boot, from a stand-in that stayed connected. */
-  takenFromStandIn: names,
   ...valuesPart.shape,
   ...readinessPart.shape,
   ...devicesPart.shape,

@@ -21,7 +21,7 @@ export type ChangeCause =
         | "hides-dra"
         | "undeclared"
         | "new-boot"
-        | "stand-in"
+        | "left-over"
         | "node-unknown"
         | "new-node"
         | "probe"
@@ -34,14 +34,22 @@ export interface Change {
   /** The name or pattern under which a policy declares it. */
   readonly declared: string;
   readonly from: Value;
-  /** For capacity and allocatable alike; undefined deletes both. */
+  /** `from` may be the stand-in's count, so it is not shown as the node's. */
+  readonly isFromUnknown?: boolean;
+  /** For capacity and allocatable alike, unless it `keepsAllocatable`; undefined deletes both. */
   readonly to: number | undefined;
+  readonly keepsAllocatable?: boolean;
   readonly cause: ChangeCause;
 }
 
 export const valueOn = (node: Node, name: string): Value => ({
   capacity: node.capacity.get(name),
   allocatable: node.allocatable.get(name),
+});
+
+export const valueAfter = ({ from, to, keepsAllocatable }: Change): Value => ({
+  capacity: to,
+  allocatable: keepsAllocatable ? from.allocatable : to,
 });
 
 export const isExactly = ({ capacity, allocatable }: Value, amount: number | undefined): boolean =>
@@ -79,8 +87,8 @@ function describeCause(cause: ChangeCause): string {
       return "no policy declares it for the node any more";
     case "new-boot":
       return "the node rebooted or was reimaged";
-    case "stand-in":
-      return "the count may have come from the stand-in, and not from the plugin";
+    case "left-over":
+      return "it may be left over from before the boot; unless the stand-in still lists it, the kubelet zeroes the rest";
     case "node-unknown":
       return "the node's Ready condition is Unknown";
     case "new-node":
@@ -91,10 +99,10 @@ function describeCause(cause: ChangeCause): string {
   }
 }
 
-export const showChange = ({ resource, from, to, cause }: Change) => ({
-  from: showValue(resource, from),
-  to: showValue(resource, { capacity: to, allocatable: to }),
-  cause: describeCause(cause),
+export const showChange = (change: Change) => ({
+  from: change.isFromUnknown ? "unknown" : showValue(change.resource, change.from),
+  to: showValue(change.resource, valueAfter(change)),
+  cause: describeCause(change.cause),
 });
 
 export function describeChange(change: Change): string {
@@ -126,11 +134,12 @@ export function mergeChanges(changes: readonly Change[]): Change[] {
 /** The node as these changes would leave it. */
 export function withChanges(node: Node, changes: readonly Change[]): Node {
   if (changes.length === 0) return node;
-  const apply = (amounts: Amounts) => {
-    const next = new Map(amounts);
-    for (const { resource, to } of changes) {
-      if (to === undefined) next.delete(resource);
-      else next.set(resource, to);
+  const apply = (side: keyof Value): Amounts => {
+    const next = new Map(node[side]);
+    for (const change of changes) {
+      const to = valueAfter(change)[side];
+      if (to === undefined) next.delete(change.resource);
+      else next.set(change.resource, to);
     }
     return next;
   };
@@ -140,5 +149,5 @@ export function withChanges(node: Node, changes: readonly Change[]): Node {
   const othersWrote = Object.fromEntries(
     Object.entries(node.othersWrote).filter(([name]) => changes.every(({ resource }) => resource !== name)),
   );
-  return { ...node, capacity: apply(node.capacity), allocatable: apply(node.allocatable), kubeletWrote, othersWrote };
+  return { ...node, capacity: apply("capacity"), allocatable: apply("allocatable"), kubeletWrote, othersWrote };
 }

@@ -1,5 +1,6 @@
 import { rulesOf } from "../../kubelet/versions.ts";
 import { byName } from "../../model/collections.ts";
+import { STAND_IN } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
 import { isRequested } from "../../model/pod.ts";
 import { startedOrNow } from "../../model/time.ts";
@@ -34,7 +35,7 @@ export function prune(context: Context, node: Node) {
   const isZero = (name: string) => isExactly(valueOn(node, name), 0);
   // The clocks that a frozen policy started are not this plan's to drop.
   const zeroSince = record.zeroSince.filter(
-    ({ name }) => claims.frozen.length > 0 && !ownership.plugins.has(name) && isZero(name),
+    ({ name }) => claims.frozen.length > 0 && name !== STAND_IN && !ownership.plugins.has(name) && isZero(name),
   );
   if (pods.freshness === "off" || node.ready !== "True") return { changes, wakes, forgotten, zeroSince };
 

@@ -4,6 +4,7 @@ import { compareText, own } from "../../model/collections.ts";
 import { isPattern } from "../../model/names.ts";
 import { isPaused, isYoung, type Node } from "../../model/node.ts";
 import { isRequested } from "../../model/pod.ts";
+import { mayHaveStandInCapacity } from "../../model/stand-in.ts";
 import { isNewBoot } from "../claims/boot.ts";
 import type { Context } from "../claims/context.ts";
 import { isFrozen } from "../claims/lifecycle.ts";
@@ -19,7 +20,6 @@ function causeOfStrip(context: Context, node: Node, name: string, matches: reado
   const value = valueOn(node, name);
   if (isExactly(value, 0) || !isStrippable(context, node, name, matches)) return undefined;
   if (bootsSeenFor(name, matches).some((boot) => isNewBoot(boot, node.boot))) return { kind: "new-boot" };
-  if (context.standIn.turn === "ending" && isPositive(value)) return { kind: "stand-in" };
   if (node.ready === "Unknown" && isPositive(value) && !isBackedOff(context, { kind: "resource", name }))
     return { kind: "node-unknown" };
   if (!isExactly(value, undefined) || !isYoung(node, now) || record.plugins.includes(name)) return undefined;
@@ -33,7 +33,9 @@ export function strip(context: Context, node: Node) {
   const plugins = [...context.ownership.plugins];
   const changes = plugins.flatMap(([name, matches]) => {
     const cause = causeOfStrip(context, node, name, matches);
-    return cause ? changeOf(node, "strip", name, 0, cause, matches[0]?.entry.name) : [];
+    if (!cause) return [];
+    const change = changeOf(node, "strip", name, 0, cause, matches[0]?.entry.name);
+    return isPositive(change.from) && mayHaveStandInCapacity(node, name) ? { ...change, isFromUnknown: true } : change;
   });
   // All of an object's annotations must fit in 256 KiB, and a strip that does not fit does not land.
   const guarded = withinBudget(

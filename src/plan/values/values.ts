@@ -7,6 +7,7 @@ import type { Claim, ValuesPart } from "../record/schema.ts";
 import { advertise } from "./advertise.ts";
 import { type Change, mergeChanges, withChanges } from "./change.ts";
 import { doubts } from "./doubts.ts";
+import { tidyMarker } from "./marker.ts";
 import { prune } from "./prune.ts";
 import { strip } from "./strip.ts";
 
@@ -31,7 +32,9 @@ export function planValues(context: Context): PlannedValues {
   const stripped = strip(context, afterAdvertising);
   const afterStripping = withChanges(afterAdvertising, stripped.changes);
   const pruned = prune(context, afterStripping);
-  const node = withChanges(afterStripping, pruned.changes);
+  const marker = tidyMarker(context, afterStripping);
+  const tidied = [...pruned.changes, ...(marker.changes ?? [])];
+  const node = withChanges(afterStripping, tidied);
   const { handPatched, problems } = doubts(context, node);
 
   const namesOf = (claim: ActiveClaim) => ({
@@ -44,10 +47,13 @@ export function planValues(context: Context): PlannedValues {
   return {
     node,
     listed: listedNames([...active, ...claims.frozen, ...claims.releasing, ...claims.released]),
-    changes: mergeChanges([...advertised.changes, ...stripped.changes, ...pruned.changes]),
-    part: { zeroSince: pruned.zeroSince, handPatched: isServed ? handPatched : record.handPatched },
+    changes: mergeChanges([...advertised.changes, ...stripped.changes, ...tidied]),
+    part: {
+      zeroSince: [...pruned.zeroSince, ...(marker.zeroSince ?? [])],
+      handPatched: isServed ? handPatched : record.handPatched,
+    },
     namesOf,
     problems: [...advertised.problems, ...problems],
-    wakes: pruned.wakes,
+    wakes: [...pruned.wakes, ...(marker.wakes ?? [])],
   };
 }

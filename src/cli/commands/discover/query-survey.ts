@@ -5,7 +5,7 @@ import { compareText, groupBy, own, sortedSet } from "../../../model/collections
 import type { Served, Slice } from "../../../model/dra.ts";
 import { isKubeletsOwn } from "../../../model/kubelet-names.ts";
 import { isExtendedName, QUALIFIED_PATTERN } from "../../../model/names.ts";
-import { isDown, isYoung, type Node, namesOwnedByNfd } from "../../../model/node.ts";
+import { isDown, isYoung, type Node, namesOn, namesOwnedByNfd } from "../../../model/node.ts";
 import { formatAmount, MAX_COUNT } from "../../../model/quantity.ts";
 import { clip, plural, someOf } from "../../../model/text.ts";
 import { countDevices, showValue, valueOn } from "../../../plan/index.ts";
@@ -244,7 +244,7 @@ const QUALIFIED = new RegExp(QUALIFIED_PATTERN);
 /** NFD's own domain is inside kubernetes.io, so its names are not extended ones. They can be waited for all the same. */
 function resourcesOn(node: Node): string[] {
   const nfds = namesOwnedByNfd(node).filter((name) => QUALIFIED.test(name));
-  return [...node.capacity.keys()].filter((name) => isExtendedName(name) || nfds.includes(name));
+  return namesOn(node).filter((name) => node.capacity.has(name) && (isExtendedName(name) || nfds.includes(name)));
 }
 
 const MAX_RARE_NAMES = 3 * MAX_ENTRIES;

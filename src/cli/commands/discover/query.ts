@@ -6,7 +6,7 @@ import { MAX_ENTRIES } from "../../../api/schema-rules.ts";
 import { byName, groupBy, own, sortedSet } from "../../../model/collections.ts";
 import type { Slice } from "../../../model/dra.ts";
 import { covers, isExtendedName, isNativeName, isPattern } from "../../../model/names.ts";
-import { isDown, type Node } from "../../../model/node.ts";
+import { isDown, type Node, namesOn } from "../../../model/node.ts";
 import { formatAmount } from "../../../model/quantity.ts";
 import { describeRequirement, type Requirement } from "../../../model/selector.ts";
 import { clip, plural, someOf } from "../../../model/text.ts";
@@ -267,7 +267,7 @@ export function discover(fleet: Fleet): Discovery {
   };
 
   const general = [...(fleet.doubts ?? [])];
-  const unattributed = nodes.filter((node) => !node.kubeletWrote && [...node.capacity.keys()].some(isExtendedName));
+  const unattributed = nodes.filter((node) => !node.kubeletWrote && namesOn(node).some(isExtendedName));
   if (unattributed.length > 0)
     general.push(
       `${namesOf(unattributed, 5)}: no managedFields show who writes what. kubectl leaves them out unless asked: kubectl get nodes -o json --show-managed-fields`,

@@ -70,10 +70,6 @@ async function runPreflight(options: PreflightOptions, names: string[]): Promise
   const passed = results.filter(passes);
   if (passed.length > 0 && assumedSame(question))
     note(`This assumes that the kubelet comes back with the same ${assumedSame(question)}.`);
-  if (passed.some(({ needsStandIn }) => needsStandIn))
-    note(
-      "The stand-in keeps the pods that hold devices, if the running kubelet has no shutdown grace period either and the node is back within 300 s.",
-    );
   return results.every(passes) ? EXIT.nothing : EXIT.found;
 }
 

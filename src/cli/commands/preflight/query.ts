@@ -53,8 +53,6 @@ export interface Preflight {
   readonly resizes: readonly Resize[];
   /** Why the kubelet would not start at all, if it would not. */
   readonly wontStart: string | undefined;
-  /** It has a pod that lives only thanks to the stand-in. */
-  readonly needsStandIn: boolean;
 }
 
 function verdictOn(refusals: readonly Refusal[]): Preflight["verdict"] {
@@ -65,15 +63,10 @@ function verdictOn(refusals: readonly Refusal[]): Preflight["verdict"] {
 /** What an event would cost on the node as it is now. The policies serve only to tell who writes each resource. */
 export function preflight(input: PlanInput, event: NodeEvent, change: KubeletChange = {}): Preflight {
   const { node } = input;
-  const { config } = change;
-  const context = contextOf(input);
-  const refusals = refusalsAt(context, event, change);
+  const refusals = refusalsAt(contextOf(input), event, change);
   // A boot stops a DaemonSet's pods in any case, and no drain moves them, so a drained node could never pass.
   const excused = refusals.filter(({ pod }) => event !== "restart" && isDaemon(pod));
   const wontStart = overReserved(node, change);
   const verdict = wontStart ? "unsafe" : verdictOn(refusals.filter((refusal) => !excused.includes(refusal)));
-  const needsStandIn =
-    config?.shutsDownGracefully === false &&
-    refusalsAt(context, event).some(({ cause }) => cause.kind === "device" && cause.why === "stand-in");
-  return { name: node.name, verdict, refusals, excused, resizes: resizesOf(node, change), wontStart, needsStandIn };
+  return { name: node.name, verdict, refusals, excused, resizes: resizesOf(node, change), wontStart };
 }

@@ -1,12 +1,10 @@
-import { realpathSync } from "node:fs";
-import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { type Command, InvalidArgumentError } from "commander";
 import type { ConfigOptions } from "../../../kube/config/index.ts";
 import { isKubeletsOwnName } from "../../../model/kubelet-names.ts";
-import { DOMAIN_PATTERN, isExtendedName, isValidPattern } from "../../../model/names.ts";
+import { DOMAIN_PATTERN, isExtendedName, isValidPattern, STAND_IN } from "../../../model/names.ts";
 import { DEFAULT_PLUGINS_DIR } from "../../../stand-in/paths.ts";
-import { isServiceName, unitFor } from "../../../stand-in/unit.ts";
+import { isServiceName, standInProgram, unitFor } from "../../../stand-in/unit.ts";
 import { createLog } from "../../../telemetry/log.ts";
 import { collect, handle } from "../../options.ts";
 import { EXIT, type ExitCode } from "../../terminal.ts";
@@ -15,6 +13,7 @@ interface Options extends ConfigOptions {
   readonly resource?: readonly string[];
   readonly refuseAfterReimage?: readonly string[];
   readonly devicePluginsDir: string;
+  readonly kubeletRootDir?: string;
   readonly nodeName?: string;
   readonly printUnit?: boolean;
   readonly kubeletUnit?: string;
@@ -26,6 +25,7 @@ function exactName(name: string, earlier?: readonly string[]): string[] {
       "It must be one resource, not a pattern: after a reimage there is nothing to match a pattern with.",
     );
   if (!isExtendedName(name)) throw new InvalidArgumentError("It must be an extended resource, such as nvidia.com/gpu.");
+  if (name === STAND_IN) throw new InvalidArgumentError("That is the stand-in's own resource.");
   if (isKubeletsOwnName(name))
     throw new InvalidArgumentError("The kubelet reports this resource itself, with no plugin.");
   return collect(name, earlier);
@@ -53,18 +53,17 @@ function folder(path: string): string {
 }
 
 function unitOf(options: Options): string {
-  const { devicePluginsDir, kubeconfig, kubeletUnit = "kubelet.service" } = options;
-  // A single executable has no script of its own.
-  const script = process.getBuiltinModule("node:sea").isSea() ? [] : [realpathSync(process.argv[1] ?? "")];
+  const { devicePluginsDir, kubeconfig, kubeletUnit } = options;
   const flags = Object.entries({
     resource: options.resource,
     "refuse-after-reimage": options.refuseAfterReimage,
     "device-plugins-dir": devicePluginsDir === DEFAULT_PLUGINS_DIR ? undefined : devicePluginsDir,
+    "kubelet-root-dir": options.kubeletRootDir,
     kubeconfig: kubeconfig && resolve(kubeconfig),
     context: options.context,
     "node-name": options.nodeName,
   }).flatMap(([flag, values]) => [values ?? []].flat().map((value) => `--${flag}=${value}`));
-  const command = [process.execPath, ...script, "stand-in", ...flags];
+  const command = [...standInProgram(), "stand-in", ...flags];
   return unitFor({ command, kubeletUnit, devicePluginsDir, usesNetwork: kubeconfig !== undefined });
 }
 
@@ -79,10 +78,9 @@ async function run(options: Options): Promise<ExitCode> {
     return EXIT.nothing;
   }
   if (options.kubeletUnit !== undefined) throw new Error("--kubelet-unit is only for --print-unit");
-  // Loaded here, so that no other command pays for the gRPC library.
+  // Loaded here, so that no other command pays for HTTP/2.
   const { standIn } = await import("../../../stand-in/stand-in.ts");
-  const name = options.nodeName ?? hostname().trim().toLowerCase();
-  await standIn({ ...options, resources, refuseAfterReimage, nodeName: name }, createLog("info"));
+  await standIn({ ...options, resources, refuseAfterReimage }, createLog("info"));
   process.exit(EXIT.nothing);
 }
 
@@ -101,12 +99,17 @@ export function addStandIn(program: Command): void {
       exactName,
     )
     .option("--device-plugins-dir <dir>", "the kubelet's folder of device plugins", folder, DEFAULT_PLUGINS_DIR)
-    .option("--node-name <name>", "the name of this node (default: the host name)", nodeName)
+    .option("--kubelet-root-dir <dir>", "the kubelet's --root-dir (default: where its pod-resources socket is)", folder)
+    .option(
+      "--node-name <name>",
+      "the Node to report on (default: the kubeconfig's own, or else the host name)",
+      nodeName,
+    )
     .option("--print-unit", "print a systemd unit that runs this command, and exit")
-    .option("--kubelet-unit <name>", "the service that runs the kubelet (default: kubelet.service)", serviceName)
+    .option("--kubelet-unit <name>", "the service that runs the kubelet, if it is none of the usual ones", serviceName)
     .addHelpText(
       "after",
-      "\nPass the kubelet's kubeconfig as --kubeconfig, so that the stand-in can tell restock when it has finished.",
+      "\nPass the kubelet's kubeconfig as --kubeconfig, so that restock can tell whether the node is covered.",
     );
   handle(command, run);
 }

@@ -73,7 +73,7 @@ export function addWait(program: Command): void {
   const command = program
     .command("wait")
     .description(
-      "wait until a node is ready after a restart: its kubelet and resources are back, its gate is open and no pod is held",
+      "wait until a node is ready after a restart: its kubelet and resources are back, its gate is open and the pods that the stand-in kept have started",
     )
     .argument("<node...>", "the nodes to wait for")
     .option("--timeout <seconds>", "exit 1 after this long, and say what is missing", wholeNumber(1, 604_800), 600)

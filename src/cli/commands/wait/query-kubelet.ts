@@ -1,7 +1,6 @@
 // Whether what a Node shows can be believed yet. After a restart it goes on showing the last kubelet's values, Ready too.
 // A kubelet renews its Lease as it starts, and has reported its status by the time it does so again.
-import type { Node } from "../../../model/node.ts";
-import { standInReportOn } from "../../../model/stand-in.ts";
+import { bootIdOf, type Node } from "../../../model/node.ts";
 
 const RENEWALS = 2;
 
@@ -18,10 +17,8 @@ export interface Heartbeats {
   readonly renewals: number;
 }
 
-const bootIdOf = ({ boot }: Node): string => boot.split("/")[0] ?? "";
-
-/** The count begins anew when this changes. Until the stand-in has left, the kubelet reports its count as a plugin's. */
-const startOf = (node: Node): string => `${node.uid}/${node.boot}/${standInReportOn(node)?.leftAt}`;
+/** The count begins anew when this changes. */
+const startOf = (node: Node): string => `${node.uid}/${node.boot}`;
 
 /** The Lease must have been read before the Node. `at` is on a monotonic clock. */
 export function heard(

@@ -1,18 +1,17 @@
 // What a node still lacks, once its kubelet is known to be alive. The judgement is that of `status`.
 import { sortedSet } from "../../../model/collections.ts";
-import { covers, isExtendedName } from "../../../model/names.ts";
+import { isExtendedName } from "../../../model/names.ts";
 import { type Node, namesOn } from "../../../model/node.ts";
 import { podId } from "../../../model/pod.ts";
-import { STAND_IN, standInReportOn } from "../../../model/stand-in.ts";
+import { describeStandingIn, isStandingIn } from "../../../model/stand-in.ts";
 import { plural } from "../../../model/text.ts";
 import {
   type CurrentPods,
   contextOf,
-  describeStillListed,
   draDevicesFor,
-  isStillListed,
   type PlanInput,
   planNode,
+  podsYetToRestart,
   showValue,
   valueOn,
 } from "../../../plan/index.ts";
@@ -68,17 +67,11 @@ function byItsOwnNames(input: Input, seen: readonly string[]): Findings {
   );
   const resources = names.map((name) => ({ name, actual: showValue(name, valueOn(node, name)) }));
   const lacking = resources.filter(({ name }) => !has(node, name));
-  const { standIn } = contextOf(input);
-  const covered = standIn.report ? [] : (standInReportOn(node)?.resources ?? []);
-  const awaitsStandIn = names.some((name) => covered.some((each) => covers(each, name)));
   const why = hasUnseenPolicies ? "the cluster has no NodeResourcePolicy CRD" : "no policy requires anything of it";
   return {
     missing: [
       ...lacking.map(({ name, actual }) => `${name} is ${actual}`),
-      ...names.filter((name) => isStillListed(standIn, node, name)).map(describeStillListed),
-      ...(awaitsStandIn
-        ? [`the stand-in has not reported in this boot; if it was removed, remove the annotation ${STAND_IN}`]
-        : []),
+      ...names.filter((name) => isStandingIn(node) && has(node, name)).map(describeStandingIn),
     ],
     resources,
     notes: [
@@ -108,6 +101,9 @@ export function verdictOn(input: Input, seen: readonly string[] = []): Verdict {
     ...missing,
     ...found.gates.map(({ key }) => `the gate ${key} is closed`),
     ...found.heldPods.map((pod) => `${podId(pod)} is held until the plugin for ${pod.resource} registers`),
+    ...podsYetToRestart(contextOf(input))
+      .filter(({ pod }) => found.heldPods.every((held) => podId(held) !== podId(pod)))
+      .map(({ pod }) => `${podId(pod)} has yet to start again after the reboot`),
     ...found.unwritten.map((change) => `the controller has yet to write this: ${change}`),
     ...withheld.map(({ message }) => message),
   ]);
