@@ -1,9 +1,11 @@
-// npm test [-- unit|cluster|kubelet|FILE ...] [--test-name-pattern=...]
+// npm test [-- unit|cluster|kubelet|systemd|FILE ...] [--test-name-pattern=...]
+// The suite `systemd` runs only when it is named, as `npm run test:systemd` does.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { lacksRoot } from "../harness/kubelet/isolation.ts";
 import * as tools from "../harness/tools.ts";
+import { nodeImage } from "../harness/vm/image.ts";
 
 const SUITES = {
   unit: { concurrency: 2, needs: () => [] },
@@ -31,6 +33,11 @@ const SUITES = {
         tools.node24(),
       ],
   },
+  systemd: {
+    concurrency: 1,
+    isOnRequest: true,
+    needs: () => lacksRoot() || [tools.kubernetes("kubelet"), tools.containerRuntime(), nodeImage()],
+  },
 };
 
 const flags = process.argv.slice(2).filter((arg) => arg.startsWith("--"));
@@ -41,7 +48,7 @@ const runs = Object.entries(SUITES)
     files: readdirSync(`test/${name}`)
       .filter((file) => file.endsWith(".test.ts"))
       .map((file) => `test/${name}/${file}`)
-      .filter((file) => wanted.length === 0 || wanted.includes(name) || wanted.includes(file)),
+      .filter((file) => (wanted.length === 0 && !suite.isOnRequest) || wanted.includes(name) || wanted.includes(file)),
   }))
   .filter(({ files }) => files.length > 0);
 if (runs.length === 0) throw new Error(`no test matches ${wanted.join(", ")}`);
