@@ -55,6 +55,10 @@ function costsOfMistake({ mistake, selected, declared, advertised, offered, even
 const RULES = [
   (starts) =>
     starts.flatMap((start, at) => costsOfMistake(start).map((cost) => ({ check: "mistake-had-a-cost", at, cost }))),
+  (starts) =>
+    starts.flatMap(({ lostOtherPlugin }, at) =>
+      lostOtherPlugin ? { check: "plugin-cut-off", at, cost: "the other plugin's devices are not allocatable" } : [],
+    ),
   leftBehind,
   rule("removed-wrongly", (pod) => pod.wasRemoved && !mayBeRemoved(pod)),
   rule("died-unnamed", (pod) => wasLost(pod) && !pod.finding),

@@ -148,6 +148,11 @@ async function comeUp(scene, start) {
   const before = workload.look();
   await (start.event === "restart" ? stage.startKubelet(settings) : stage.boot(history, settings));
   await workload.admitted();
+  if (start.startsTwice) {
+    await workload.steady();
+    await stage.startKubeletAgain(settings);
+    await workload.admitted();
+  }
   if (start.plugin === "after-admission") plugin.release();
   // Otherwise the time that restock takes to start would decide whether such a container comes before the plugin.
   if (start.deletesCheckpoint && start.plugin === "after-pods") await workload.crashedAgain(before);
@@ -217,6 +222,9 @@ async function playStart(scene, start, seen) {
     event: start.event,
     recreated: start.recreated,
     plugin: start.plugin,
+    startedTwice: start.startsTwice,
+    hasOtherPlugin: history.otherPlugin !== undefined,
+    lostOtherPlugin: await stage.hasLostOtherPlugin(),
     standIn: start.event === "restart" ? undefined : history.standIn,
     minor: lane.minor,
     dropsName: start.edits.policy?.advertise === null,

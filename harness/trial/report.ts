@@ -5,11 +5,12 @@ import { isPlainAlarm, sum } from "./totals.ts";
 
 export const hasFailed = ({ error, failures }) => error !== undefined || failures.length > 0;
 
-const describeStart = ({ event, recreated, plugin, restock, mistake, pressure, deletesCheckpoint }) =>
+const describeStart = ({ event, recreated, plugin, restock, mistake, pressure, deletesCheckpoint, startsTwice }) =>
   [
     recreated ? `${event} with a new Node` : event,
     pressure && "under pressure",
     deletesCheckpoint && "checkpoint deleted",
+    startsTwice && "kubelet starts twice",
     `plugin ${plugin}`,
     `restock ${restock}`,
     mistake && `mistake: ${mistake}`,

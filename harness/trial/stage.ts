@@ -5,11 +5,16 @@ import { CONTROLLER_RULES, RECOVERY_RULES } from "../control-plane.ts";
 import { setGuard } from "../guard.ts";
 import { GUARD_FLAGS } from "../helm.ts";
 import { admittingOnce } from "../kubelet/hold.ts";
+import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
 import { startMachine } from "../kubelet/machine.ts";
+import { PLUGIN_KINDS } from "../kubelet/plugin-kinds.ts";
 import { startStandIn } from "../kubelet/stand-in.ts";
 import { lane } from "../lanes.ts";
 import { GPU } from "../objects.ts";
-import { EVENTS } from "./workload.ts";
+import { EVENTS, PATIENCE } from "./workload.ts";
+
+/** No policy of the trial covers it, and no pod asks for it. */
+const OTHER_RESOURCE = "example.org/fuse";
 
 export const HAS_GUARD = lane.offers("MutatingAdmissionPolicy");
 
@@ -38,22 +43,50 @@ export async function startStage({ program, holdsKubelet }) {
   let standIn = null;
   const cleanups = [];
 
-  /** Starts the kubelet of a new boot, and before it the stand-in, if the history has one. */
-  async function boot({ standIn: wanted }, { flags, config }) {
-    await standIn?.stop();
-    standIn = null;
-    if (!wanted) return machine.startKubelet({ flags, config });
-    const refuse = wanted.refusesAfterReimage ? [GPU] : [];
-    standIn = await startStandIn(machine, { resources: [GPU], refuse, command: [process.execPath, program] });
+  let otherPlugin = null;
+
+  async function startKubelet({ flags, config }) {
     const context = { after: (cleanup) => cleanups.push(cleanup), diagnostic: console.error };
-    const hasAnswered = () => standIn.all("list-sent", "stood-aside").length > 0;
-    const held = holdsKubelet ? await admittingOnce(context, machine, hasAnswered) : { flags: [] };
-    await machine.startKubelet({ flags: [...flags, ...held.flags], config });
+    const answers = () => standIn.all("list-sent", "outcome", "done").length;
+    const before = standIn && answers();
+    const isOver = standIn?.all("done").length > 0;
+    const held =
+      holdsKubelet && standIn ? await admittingOnce(context, machine, () => isOver || answers() > before) : {};
+    await machine.startKubelet({ flags: [...flags, ...(held.flags ?? [])], config });
   }
+
+  /** Starts the kubelet of a new boot, and before it the stand-in, if the history has one. */
+  async function boot(history, settings) {
+    await stopOtherPlugin();
+    const refuse = history.standIn?.refusesAfterReimage ? [GPU] : [];
+    const options = { resources: [GPU], refuse, asUnit: true, command: [process.execPath, program] };
+    standIn = history.standIn ? await startStandIn(machine, options) : null;
+    const at = async (moment) => {
+      if (history.otherPlugin === moment) otherPlugin = await PLUGIN_KINDS.watcher(OTHER_RESOURCE, 3);
+    };
+    await at("before-kubelet");
+    const duringTurn = standIn?.logged(["list-sent", "outcome"], PATIENCE);
+    await Promise.all([startKubelet(settings), Promise.resolve(duringTurn).then(() => at("during-turn"))]);
+    await at("after-turn");
+  }
+
+  async function stopOtherPlugin() {
+    await otherPlugin?.stop();
+    otherPlugin = null;
+  }
+
+  /** Whether the other plugin has been cut off. A kubelet that has started again gets some time to hear from it. */
+  const hasLostOtherPlugin = async () =>
+    otherPlugin !== null &&
+    machine.fleet.valueBecomes(NODE, OTHER_RESOURCE, "3/3").then(
+      () => false,
+      () => true,
+    );
 
   async function wipe() {
     await standIn?.stop();
     standIn = null;
+    await stopOtherPlugin();
     await machine.stopKubelet();
     for (const cleanup of cleanups.splice(0)) await cleanup();
     await machine.runtime.killContainers();
@@ -62,5 +95,12 @@ export async function startStage({ program, holdsKubelet }) {
     await machine.api.delete(EVENTS);
   }
 
-  return { ...machine, boot, standIn: () => standIn, clear: (history) => Promise.all([switchGuard(history), wipe()]) };
+  return {
+    ...machine,
+    boot,
+    startKubeletAgain: (settings) => machine.stopKubelet().then(() => startKubelet(settings)),
+    hasLostOtherPlugin,
+    standIn: () => standIn,
+    clear: (history) => Promise.all([switchGuard(history), wipe()]),
+  };
 }

@@ -15,13 +15,26 @@ function beginningWithReboot({ seed, starts: [first, ...later], ...history }) {
   return { seed, ...history, pluginRunsAs: "pod", starts };
 }
 
+/** When a plugin for another resource comes, at each boot. */
+const OTHER_PLUGIN = [undefined, "before-kubelet", "during-turn", "after-turn"];
+
+/** After a reboot, the kubelet may start a second time before the plugin is back. */
+function withTroubles(history) {
+  const { chance, pick } = seeded(`${history.seed}/troubles`);
+  const mayStartTwice = ({ event, plugin }) => event === "reboot" && !["at-once", "after-admission"].includes(plugin);
+  const starts = history.starts.map((start) =>
+    mayStartTwice(start) && chance(0.6) ? { ...start, startsTwice: true } : start,
+  );
+  return { ...history, starts, otherPlugin: pick(OTHER_PLUGIN) };
+}
+
 export function withStandIn(history) {
   const { chance } = seeded(`${history.seed}/stand-in`);
   const standIn = { refusesAfterReimage: chance(0.5) };
-  if (isRebootSeed(history.seed)) return { ...beginningWithReboot(history), standIn };
+  if (isRebootSeed(history.seed)) return withTroubles({ ...beginningWithReboot(history), standIn });
   const boots = history.starts.filter(({ event }) => event !== "restart");
   // It is not for a plugin on the host that registers as soon as the kubelet listens.
   const isSuited = history.pluginRunsAs === "pod" || boots.every(({ plugin }) => plugin !== "at-once");
   const odds = boots.some(({ event }) => event === "reboot") ? 0.6 : 0.25;
-  return boots.length > 0 && isSuited && chance(odds) ? { ...history, standIn } : history;
+  return boots.length > 0 && isSuited && chance(odds) ? withTroubles({ ...history, standIn }) : history;
 }

@@ -41,6 +41,8 @@ export function totalsOf({ starts, replays, excused }) {
     "starts with a deleted checkpoint": starts.filter(({ deletedCheckpoint }) => deletedCheckpoint).length,
     "pods whose listing another writer dropped": count(({ lostListing }) => lostListing),
     "reboots with the stand-in": starts.filter(({ event, standIn }) => standIn && event === "reboot").length,
+    "of those, with a second start of the kubelet": starts.filter(({ startedTwice }) => startedTwice).length,
+    "boots with the stand-in and a second plugin": starts.filter((each) => each.standIn && each.hasOtherPlugin).length,
     "pods that it covered": count(({ covered }) => covered),
     "of those, lived": count(({ covered, death }) => covered && !death),
     "of those, still held, as the plugin never returned": count(({ covered, isHeld }) => covered && isHeld),

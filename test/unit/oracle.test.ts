@@ -50,6 +50,7 @@ const BREACHES = [
   ["a covered pod lives", [reboot(WELL)], []],
   ["a covered pod is refused for its plugin", [reboot(NO_PLUGIN)], ["covered-but-died"]],
   ["a covered pod is refused for the node's count", [reboot(REFUSED)], ["covered-but-died"]],
+  ["another plugin is cut off", [reboot(WELL, { lostOtherPlugin: true })], ["plugin-cut-off"]],
   ["a covered pod dies of a label", [reboot(died("NodeAffinity"))], []],
   [
     "a covered pod once starts without its device",
