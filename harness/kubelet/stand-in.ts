@@ -58,7 +58,7 @@ export async function spawnStandIn(
     },
     stop: (signal = "SIGKILL") => stop(child, signal),
   };
-  await standIn.logged(["listening", "outcome"]);
+  await standIn.logged(["listening", "stood-aside"]);
   return standIn;
 }
 

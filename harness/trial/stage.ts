@@ -47,7 +47,7 @@ export async function startStage({ program, holdsKubelet }) {
 
   async function startKubelet({ flags, config }) {
     const context = { after: (cleanup) => cleanups.push(cleanup), diagnostic: console.error };
-    const answers = () => standIn.all("list-sent", "outcome", "done").length;
+    const answers = () => standIn.all("list-sent", "stood-aside", "done").length;
     const before = standIn && answers();
     const isOver = standIn?.all("done").length > 0;
     const held =
@@ -65,7 +65,7 @@ export async function startStage({ program, holdsKubelet }) {
       if (history.otherPlugin === moment) otherPlugin = await PLUGIN_KINDS.watcher(OTHER_RESOURCE, 3);
     };
     await at("before-kubelet");
-    const duringTurn = standIn?.logged(["list-sent", "outcome"], PATIENCE);
+    const duringTurn = standIn?.logged(["list-sent", "stood-aside"], PATIENCE);
     await Promise.all([startKubelet(settings), Promise.resolve(duringTurn).then(() => at("during-turn"))]);
     await at("after-turn");
   }

@@ -43,8 +43,9 @@ export class Reporter {
     if (isDeepStrictEqual(outcome, this.#outcome)) return;
     this.#outcome = outcome;
     this.#leftAt ??= new Date().toISOString();
-    const level = ["aside", "late", "after-kubelet"].includes(outcome.outcome ?? "") ? "warn" : "info";
-    this.log[level]({ event: "outcome", ...outcome }, "what the stand-in has done in this boot");
+    if (outcome.registered.length + outcome.refusing.length === 0)
+      this.log.warn({ event: "stood-aside", ...outcome }, "the stand-in has answered for no resource in this boot");
+    else this.log.info({ event: "answered", ...outcome }, "the stand-in has answered the kubelet");
     this.#send();
   };
 

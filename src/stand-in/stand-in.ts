@@ -66,6 +66,8 @@ async function rehearse({ paths, log }: Run, prepared: Prepared): Promise<void> 
 async function takeTurn(run: Run, prepared: Prepared, kubelet: Client): Promise<boolean> {
   const givesUpAt = performance.now() + ROOT_PATIENCE_MS;
   kubelet.open();
+  // A line takes time to write, so it waits until the registrations are on their way.
+  setTimeout(() => run.log.info({ event: "socket-seen" }, "the kubelet is listening"));
   for (; !kubelet.closed.aborted; await pause(10)) {
     const found = await findKubeletRoot(run.paths);
     if (found) return new Turn({ ...run, ...found, prepared, kubelet }).run().finally(() => found.api.close());
@@ -115,7 +117,7 @@ export async function standIn(options: StandInOptions, log: Log): Promise<void> 
   const run = { paths, log, wanted: options, served: new Set<string>(), onOutcome: reporter.tell };
   if ((await listeningAmong(socketsIn(paths.own))).length > 0) {
     letKubeletStart();
-    return log.warn({ event: "outcome", outcome: "aside", reason: "another stand-in is running" }, "nothing to do");
+    return log.warn({ event: "stood-aside", outcome: "aside", reason: "another stand-in is running" }, "nothing to do");
   }
   if (unit)
     process.once("SIGTERM", async () => {

@@ -26,6 +26,7 @@ const SLOW_LOOK_MS = 500;
 const QUICK_FOR_MS = 60_000;
 /** How long the node's counts stay in doubt over a socket that the kubelet does not account for. */
 const DOUBT_MS = 60_000;
+const PLUGIN_LATE_MS = 15 * 60_000;
 
 interface Name {
   readonly endpoint: Endpoint;
@@ -70,9 +71,10 @@ export class Turn {
 
   /** Gives true once real plugins serve every resource and the stand-in has hung up; false if the kubelet goes first. */
   async run(): Promise<boolean> {
-    const { kubelet, onOutcome } = this.setting;
+    const { kubelet, log, onOutcome } = this.setting;
     const names = this.#names;
     const quickUntil = performance.now() + QUICK_FOR_MS;
+    let warnsAt = performance.now() + PLUGIN_LATE_MS;
     while (!kubelet.closed.aborted) {
       const isNews = await this.#plugins.look();
       // The marker goes a look after the last name, so that the kubelet cannot take the two in the other order.
@@ -83,6 +85,11 @@ export class Turn {
         onOutcome(this.#outcome());
       if (!this.#markerListed && names.every((name) => this.#isServed(name) && name.stage !== "registered"))
         return true;
+      const late = performance.now() < warnsAt ? [] : resourcesOf(names.filter((name) => !this.#isServed(name)));
+      if (late.length > 0) {
+        warnsAt = Infinity;
+        log.warn({ event: "plugin-late", resources: late }, "the real plugin has not reported after 15 minutes");
+      }
       const isQuick = (this.#markerListed || !this.#isAdmitted()) && performance.now() < quickUntil;
       await pause(isQuick ? QUICK_LOOK_MS : SLOW_LOOK_MS, kubelet.closed);
       if (!this.#isAdmitted()) await this.#admission.look(names.some(({ hasListed }) => hasListed));
@@ -181,8 +188,9 @@ export class Turn {
     prepared.marker.hangUp();
     this.#markerListed = undefined;
     const silent = resourcesOf(this.#names.filter(({ stage }) => stage === "registered"));
-    const but = silent.length > 0 ? ", but stays connected, since hanging up could cut a real plugin off" : "";
-    log.info({ event: "left", silent }, `the stand-in has finished${but}`);
+    if (silent.length === 0) log.info({ event: "left" }, "the stand-in has disconnected");
+    else
+      log.warn({ event: "silent", resources: silent }, "it stays connected, since hanging up could cut a plugin off");
   }
 
   /** A held container starts on its saved devices, even if the plugin has come back without them. */

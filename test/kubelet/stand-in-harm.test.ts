@@ -147,7 +147,7 @@ await withMachine({}, (machine) => {
     await Promise.all([startPlugins(t), startOther(t)]);
     await countsAppear();
     standIn.child.kill("SIGCONT");
-    await standIn.logged("left");
+    await standIn.logged("silent");
     isOver = true;
     await assertAllServe();
     assert.deepEqual(standIn.all("list-sent", "hung-up"), []);
@@ -164,7 +164,7 @@ await withMachine({}, (machine) => {
         await startOther(t);
         const rest = KINDS.filter((kind) => !first.includes(kind));
         plugins.push(...(await startPlugins(t, rest)));
-        await standIn.logged("left");
+        await standIn.logged("silent");
       });
       await assertAllServe();
       await fleet.valueBecomes(NODE, STAND_IN, "1/0");

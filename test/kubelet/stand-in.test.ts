@@ -208,7 +208,7 @@ await withMachine({}, (machine) => {
 
       const again = await standInFor(t, machine, { resources: [GPU] });
       assert.equal(await again.exited(), 0);
-      assert.equal(again.all("outcome")[0].outcome, "installed");
+      assert.equal(again.all("stood-aside")[0].outcome, "installed");
       assert.deepEqual(await reportOn(machine), report, "a second run in one boot leaves the report alone");
     });
 

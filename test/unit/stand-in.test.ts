@@ -96,7 +96,7 @@ describe("it says why it does nothing, lets the kubelet start and leaves the fol
       chmodSync(node.plugins, 0o700);
       await imitateKubelet137(node.plugins);
       assert.equal(await standIn.exited(), 0);
-      const [{ outcome, reason }] = standIn.all("outcome");
+      const [{ outcome, reason }] = standIn.all("stood-aside");
       assert.match(`${outcome} ${reason}`, expected);
       assert.deepEqual(readdirSync(node.plugins), [...before, "kubelet.sock"].sort());
     });
@@ -117,7 +117,7 @@ test("the sockets of the last boot, storage drivers and other resources' plugins
 
   const second = await node.start(t);
   assert.equal(await second.exited(), 0);
-  assert.equal(second.all("outcome")[0].reason, "another stand-in is running");
+  assert.equal(second.all("stood-aside")[0].reason, "another stand-in is running");
 
   const kubelet = await imitateKubelet137(node.plugins);
   await becomes(() => [GPU, STAND_IN].map(kubelet.allocatable), [1, 1]);
@@ -131,7 +131,7 @@ test("it does not answer beside a socket that the kubelet never accounts for, an
   const standIn = await node.start(t);
   await listenAt(t, join(node.plugins, "odd.sock"));
   (await imitateKubelet137(node.plugins)).admit();
-  const { outcome, reason } = await standIn.logged("outcome");
+  const { outcome, reason } = await standIn.logged("stood-aside");
   assert.deepEqual([outcome, standIn.all("registering")], ["aside", []]);
   assert.match(reason, /odd.sock might have served example.com\/gpu/);
 });
