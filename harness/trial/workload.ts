@@ -26,7 +26,9 @@ export async function startWorkload({ api, fleet, addPod }, pluginIsAway) {
   let turnedAway = null;
   const stopEvents = await api.watch(EVENTS, ({ type, object: { involvedObject, source, reason, message } }) => {
     if (type !== "ADDED" || source?.component !== "kubelet") return;
-    if (REFUSAL.test(reason)) refusals.set(involvedObject.name, { reason, message });
+    // The first refusal is the cause. A kubelet that starts again before it has marked the pod as Failed judges it anew.
+    if (REFUSAL.test(reason) && !refusals.has(involvedObject.name))
+      refusals.set(involvedObject.name, { reason, message });
     if (reason === "Failed")
       turnedAway?.add(`${involvedObject.name}/${/\{(.+)\}/.exec(involvedObject.fieldPath)?.[1]}`);
   });
