@@ -1,9 +1,10 @@
 // A device plugin that speaks the kubelet's gRPC protocol. A container that is given devices has TEST_DEVICE=yes, and
 // their names in TEST_DEVICE_IDS and in a variable of the resource's own.
+
 import { once } from "node:events";
-import { rmSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import http2 from "node:http2";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { eventually } from "../wait.ts";
 import { dial, grpcCall, grpcMessage, strings } from "./grpc.ts";
 
@@ -85,6 +86,8 @@ export function devicePlugin(
       server = http2.createServer().on("sessionError", () => {});
       server.on("stream", answer).on("connection", (socket) => sockets.add(socket.unref()));
       rmSync(plugin.socket, { force: true });
+      // As a hostPath volume of the type DirectoryOrCreate would, on a node that was just wiped.
+      mkdirSync(dirname(plugin.socket), { recursive: true });
       await once(server.listen(plugin.socket).unref(), "listening");
     },
 

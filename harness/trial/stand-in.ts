@@ -25,7 +25,8 @@ function withTroubles(history) {
   const starts = history.starts.map((start) =>
     mayStartTwice(start) && chance(0.6) ? { ...start, startsTwice: true } : start,
   );
-  return { ...history, starts, otherPlugin: pick(OTHER_PLUGIN) };
+  const otherPlugin = pick(OTHER_PLUGIN);
+  return { ...history, starts, ...(otherPlugin && { otherPlugin }) };
 }
 
 export function withStandIn(history) {
