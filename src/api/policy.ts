@@ -1,5 +1,5 @@
 import { byName, sortedSet } from "../model/collections.ts";
-import type { Served } from "../model/dra.ts";
+import type { DraNames } from "../model/dra.ts";
 import { isKubeletsOwnName } from "../model/kubelet-names.ts";
 import { STAND_IN } from "../model/names.ts";
 import type { Node } from "../model/node.ts";
@@ -102,12 +102,12 @@ export const daemonSetsNamedBy = (policy: Policy): string[] =>
   isValid(policy) ? (policy.spec.devicePlugins ?? []).flatMap(({ daemonSet }) => daemonSet ?? []) : [];
 
 /** Whether a node's readiness for this policy may rest on ResourceSlices. */
-export function usesDra(policy: Policy, served: Served): boolean {
+export function usesDra(policy: Policy, draNames: DraNames): boolean {
   if (!isValid(policy)) return false;
   const { advertise = [], devicePlugins = [], waitFor = [] } = policy.spec;
   return (
     driversNamedBy(policy).length > 0 ||
-    [...advertise, ...devicePlugins, ...waitFor].some(({ name }) => served.has(name))
+    [...advertise, ...devicePlugins, ...waitFor].some(({ name }) => draNames.has(name))
   );
 }
 

@@ -1,11 +1,8 @@
-import type { V1DaemonSet } from "@kubernetes/client-node";
 import { unmetPlacement } from "../kubelet/placement.ts";
 import type { Node } from "../model/node.ts";
-import { type Placement, type Pod, slimPod } from "../model/pod.ts";
-import type { RawPodSpec } from "../model/raw-pod.ts";
+import type { Placement, Pod } from "../model/pod.ts";
 import { isGateTaint, OWN_TAINT_VALUE, type Taint, type Toleration, tolerates } from "../model/taint.ts";
-import type { Raw } from "../model/wire.ts";
-import { type DaemonSet, slimDaemonSet } from "../model/workload.ts";
+import type { DaemonSet } from "../model/workload.ts";
 
 /** The taint has no value when the kubelet registers it, and restock's own when restock adds it. */
 export const toleratesGate = (tolerations: readonly Toleration[], key: string): boolean =>
@@ -46,19 +43,4 @@ export function wouldNotReturn(daemonSets: readonly DaemonSet[], node: Node, pod
     const id = daemonSetIdOf(pod, daemonSets);
     return id === undefined ? pod.isDevicePlugin && !toleratesGate(pod.tolerations, key) : ids.includes(id);
   });
-}
-
-export interface DaemonSetWithRole extends DaemonSet {
-  /** It is a device plugin or a DRA driver. */
-  readonly isPlugin: boolean;
-  readonly isDevicePlugin: boolean;
-}
-
-export function slimDaemonSetWithRole(raw: Raw<V1DaemonSet>): DaemonSetWithRole {
-  const spec: RawPodSpec = raw.spec?.template?.spec ?? {};
-  const mounts = (folder: RegExp) => spec.volumes?.some(({ hostPath }) => folder.test(hostPath?.path ?? "")) ?? false;
-  // A CSI driver registers in the same folder as a DRA driver, but writes no CDI files.
-  const isDraDriver = mounts(/\/plugins_registry\/?$/) && mounts(/\/cdi\/?$/);
-  const { isDevicePlugin } = slimPod({ metadata: raw.metadata, spec });
-  return { ...slimDaemonSet(raw), isPlugin: isDraDriver || isDevicePlugin, isDevicePlugin };
 }

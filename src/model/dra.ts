@@ -109,10 +109,10 @@ export const slimDeviceClass = ({ metadata, spec = {} }: RawDeviceClass) => ({
 export type DeviceClass = ReturnType<typeof slimDeviceClass>;
 
 /** The extended names that DeviceClasses serve. */
-export type Served = ReadonlyMap<string, Drivers>;
+export type DraNames = ReadonlyMap<string, Drivers>;
 
 /** Of two classes for one name the scheduler takes the newer, and then the one that sorts first. */
-export const servedNames = (classes: Iterable<DeviceClass>): Served =>
+export const draNamesOf = (classes: Iterable<DeviceClass>): DraNames =>
   new Map(
     [...classes]
       .sort((a, b) => a.createdAt - b.createdAt || byName(b, a))

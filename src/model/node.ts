@@ -120,6 +120,8 @@ export const isOutOfService = (node: Node): boolean =>
 
 export const isDown = (node: Node): boolean => node.ready === "Unknown" || isOutOfService(node);
 
+export const isUp = (node: Node): boolean => node.ready === "True" && !isDown(node);
+
 export const isYoung = (node: Node, now: number): boolean => now - node.createdAt < 600_000;
 
 export const conditionOf = (node: Node, type: string): Condition | undefined =>

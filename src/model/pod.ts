@@ -3,7 +3,7 @@ import type { Strings } from "./collections.ts";
 import { type Container, containersOf, draResourcesOf } from "./container.ts";
 import { type Daemon, daemonOf, lastContainerStart } from "./daemon.ts";
 import { interner, memoized, sharedText } from "./memo.ts";
-import { type AffinityTerm, isSidecar, type RawPod, type RawPodSpec } from "./raw-pod.ts";
+import { type AffinityTerm, isSidecar, mounts, PLUGIN_FOLDER, type RawPod, type RawPodSpec } from "./raw-pod.ts";
 import { type Requests, requestsOf } from "./requests.ts";
 import { type Requirement, requirementsOf } from "./selector.ts";
 import type { Toleration } from "./taint.ts";
@@ -67,7 +67,6 @@ export interface Pod extends Placement, Requests {
 const SYSTEM_CRITICAL_PRIORITY = 2_000_000_000;
 /** A Job counts a pod that goes as a failure, and nothing says what any other controller makes of it. */
 const REPLACING_OWNERS = ["apps/v1 ReplicaSet", "apps/v1 StatefulSet", "apps/v1 DaemonSet", "v1 ReplicationController"];
-const PLUGIN_FOLDER = /\/device-plugins(\/|\/kubelet\.sock)?$/;
 
 const sharedSelector = memoized(
   (matchLabels: Strings) => JSON.stringify(matchLabels),
@@ -145,7 +144,7 @@ export function slimPod(raw: RawPod): Pod {
     priority: spec.priority ?? 0,
     bestEffort: (status.qosClass ?? "BestEffort") === "BestEffort",
     runsOnce: runsOnce(spec),
-    isDevicePlugin: spec.volumes?.some(({ hostPath }) => PLUGIN_FOLDER.test(hostPath?.path ?? "")) ?? false,
+    isDevicePlugin: mounts(spec, PLUGIN_FOLDER),
     daemon,
     // A node's clock may be far behind, and no container is older than its pod.
     runningSince: daemon?.activity.kind === "running" ? Math.max(createdAt, lastContainerStart(raw)) : undefined,

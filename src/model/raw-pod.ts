@@ -14,3 +14,8 @@ export const isSidecar = (container: RawContainer): boolean => container.restart
 
 export const statusOf = ({ name }: RawContainer, statuses: readonly RawContainerStatus[] = []) =>
   statuses.find((status) => status.name === name);
+
+export const PLUGIN_FOLDER = /\/device-plugins(\/|\/kubelet\.sock)?$/;
+
+export const mounts = ({ volumes = [] }: RawPodSpec, path: RegExp): boolean =>
+  volumes.some(({ hostPath }) => path.test(hostPath?.path ?? ""));

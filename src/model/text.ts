@@ -10,3 +10,9 @@ export const clip = (text: string, length: number): string =>
 export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export const namesOf = (items: readonly { readonly name: string }[], limit = 5): string =>
+  someOf(
+    items.map(({ name }) => name),
+    limit,
+  );

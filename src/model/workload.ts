@@ -1,6 +1,7 @@
 import type { V1DaemonSet } from "@kubernetes/client-node";
 import { type Placement, placementOf } from "./pod.ts";
 import type { RawPodSpec } from "./raw-pod.ts";
+import { mounts, PLUGIN_FOLDER } from "./raw-pod.ts";
 import type { Toleration } from "./taint.ts";
 import type { Raw } from "./wire.ts";
 
@@ -9,6 +10,9 @@ export type RawWorkload = Raw<V1DaemonSet>;
 export interface DaemonSet extends Placement {
   /** `namespace/name`. */
   readonly id: string;
+  readonly isDevicePlugin: boolean;
+  /** It is a device plugin or a DRA driver. */
+  readonly isPlugin: boolean;
 }
 
 const tolerating = (effect: string, ...names: string[]): Toleration[] =>
@@ -28,5 +32,13 @@ export function slimDaemonSet({ metadata, spec }: RawWorkload): DaemonSet {
     ...ADDED,
     ...(template.hostNetwork ? ADDED_ON_HOST_NETWORK : []),
   ];
-  return { id: `${metadata.namespace ?? "default"}/${metadata.name}`, ...placementOf({ ...template, tolerations }) };
+  const isDevicePlugin = mounts(template, PLUGIN_FOLDER);
+  // A CSI driver registers in the same folder as a DRA driver, but writes no CDI files.
+  const isDraDriver = mounts(template, /\/plugins_registry\/?$/) && mounts(template, /\/cdi\/?$/);
+  return {
+    id: `${metadata.namespace ?? "default"}/${metadata.name}`,
+    ...placementOf({ ...template, tolerations }),
+    isDevicePlugin,
+    isPlugin: isDevicePlugin || isDraDriver,
+  };
 }

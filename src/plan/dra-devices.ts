@@ -38,11 +38,11 @@ export function countDevices(
 
 /** The node's DRA devices that can stand for an extended name, or undefined if DRA has no part in that name. */
 export function draDevicesFor(
-  { node, devices: { served, slices, taintRules } }: PlanInput,
+  { node, devices: { draNames, slices, taintRules } }: PlanInput,
   name: string,
   draDriver?: string,
 ): number | "pending" | undefined {
-  const drivers: Drivers | undefined = draDriver === undefined ? served.get(name) : { kind: "one", name: draDriver };
+  const drivers: Drivers | undefined = draDriver === undefined ? draNames.get(name) : { kind: "one", name: draDriver };
   if (!drivers) return undefined;
   if (slices === "pending") return slices;
   if (slices === "unavailable" || drivers.kind === "unknown") return 0;

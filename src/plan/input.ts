@@ -1,6 +1,6 @@
 import type { Policy } from "../api/policy.ts";
-import type { Edit } from "../api/status.ts";
-import type { Served, Slice, TaintRule } from "../model/dra.ts";
+import type { PolicyStatus } from "../api/status.ts";
+import type { DraNames, Slice, TaintRule } from "../model/dra.ts";
 import type { Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
 import type { DaemonSet } from "../model/workload.ts";
@@ -41,7 +41,7 @@ export interface PlanInput {
   /** The node's pods that the kubelet has refused, where they are not among `pods`. */
   readonly refused?: readonly Pod[];
   readonly devices: {
-    readonly served: Served;
+    readonly draNames: DraNames;
     /** The node's own slices, and all that are not one node's own. */
     readonly slices: readonly Slice[] | "pending" | "unavailable";
     readonly taintRules?: readonly TaintRule[] | undefined;
@@ -50,10 +50,8 @@ export interface PlanInput {
   readonly daemonSets?: readonly DaemonSet[] | "pending" | undefined;
   /** All policies, whichever nodes they select. */
   readonly policies: readonly Policy[];
-  /** Each policy's `status.confirmedPlugins`, by its name. */
-  readonly confirmedPlugins: ReadonlyMap<string, readonly string[]>;
-  /** Each policy's `status.edits`, by its name. An edit that is not there yet counts as made just now. */
-  readonly edits?: ReadonlyMap<string, readonly Edit[] | undefined>;
+  /** What plans need of each policy's status, by its name. An edit that is not there yet counts as made just now. */
+  readonly statuses: ReadonlyMap<string, Pick<PolicyStatus, "confirmedPlugins" | "edits"> | undefined>;
   /** Plans as if the node's turn had come in the rollouts of these policies. */
   readonly skipsRolloutOf?: readonly string[];
   /** Plans as if every `releaseAfterSeconds` had passed. */

@@ -71,13 +71,33 @@ function podsOf(pods, kinds) {
 export const inputFor = (
   raw,
   policies,
-  { pods = [], slices = [], served = [], drivers = { kind: "any" }, staleKinds, now = NOW, ...more } = {},
+  {
+    pods = [],
+    slices = [],
+    draNames = [],
+    drivers = { kind: "any" },
+    staleKinds,
+    confirmedPlugins,
+    edits,
+    now = NOW,
+    ...more
+  } = {},
 ) => ({
   node: slimNode(raw),
   pods: podsOf(pods, staleKinds),
-  devices: { served: new Map(served.map((name) => [name, drivers])), slices },
+  devices: { draNames: new Map(draNames.map((name) => [name, drivers])), slices },
   policies,
-  confirmedPlugins: new Map(policies.map(({ name, spec }) => [name, spec?.devicePlugins?.map((entry) => entry.name)])),
+  statuses: new Map(
+    policies.map(({ name, spec }) => [
+      name,
+      {
+        confirmedPlugins: confirmedPlugins
+          ? confirmedPlugins.get(name)
+          : spec?.devicePlugins?.map((entry) => entry.name),
+        edits: edits?.get(name),
+      },
+    ]),
+  ),
   now,
   ...more,
 });

@@ -15,9 +15,9 @@ import { restock } from "../../harness/operator.ts";
 import { seeded } from "../../harness/random.ts";
 import { readPolicy, selects } from "../../src/api/policy.ts";
 import { discover } from "../../src/cli/commands/discover/query.ts";
-import { slimDaemonSetWithRole } from "../../src/cli/kept-off.ts";
 import { slimSlice } from "../../src/model/dra.ts";
 import { slimNode } from "../../src/model/node.ts";
+import { slimDaemonSet } from "../../src/model/workload.ts";
 import { dongles, NOW, policy, rawNode, rebooted, reconcile } from "../support/planning.ts";
 
 const HOSTNAME = "kubernetes.io/hostname";
@@ -37,7 +37,7 @@ const gpu = (name, count, more = {}) => node(name, count === undefined ? {} : { 
 const patched = (name, count, more = {}) => node(name, { [DONGLE]: count }, { byHand: [DONGLE], ...more });
 
 function run(nodes, more = {}) {
-  const fleet = { nodes: nodes.map(slimNode), slices: [], policies: [], served: new Map(), now: NOW, ...more };
+  const fleet = { nodes: nodes.map(slimNode), slices: [], policies: [], draNames: new Map(), now: NOW, ...more };
   const { documents, doubts } = discover(fleet);
   const bodies = documents.map(({ body }) => body);
   /** Each entry as `policy list name amount`. */
@@ -275,8 +275,8 @@ test("--by replaces the usual pool labels", () => {
 
 test("a pool that is moving to DRA gets the plugin's entry alone", () => {
   const slices = ["b", "c"].map((name) => slimSlice(sliceObject(name, DRIVER, 8)));
-  const served = new Map([[GPU, { kind: "one", name: DRIVER }]]);
-  const { entries, said } = run([gpu("a", 8), gpu("b"), gpu("c")], { slices, served });
+  const draNames = new Map([[GPU, { kind: "one", name: DRIVER }]]);
+  const { entries, said } = run([gpu("a", 8), gpu("b"), gpu("c")], { slices, draNames });
   assert.deepEqual([entries, said], [[plugin(8)], ""]);
 });
 
@@ -454,7 +454,7 @@ test("on any fleet nothing changes, every healthy node is ready, and exactly the
   }
 });
 
-const daemonSet = (name, spec = {}) => slimDaemonSetWithRole(daemonSetObject(name, spec));
+const daemonSet = (name, spec = {}) => slimDaemonSet(daemonSetObject(name, spec));
 const pluginSet = (name, spec = {}) => daemonSet(name, { ...MOUNTS_PLUGIN_FOLDER, ...spec });
 const twoGpuNodes = [gpu("a", 8), gpu("b", 8)];
 

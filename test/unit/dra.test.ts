@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { GPU, isGated, sliceObject, valueIn, values } from "../../harness/objects.ts";
-import { servedNames, slimDeviceClass, slimSlice, slimTaintRule } from "../../src/model/dra.ts";
+import { draNamesOf, slimDeviceClass, slimSlice, slimTaintRule } from "../../src/model/dra.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { countDevices } from "../../src/plan/dra-devices.ts";
 import {
@@ -115,11 +115,11 @@ test("of two classes for a name, the newer counts, and then the first by name", 
     ["b", 2],
     ["a", 2],
   ].map(([name, second]) => deviceClass(name, [`device.driver == '${name}'`], stamp(second * SECOND)));
-  assert.equal(servedNames(classes).get(GPU).name, "a");
+  assert.equal(draNamesOf(classes).get(GPU).name, "a");
 });
 
-const byDriver = { served: [GPU], drivers: { kind: "one", name: DRIVER } };
-const unreadable = { served: [GPU], drivers: { kind: "unknown" } };
+const byDriver = { draNames: [GPU], drivers: { kind: "one", name: DRIVER } };
+const unreadable = { draNames: [GPU], drivers: { kind: "unknown" } };
 
 for (const [story, entry, resources, world, expected] of [
   ["with no slices is stripped and gated", {}, { [GPU]: 8 }, byDriver, ["0/0", true]],
@@ -146,7 +146,7 @@ for (const [story, entry, resources, world, expected] of [
     { ...byDriver, slices: [slice(0, tainted("NoSchedule"))] },
     ["absent", true],
   ],
-  ["takes any slices for a class with no selector", {}, {}, { served: [GPU], slices: [slice(1)] }, ["absent", false]],
+  ["takes any slices for a class with no selector", {}, {}, { draNames: [GPU], slices: [slice(1)] }, ["absent", false]],
   ["is gated if the class's driver cannot be read", {}, {}, { ...unreadable, slices: [slice(8)] }, ["absent", true]],
   [
     "is ready if the policy names it",
@@ -200,12 +200,12 @@ test("a recreated Node gets a zero for a confirmed name that a DeviceClass serve
 
 test("where a 1.35 kubelet admits pods at 0, the policy says so, and a pod that started at 0 is named", () => {
   const policies = [policy("p", gpus)];
-  const foundWith = (kubeletVersion, served) => {
+  const foundWith = (kubeletVersion, draNames) => {
     const start = reconcile(rawNode({ resources: { [GPU]: 4 }, kubeletVersion }), policies, later(-600)).node;
     const guarded = withStatus(rebooted(start), values({ [GPU]: 0 }));
-    const seen = reconcile(guarded, policies, { served, pods: "interrupted" }).node;
+    const seen = reconcile(guarded, policies, { draNames, pods: "interrupted" }).node;
     const pods = [gpuPod("a", shown("main", 5, { restartCount: 1 }))];
-    return reasonsIn(reconcile(withStatus(seen, values({ [GPU]: 4 })), policies, later(10, { served, pods })));
+    return reasonsIn(reconcile(withStatus(seen, values({ [GPU]: 4 })), policies, later(10, { draNames, pods })));
   };
   assert.deepEqual(foundWith("v1.35.6", ["other.io/x"]), ["Unprotected", "PodWithoutDevice"]);
   assert.deepEqual(foundWith("v1.35.6", []), []);

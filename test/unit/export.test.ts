@@ -11,8 +11,8 @@ import { karpenter } from "../../src/cli/commands/export/query-karpenter.ts";
 import { matchesAll } from "../../src/model/selector.ts";
 import { dongles, policy, rawNode, reconcile } from "../support/planning.ts";
 
-const run = (autoscaler, policies, served = new Map()) => {
-  const { documents, ...rest } = exportFor(autoscaler, policies, served);
+const run = (autoscaler, policies, draNames = new Map()) => {
+  const { documents, ...rest } = exportFor(autoscaler, policies, draNames);
   return { bodies: documents.map(({ body }) => body), ...rest };
 };
 const selecting = (...matchExpressions) => ({ nodeSelector: { matchExpressions } });

@@ -80,7 +80,7 @@ test("on a new or rebooted node, a silent plugin is left alone until the node's 
 });
 
 const beside = (name, more = {}) => ({ resources: { [GPU]: 0, [name]: 1 }, ...more });
-const DRA = { served: [GPU], slices: [slimSlice(sliceObject("n", "d", 1))] };
+const DRA = { draNames: [GPU], slices: [slimSlice(sliceObject("n", "d", 1))] };
 const TAINTED = { options: { taints: [{ key: "t", effect: "NoSchedule" }] } };
 
 for (const [name, given] of [
@@ -92,7 +92,7 @@ for (const [name, given] of [
     "another plugin's name is positive",
     beside("example.com/x", { policies: restarting({}, [{ name: "example.com/x", daemonSet: "default/other" }]) }),
   ],
-  ["DRA serves the name only on other nodes", { served: [GPU] }],
+  ["DRA serves the name only on other nodes", { draNames: [GPU] }],
   ["the DaemonSets cannot be read", { daemonSets: undefined }],
   [
     "the node is cordoned",

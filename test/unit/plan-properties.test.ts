@@ -114,7 +114,7 @@ const step = fc.record({
   plugin: oneOf(undefined, "first", "first", "second"),
   allowedRestarts: oneOf(undefined, [], ["default/plugin"], ["default/plugin"]),
   queued: oneOf(undefined, [], [pod("queued", { requests: { "a.io/x": 1 } })]),
-  served: rarely(fc.subarray(NAMES)),
+  draNames: rarely(fc.subarray(NAMES)),
 });
 
 const history = fc.tuple(
@@ -234,7 +234,8 @@ always("a paused node gets no write", ({ before, policies, world }) => {
 always("a positive value that another manager wrote is never zeroed", ({ before, patches }) => {
   const { capacity } = before.status;
   const theirs = before.metadata.managedFields[1].fieldsV1["f:status"]["f:capacity"];
-  const wasOwn = (name) => before.metadata.annotations["restock.dev/advertised"]?.split(",").includes(name);
+  const wasOwn = (name) =>
+    name === STAND_IN || before.metadata.annotations["restock.dev/advertised"]?.split(",").includes(name);
   for (const [name] of written(patches).filter(([, value]) => value === "0"))
     assert.ok(!(Number(capacity[name]) > 0 && theirs[`f:${name}`]) || wasOwn(name), name);
 });

@@ -83,8 +83,14 @@ for (const [story, node, policies, expected, more = {}] of [
   ["with no policy, all that the node lists is there", bare, [], /^$/],
   ["with no policy, a name is 0", zeroed, [], /^example.com\/gpu is 0\/0$/],
   ["a policy in dryRun is none", zeroed, [policy("p", { dryRun: true })], /is 0\/0/],
-  ["DRA serves the name that is 0", zeroed, [], /^$/, { served: [GPU], slices: [slimSlice(sliceObject("n", "d", 1))] }],
-  ["DRA serves that name only on other nodes", zeroed, [], /is 0\/0/, { served: [GPU] }],
+  [
+    "DRA serves the name that is 0",
+    zeroed,
+    [],
+    /^$/,
+    { draNames: [GPU], slices: [slimSlice(sliceObject("n", "d", 1))] },
+  ],
+  ["DRA serves that name only on other nodes", zeroed, [], /is 0\/0/, { draNames: [GPU] }],
   ...[{}, { devicePlugins: [{ name: GPU, minimum: 0 }] }].map((spec) => {
     const asksNothing = policy("p", spec);
     const node = settled({ resources: { [GPU]: 0 } }, asksNothing);

@@ -14,12 +14,12 @@ import {
 } from "../../kube/resources.ts";
 import {
   type DeviceClass,
+  type DraNames,
+  draNamesOf,
   type RawDeviceClass,
   type RawSlice,
   type RawTaintRule,
-  type Served,
   type Slice,
-  servedNames,
   slimDeviceClass,
   slimSlice,
   slimTaintRule,
@@ -66,7 +66,7 @@ export class Caches {
   readonly #podIndex = new NodeIndex<Pod>();
   readonly #sliceIndex = new NodeIndex<Slice>();
   readonly #started = new Set<object>();
-  #served: Served = new Map();
+  #draNames: DraNames = new Map();
 
   constructor(
     client: KubeClient,
@@ -127,7 +127,7 @@ export class Caches {
       keyBy: "uid",
       onChange: (before, after) => {
         if (before?.serves === undefined && after?.serves === undefined) return;
-        this.#served = servedNames(this.#classes.items.values());
+        this.#draNames = draNamesOf(this.#classes.items.values());
         this.#watchSlicesIfNeeded();
         onState();
       },
@@ -167,8 +167,8 @@ export class Caches {
     if (this.#queued) this.#start(this.#queued.informer);
   }
 
-  get served(): Served {
-    return this.#served;
+  get draNames(): DraNames {
+    return this.#draNames;
   }
 
   start(): void {
@@ -216,7 +216,7 @@ export class Caches {
 
   /** The stale caches among those that a policy's readiness rests on; with no policy, that every policy's does. */
   staleFor(policy: Policy | undefined): string[] {
-    const usesSlices = policy !== undefined && usesDra(policy, this.#served) && this.hasDra;
+    const usesSlices = policy !== undefined && usesDra(policy, this.#draNames) && this.hasDra;
     return staleAmong([this.nodes, this.policies.informer, ...(usesSlices ? [this.#slices, this.#taintRules] : [])]);
   }
 
@@ -224,13 +224,16 @@ export class Caches {
     return {
       node,
       pods: this.#podsOn(node),
-      devices: { served: this.#served, slices: this.#slicesOn(node), taintRules: [...this.#taintRules.items.values()] },
+      devices: {
+        draNames: this.#draNames,
+        slices: this.#slicesOn(node),
+        taintRules: [...this.#taintRules.items.values()],
+      },
       queued: this.#queued?.all,
       refused: this.#refused?.on(node.name) ?? [],
       daemonSets: this.#daemonSets?.all,
       policies: this.policies.all,
-      confirmedPlugins: this.policies.confirmedPlugins,
-      edits: this.policies.edits,
+      statuses: this.policies.statuses,
       holdsReleases: this.policies.holdsReleasesOn(node),
       now,
     };
@@ -252,7 +255,7 @@ export class Caches {
 
   /** A large DRA fleet has many slices, so they are watched only once a policy rests on them. */
   #watchSlicesIfNeeded(): void {
-    if (!this.policies.all.some((policy) => usesDra(policy, this.#served))) return;
+    if (!this.policies.all.some((policy) => usesDra(policy, this.#draNames))) return;
     this.#start(this.#slices);
     this.#start(this.#taintRules);
   }

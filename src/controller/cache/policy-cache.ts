@@ -40,8 +40,7 @@ export class PolicyCache {
   readonly informer: Informer<RawPolicy, StoredPolicy>;
   readonly #client: KubeClient;
   #all: readonly Policy[] | undefined;
-  #confirmedPlugins: PlanInput["confirmedPlugins"] | undefined;
-  #edits: PlanInput["edits"];
+  #statuses: PlanInput["statuses"] | undefined;
   #check: { startedAt: number; done: Promise<void> } | undefined;
   #lacksCrd = false;
   /** For an hour after a missing CRD has come back: the names of the policies that have come back too. */
@@ -70,8 +69,7 @@ export class PolicyCache {
         const isSameSpec = before?.policy === after?.policy;
         if (isSameSpec && isDeepStrictEqual(inPlans(before), inPlans(after))) return listener.onPolicyStatus();
         this.#all = undefined;
-        this.#confirmedPlugins = undefined;
-        this.#edits = undefined;
+        this.#statuses = undefined;
         listener.onPolicy(before?.policy, after?.policy);
       },
       onState: () => {
@@ -100,16 +98,9 @@ export class PolicyCache {
     return this.#lacksCrd || (returned !== undefined && claimsOn(node).some(({ policy }) => !returned.has(policy)));
   }
 
-  get confirmedPlugins(): PlanInput["confirmedPlugins"] {
-    this.#confirmedPlugins ??= new Map(
-      [...this.informer.items].map(([name, { status }]) => [name, status?.confirmedPlugins ?? []]),
-    );
-    return this.#confirmedPlugins;
-  }
-
-  get edits(): NonNullable<PlanInput["edits"]> {
-    this.#edits ??= new Map([...this.informer.items].map(([name, { status }]) => [name, status?.edits]));
-    return this.#edits;
+  get statuses(): PlanInput["statuses"] {
+    this.#statuses ??= new Map([...this.informer.items].map(([name, { status }]) => [name, status]));
+    return this.#statuses;
   }
 
   /**

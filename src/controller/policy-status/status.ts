@@ -1,7 +1,7 @@
 import { editsOf } from "../../api/edits.ts";
 import { confirmedPluginsOf, isLive, type Policy } from "../../api/policy.ts";
 import type { PolicyStatus, StatusCondition } from "../../api/status.ts";
-import type { Served } from "../../model/dra.ts";
+import type { DraNames } from "../../model/dra.ts";
 import { clip, plural } from "../../model/text.ts";
 import { timestamp } from "../../model/time.ts";
 import { describeRollout, rolloutsOf } from "../../plan/index.ts";
@@ -58,7 +58,7 @@ export function policyStatus(
   policy: Policy,
   summary: PolicySummary,
   previous: PolicyStatus | undefined,
-  served: Served,
+  draNames: DraNames,
   now: number,
 ): PolicyStatus {
   const condition = (type: string, { status, reason, message }: Judgement): StatusCondition => {
@@ -87,7 +87,7 @@ export function policyStatus(
     downNodes: summary.down,
     wouldChangeNodes: summary.wouldChange,
     confirmedPlugins,
-    servedByDra: confirmedPlugins.filter((name) => served.has(name)),
+    servedByDra: confirmedPlugins.filter((name) => draNames.has(name)),
     edits: editsOf(policy, previous?.edits, now),
     problems: summary.problems.map((problem) => ({ ...problem, message: clip(problem.message, MAX_MESSAGE) })),
     conditions: stall

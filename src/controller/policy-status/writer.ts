@@ -106,7 +106,7 @@ export class StatusWriter {
   }
 
   async #write(policy: Policy, summary: PolicySummary, stored: PolicyStatus | undefined): Promise<void> {
-    const status = policyStatus(policy, summary, stored, this.options.caches.served, this.client.now());
+    const status = policyStatus(policy, summary, stored, this.options.caches.draNames, this.client.now());
     if (isDeepStrictEqual(status, stored)) return;
     const body = { metadata: { uid: policy.uid }, status };
     await this.client

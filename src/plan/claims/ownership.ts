@@ -105,7 +105,7 @@ export function ownershipOf({ node, devices }: PlanInput, { active, frozen, rele
   for (const { policy, plugins } of frozen)
     for (const name of plugins) if (!holders.has(name)) holders.set(name, { kind: "frozen", policy });
   // A positive value would hide the DRA driver. So such a name may be stripped, but is never advertised.
-  for (const name of devices.served.keys()) if (!holders.has(name)) holders.set(name, { kind: "device-class" });
+  for (const name of devices.draNames.keys()) if (!holders.has(name)) holders.set(name, { kind: "device-class" });
 
   const advertised = new Map<string, Match>();
   for (const match of offered) {

@@ -30,7 +30,7 @@ function recordedCount(name: string, own: Claim | undefined, all: readonly Claim
 export function turnsOf(
   policy: ValidPolicy,
   entries: readonly Entry[],
-  { node, edits, skipsRolloutOf, now }: PlanInput,
+  { node, statuses, skipsRolloutOf, now }: PlanInput,
   { own, all }: { readonly own: Claim | undefined; readonly all: readonly Claim[] },
 ): Turn[] {
   const { rolloutSeconds } = policy.spec;
@@ -38,7 +38,9 @@ export function turnsOf(
   return entries.flatMap(({ list, name: resource, count: to }) => {
     const from = list === "advertise" ? recordedCount(resource, own, all) : undefined;
     if (from === undefined || to === undefined || from === to) return [];
-    const start = startOf(editsOf(policy, edits?.get(policy.name), now).findLast(({ name }) => name === resource));
+    const start = startOf(
+      editsOf(policy, statuses.get(policy.name)?.edits, now).findLast(({ name }) => name === resource),
+    );
     const at = start === undefined ? now : start + Math.floor(placeOf(node.name) * rolloutSeconds * 1000);
     return at > now ? { resource, from, to, at } : [];
   });

@@ -9,7 +9,7 @@ import { own, sortedSet } from "../../model/collections.ts";
 import type { Drivers, Slice } from "../../model/dra.ts";
 import { isKubeletsOwn } from "../../model/kubelet-names.ts";
 import { covers, domainOf, isPattern } from "../../model/names.ts";
-import { isDown, isPaused, type Node, namesOn } from "../../model/node.ts";
+import { isPaused, isUp, type Node, namesOn } from "../../model/node.ts";
 import type { Pod } from "../../model/pod.ts";
 import { isStandingIn } from "../../model/stand-in.ts";
 import { someOf } from "../../model/text.ts";
@@ -75,8 +75,8 @@ const askingEntries = (context: Context, gates: Gates): Asking[] =>
 
 /** A driver whose devices are all tainted has none that count, and serves the name all the same. */
 function isServedByDra(context: Context, { name, draDriver }: Entry): boolean | "unknown" {
-  const { served, slices } = context.devices;
-  const drivers: Drivers | undefined = draDriver === undefined ? served.get(name) : { kind: "one", name: draDriver };
+  const { draNames, slices } = context.devices;
+  const drivers: Drivers | undefined = draDriver === undefined ? draNames.get(name) : { kind: "one", name: draDriver };
   if (!drivers) return false;
   if (typeof slices === "string") return "unknown";
   const isIts = ({ nodeName, driver }: Slice) =>
@@ -150,8 +150,8 @@ interface Outcome extends Effects {
 function planPlugin(context: Context, node: Node, daemonSet: string, asking: readonly Asking[]): Outcome {
   const { pods, now, rebooted, record, allowedRestarts } = context;
   const stored = record.watchedPlugins.find(({ name }) => name === daemonSet) ?? { name: daemonSet };
-  const isUp = node.ready === "True" && !isDown(node) && !isStandingIn(node);
-  const away = isUp ? asking.filter(({ entry }) => isAway(context, node, entry)) : [];
+  const isBelieved = isUp(node) && !isStandingIn(node);
+  const away = isBelieved ? asking.filter(({ entry }) => isAway(context, node, entry)) : [];
   const atWork = away.length > 0 ? namesAtWork(context, node, daemonSet) : [];
   const isSilent = away.length > 0 && atWork.length === 0;
   const silentSince = isSilent ? startedOrNow(rebooted ? undefined : stored.silentSince, now) : undefined;
@@ -159,7 +159,8 @@ function planPlugin(context: Context, node: Node, daemonSet: string, asking: rea
   const [pod, ...others] = podsOfDaemonSet(pods.items ?? [], daemonSet);
   const isStillThere = pods.freshness !== "current" || (pod?.uid === stored.restarting && !pod?.terminating);
   const isBack =
-    isUp && asking.some(({ entry }) => context.ownership.membersOf(entry.name).some((n) => node.allocatable.get(n)));
+    isBelieved &&
+    asking.some(({ entry }) => context.ownership.membersOf(entry.name).some((n) => node.allocatable.get(n)));
   const mayTryAgain = rebooted || isBack || asking.length === 0;
   const watched = { ...lastRestart(stored, isStillThere && !mayTryAgain, mayTryAgain, now), silentSince };
 

@@ -2,7 +2,7 @@
 
 import type { ValidPolicy } from "../../api/policy.ts";
 import { mayHaveExited, refusedFor } from "../../kubelet/refusal.ts";
-import { isDown, isPaused, type Node } from "../../model/node.ts";
+import { isPaused, isUp, type Node } from "../../model/node.ts";
 import { type Pod, podId } from "../../model/pod.ts";
 import { isStandingIn } from "../../model/stand-in.ts";
 import type { Context } from "../claims/context.ts";
@@ -62,8 +62,7 @@ export function recoverable(
   const { node, pods, refused = [] } = context;
   if (pods.freshness !== "current") return [];
   const hasAgain = (pod: Pod, name: string) =>
-    node.ready === "True" &&
-    !isDown(node) &&
+    isUp(node) &&
     !isStandingIn(node) &&
     values.every((each) => (each.node.allocatable.get(name) ?? 0) >= (pod.requests.get(name) ?? 1));
   const found = (pod: Pod, resource: string, isBack: boolean, more: Pick<Recovery, "action" | "certainty">) => {

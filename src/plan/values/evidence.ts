@@ -29,8 +29,10 @@ export function isReportedByKubelet(context: Context, name: string): boolean {
 }
 
 /** Some schedulers hand out names that no node has. The kubelet forgives those only while they are absent. */
-export const isConfirmed = ({ confirmedPlugins }: Context, name: string, matches: readonly Match[]): boolean =>
-  matches.some(({ claim }) => claim.phase === "releasing" || confirmedPlugins.get(claim.policy)?.includes(name));
+export const isConfirmed = ({ statuses }: Context, name: string, matches: readonly Match[]): boolean =>
+  matches.some(
+    ({ claim }) => claim.phase === "releasing" || statuses.get(claim.policy)?.confirmedPlugins?.includes(name),
+  );
 
 /**
  * Whether the node's kubelet may admit a pod whose resource is at 0. The API server keeps a DeviceClass's
@@ -38,7 +40,7 @@ export const isConfirmed = ({ confirmedPlugins }: Context, name: string, matches
  */
 export function admitsAtZero({ node, devices }: Context): boolean {
   const rules = rulesOf(node.kubeletVersion);
-  return devices.served.size > 0 && rules.skipsDraResources && !rules.skipsOnlyDraResources;
+  return devices.draNames.size > 0 && rules.skipsDraResources && !rules.skipsOnlyDraResources;
 }
 
 export function isStrippable(context: Context, node: Node, name: string, matches: readonly Match[]): boolean {
@@ -46,7 +48,7 @@ export function isStrippable(context: Context, node: Node, name: string, matches
   if (!isExact(matches)) return isKubeletsWork(context, node, name);
   if (!isExactly(valueOn(node, name), undefined)) return wrongWriterOf(context, node, name) === undefined;
   // On an older kubelet a 0 would hide DRA, or would refuse no pod.
-  const isZeroOfUse = !context.devices.served.has(name) || rulesOf(node.kubeletVersion).skipsOnlyDraResources;
+  const isZeroOfUse = !context.devices.draNames.has(name) || rulesOf(node.kubeletVersion).skipsOnlyDraResources;
   return isConfirmed(context, name, matches) && isZeroOfUse;
 }
 

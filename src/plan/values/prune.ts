@@ -15,7 +15,7 @@ import { isStrippable } from "./evidence.ts";
 /** Before 1.35, the scheduler and the kubelet turn to DRA only where the name is absent. */
 function hidesDra(context: Context, name: string, matches: readonly Match[]): boolean {
   const { node, pods, devices } = context;
-  if (!devices.served.has(name) || rulesOf(node.kubeletVersion).skipsDraResources || !isExact(matches)) return false;
+  if (!devices.draNames.has(name) || rulesOf(node.kubeletVersion).skipsDraResources || !isExact(matches)) return false;
   if (pods.freshness !== "current" || isBackedOff(context, { kind: "resource", name })) return false;
   const count = draDevicesFor(context, name, matches[0]?.entry.draDriver);
   const needsPlugin = isRequested(

@@ -10,7 +10,7 @@ export function writerOf(context: Context, node: Node, listed: ListedNames, name
   const { ownership, devices } = context;
   const matches = ownership.plugins.get(name) ?? [];
   if (isExact(matches)) return wrongWriterOf(context, node, name) === undefined ? "plugin" : "advertised";
-  if (devices.served.has(name)) return "plugin";
+  if (devices.draNames.has(name)) return "plugin";
   if (ownership.advertised.has(name) || listed.advertised.includes(name) || namesOwnedByNfd(node).includes(name))
     return "advertised";
   if (listed.plugins.includes(name) || listed.releasedPlugins.includes(name)) return "plugin";

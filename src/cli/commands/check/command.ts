@@ -1,9 +1,9 @@
 import type { Command } from "commander";
 import { KubeClient } from "../../../kube/client.ts";
 import { tolerate } from "../../../kube/errors.ts";
-import { listDaemonSets, listPolicies, NO_POLICIES, readNodes } from "../../cluster.ts";
 import { findInstall, namespacesWithInstall, PART_OF_RESTOCK } from "../../install.ts";
 import { liveLeaseHolder } from "../../lease-holder.ts";
+import { loadFleet } from "../../load.ts";
 import { collect, handle, namespaceOption, outputOption, type ReaderOptions, selectorOption } from "../../options.ts";
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
 import { checkAutoscaler } from "./autoscaler.ts";
@@ -44,13 +44,12 @@ async function findNamespace(client: KubeClient): Promise<string> {
 async function runCheck(options: CheckOptions): Promise<ExitCode> {
   const client = new KubeClient(options);
   const namespace = options.namespace ?? (await findNamespace(client));
-  const [install, nodes, stored = { ...NO_POLICIES, statuses: new Map() }, daemonSets] = await Promise.all([
+  const [install, fleet] = await Promise.all([
     findInstall(client, namespace),
-    readNodes(client, [], options.selector),
-    listPolicies(client).catch(tolerate(404)),
-    listDaemonSets(client),
+    loadFleet(client, { selector: options.selector, daemonSets: true, nodesAreOptional: true }),
   ]);
-  const { policies } = stored;
+  const { nodes, policies, daemonSets } = fleet;
+  if (!daemonSets) throw new Error("missing permission to list daemonsets.apps, which the gates are checked against");
   const checks = [
     await checkCrd(client),
     checkController(install, namespace),
@@ -58,7 +57,7 @@ async function runCheck(options: CheckOptions): Promise<ExitCode> {
     install?.elects === false ? passed("lease", "leader election is off") : await checkLease(client, namespace),
     ...(install
       ? [
-          ...(await checkGuard(client, install, nodes, stored)),
+          ...(await checkGuard(client, install, nodes, fleet)),
           await checkLabelGuard(client, install, nodes),
           await checkTaints(client, install, nodes, policies),
           checkOwnTolerations(install, policies),

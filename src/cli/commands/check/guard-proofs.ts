@@ -10,7 +10,7 @@ import { isExtendedName } from "../../../model/names.ts";
 import { isPaused, type Node, slimNode } from "../../../model/node.ts";
 import { meets, type Requirement } from "../../../model/selector.ts";
 import { carries } from "../../../plan/index.ts";
-import type { StoredPolicies } from "../../cluster.ts";
+import type { Fleet } from "../../fleet.ts";
 import { dryRun, kubeletOf } from "./dry-run.ts";
 import { failed, passed, type Result, unproved } from "./result.ts";
 
@@ -67,7 +67,7 @@ const labelsFor = (selector: readonly Requirement[]): Record<string, string> =>
     }),
   );
 
-function newNodeTrial(policy: ValidPolicy, stored: StoredPolicies, nodes: readonly Node[], gates: boolean): Trial | [] {
+function newNodeTrial(policy: ValidPolicy, stored: Fleet, nodes: readonly Node[], gates: boolean): Trial | [] {
   const nodeName = `restock-check-${randomUUID().slice(0, 8)}`;
   const { kubeletVersion = "" } = nodes.find((node) => selects(policy, node)) ?? nodes[0] ?? {};
   const metadata = { name: nodeName, labels: labelsFor(policy.selector) };
@@ -116,7 +116,7 @@ async function prove(client: KubeClient, check: string, trials: readonly Trial[]
 export const proveGuard = (
   client: KubeClient,
   nodes: readonly Node[],
-  stored: StoredPolicies,
+  stored: Fleet,
   gatesNewNodes: boolean,
 ): Promise<Result[]> =>
   Promise.all([

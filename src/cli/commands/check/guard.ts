@@ -3,7 +3,7 @@
 import type { KubeClient } from "../../../kube/client.ts";
 import { tolerate } from "../../../kube/errors.ts";
 import type { Node } from "../../../model/node.ts";
-import type { StoredPolicies } from "../../cluster.ts";
+import type { Fleet } from "../../fleet.ts";
 import { GATE_NEW_NODES, type Install } from "../../install.ts";
 import { ADMISSION, listBound, MUTATING } from "./admission-policies.ts";
 import { proveGuard } from "./guard-proofs.ts";
@@ -54,7 +54,7 @@ export async function checkGuard(
   client: KubeClient,
   install: Install,
   nodes: readonly Node[],
-  policies: StoredPolicies,
+  policies: Fleet,
 ): Promise<Result[]> {
   const { namespace, helmRelease, expectsGuard, guardSetting, guardVersion, gatesNewNodes } = install;
   if (guardSetting === "false") return [passed("guard", "off, because guard.enabled is false")];

@@ -9,12 +9,12 @@ import { getNode, patchNode, patchNodeStatus } from "../../../kube/nodes.ts";
 import { NODES } from "../../../kube/resources.ts";
 import { sortedSet } from "../../../model/collections.ts";
 import { isPaused, type Node, PAUSED, type RawNode, slimNode } from "../../../model/node.ts";
-import { messageOf, plural, someOf } from "../../../model/text.ts";
+import { messageOf, namesOf, plural } from "../../../model/text.ts";
 import { showValue, statusPatch, taintPatch, type Writes } from "../../../plan/index.ts";
-import { listPolicies, NO_POLICIES } from "../../cluster.ts";
 import { editNode } from "../../edit-node.ts";
 import { findInstall, namespacesWithInstall, namespacesWithLease } from "../../install.ts";
 import { liveLeaseHolder } from "../../lease-holder.ts";
+import { loadWithoutNodes } from "../../load.ts";
 import { handle, namespaceOption, selectorOption, yesOption } from "../../options.ts";
 import { confirm, EXIT, type ExitCode, note, print, progress } from "../../terminal.ts";
 import { cleanup, managerPatch } from "./query.ts";
@@ -29,12 +29,6 @@ interface CleanupOptions extends ConfigOptions {
 
 /** Long enough for a controller that runs elsewhere, or with no lease, to show itself. */
 const RECHECK_AFTER_MS = 2000;
-
-const namesOf = (nodes: readonly Node[]): string =>
-  someOf(
-    nodes.map(({ name }) => name),
-    5,
-  );
 
 async function clean(client: KubeClient, node: Node, writesFor: (node: Node) => Writes): Promise<void> {
   if (isPaused(node)) return;
@@ -88,7 +82,7 @@ async function runCleanup(options: CleanupOptions): Promise<ExitCode> {
   if (running && !options.dryRun) throw new Error(`${running}, and would put everything back; uninstall it first`);
   if (running) note(`warning: ${running}, so cleanup would not run without --dry-run`);
 
-  const { policies } = (await listPolicies(client).catch(tolerate(404))) ?? NO_POLICIES;
+  const { policies } = await loadWithoutNodes(client);
   const writesFor = (node: Node) => cleanup(node, policies, options.keepValues ?? false);
   const ifTraced = (raw: RawNode): Node[] => {
     const node = slimNode(raw);

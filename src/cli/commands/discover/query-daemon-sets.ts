@@ -2,19 +2,20 @@
 
 import { groupBy } from "../../../model/collections.ts";
 import { isKubeletsOwn } from "../../../model/kubelet-names.ts";
-import { covers, domainOf, isExtendedName } from "../../../model/names.ts";
+import { covers, domainOf, isExtendedName, STAND_IN } from "../../../model/names.ts";
 import type { Node } from "../../../model/node.ts";
-import { type DaemonSetWithRole, wouldBeScheduledOn } from "../../kept-off.ts";
+import type { DaemonSet } from "../../../model/workload.ts";
+import { wouldBeScheduledOn } from "../../kept-off.ts";
 
 const pluginNamesOn = (node: Node): string[] =>
   (node.kubeletWrote ?? []).filter(
-    (name) => isExtendedName(name) && node.capacity.get(name) && !isKubeletsOwn(node, name),
+    (name) => isExtendedName(name) && name !== STAND_IN && node.capacity.get(name) && !isKubeletsOwn(node, name),
   );
 
 /** Gives the DaemonSet that is the plugin for a name or a pattern on some of the nodes, if only one can be. */
 export type PluginFinder = (name: string, nodes: readonly Node[]) => string | undefined;
 
-export function pluginFinder(fleet: readonly Node[], daemonSets: readonly DaemonSetWithRole[] = []): PluginFinder {
+export function pluginFinder(fleet: readonly Node[], daemonSets: readonly DaemonSet[] = []): PluginFinder {
   const plugins = daemonSets.filter(({ isDevicePlugin }) => isDevicePlugin);
   const soleOn = (node: Node) => {
     const [sole, second] = plugins.filter((each) => wouldBeScheduledOn(each, node));

@@ -2,12 +2,12 @@
 
 import { MAX_ENTRIES } from "../../../api/schema-rules.ts";
 import { compareText, groupBy, own, sortedSet } from "../../../model/collections.ts";
-import type { Served, Slice } from "../../../model/dra.ts";
+import type { DraNames, Slice } from "../../../model/dra.ts";
 import { isKubeletsOwn } from "../../../model/kubelet-names.ts";
-import { isExtendedName, QUALIFIED_PATTERN } from "../../../model/names.ts";
-import { isDown, isYoung, type Node, namesOn, namesOwnedByNfd } from "../../../model/node.ts";
+import { domainOf, isExtendedName, QUALIFIED_PATTERN } from "../../../model/names.ts";
+import { isUp, isYoung, type Node, namesOn, namesOwnedByNfd } from "../../../model/node.ts";
 import { formatAmount, MAX_COUNT } from "../../../model/quantity.ts";
-import { clip, plural, someOf } from "../../../model/text.ts";
+import { clip, namesOf, plural, someOf } from "../../../model/text.ts";
 import { countDevices, showValue, valueOn } from "../../../plan/index.ts";
 import { isGpuName } from "./query-gpus.ts";
 
@@ -22,7 +22,7 @@ export interface Member {
 }
 
 export interface Surroundings {
-  readonly served: Served;
+  readonly draNames: DraNames;
   readonly now: number;
 }
 
@@ -84,8 +84,6 @@ const describeWriter = (writer: Writer): string =>
         unknown: "an unknown writer",
       }[writer.kind];
 
-export const isUp = (node: Node): boolean => node.ready === "True" && !isDown(node);
-
 export const degraded = (node: Node, now: number, why: string): Shortfall => ({
   node,
   why: `${isYoung(node, now) ? "starting or degraded" : "degraded"}: ${why}`,
@@ -97,12 +95,6 @@ function majorityOf(values: readonly number[]): number | undefined {
 }
 
 const least = (values: readonly number[]): number => values.reduce((a, b) => Math.min(a, b), MAX_COUNT);
-
-const namesOf = (readings: readonly Reading[]): string =>
-  someOf(
-    readings.map(({ node }) => node.name),
-    5,
-  );
 
 /** With `countsMatter`, less than the others is a fault. Otherwise only none is. */
 function judge(name: string, readings: readonly Reading[], countsMatter: boolean, now: number) {
@@ -133,7 +125,7 @@ function judge(name: string, readings: readonly Reading[], countsMatter: boolean
 
   const byAmount = [...groupBy(sound, ({ capacity }) => capacity)].sort(([a], [b]) => a - b);
   const spread = byAmount.map(
-    ([amount, same]) => `${amount ? formatAmount(name, amount) : "none"} on ${namesOf(same)}`,
+    ([amount, same]) => `${amount ? formatAmount(name, amount) : "none"} on ${namesOf(same.map(({ node }) => node))}`,
   );
   return {
     minimum,
@@ -146,8 +138,6 @@ function judge(name: string, readings: readonly Reading[], countsMatter: boolean
         : [],
   };
 }
-
-const domainOf = (name: string): string => name.slice(0, name.indexOf("/") + 1);
 
 function readingOf(member: Member, name: string, { now }: Surroundings): Reading {
   const { node } = member;
@@ -162,28 +152,24 @@ function readingOf(member: Member, name: string, { now }: Surroundings): Reading
 }
 
 /** The driver's devices can stand for the name. */
-function serves(driver: string, name: string, served: Served): boolean {
-  const drivers = served.get(name);
+function serves(driver: string, name: string, draNames: DraNames): boolean {
+  const drivers = draNames.get(name);
   return drivers?.kind === "any" || (drivers?.kind === "one" && drivers.name === driver);
 }
 
 function resourceStock(name: string, members: readonly Member[], surroundings: Surroundings): Stock {
-  const { served, now } = surroundings;
+  const { draNames, now } = surroundings;
   const evidence = members.flatMap(({ node }) => writerOn(node, name) ?? []);
   const writers = sortedSet(evidence.map(describeWriter));
   if (members.every(({ node }) => !node.capacity.get(name))) {
     const nodes = members.map(({ node }) => node).filter((node) => node.capacity.has(name));
-    const where = someOf(
-      nodes.map((node) => node.name),
-      5,
-    );
-    const doubt = `${name} is 0 on ${where}: it is left over, or whatever writes it is not running. Its writer is unknown, so it is under waitFor`;
+    const doubt = `${name} is 0 on ${namesOf(nodes)}: it is left over, or whatever writes it is not running. Its writer is unknown, so it is under waitFor`;
     return { list: "waitFor", name, minimum: 0, amount: 0, doubts: [doubt], shortfalls: [] };
   }
 
   const isDras = ({ node, slices }: Member) =>
     !node.capacity.get(name) &&
-    slices.some(({ driver }) => serves(driver, name, served) && countDevices(slices, node, driver) > 0);
+    slices.some(({ driver }) => serves(driver, name, draNames) && countDevices(slices, node, driver) > 0);
   const readings = members.filter((each) => !isDras(each)).map((each) => readingOf(each, name, surroundings));
   const kinds = new Set(evidence.map(({ kind }) => kind));
   const [kind = "mixed"] = kinds.size === 1 ? kinds : [];
@@ -212,7 +198,7 @@ function resourceStock(name: string, members: readonly Member[], surroundings: S
     case "kubelet-alone":
       return onlyWaitedFor("is reported by the kubelet itself, with no device plugin");
     case "hand":
-      if (served.has(name)) return onlyWaitedFor("was patched in by hand, and a DeviceClass serves it");
+      if (draNames.has(name)) return onlyWaitedFor("was patched in by hand, and a DeviceClass serves it");
       if (!usual || minimum === 0) return onlyWaitedFor("was patched in by hand, but differs between nodes");
       return { ...stock, list: "advertise", amount: usual };
     case "unknown":
@@ -296,7 +282,7 @@ export function survey(members: readonly Member[], surroundings: Surroundings): 
   // In a pool that is moving to DRA, the plugin's entry is met by either.
   const standsInForPlugin = (driver: string) =>
     names.some(
-      (name) => serves(driver, name, surroundings.served) && members.some(({ node }) => node.capacity.get(name)),
+      (name) => serves(driver, name, surroundings.draNames) && members.some(({ node }) => node.capacity.get(name)),
     );
   const drivers = sortedSet(
     members.flatMap(({ slices }) => slices.flatMap((each) => (each.nodeName ? each.driver : []))),

@@ -6,31 +6,30 @@ import { MAX_ENTRIES } from "../../../api/schema-rules.ts";
 import { byName, groupBy, own, sortedSet } from "../../../model/collections.ts";
 import type { Slice } from "../../../model/dra.ts";
 import { covers, isExtendedName, isNativeName, isPattern } from "../../../model/names.ts";
-import { isDown, type Node, namesOn } from "../../../model/node.ts";
+import { isDown, isUp, type Node, namesOn } from "../../../model/node.ts";
 import { formatAmount } from "../../../model/quantity.ts";
 import { describeRequirement, type Requirement } from "../../../model/selector.ts";
-import { clip, plural, someOf } from "../../../model/text.ts";
-import { claimsOn, contextOf, currentPods, planValues, showChange } from "../../../plan/index.ts";
+import { clip, namesOf, plural, someOf } from "../../../model/text.ts";
+import type { DaemonSet } from "../../../model/workload.ts";
+import { claimsOn, contextOf, planValues, showChange } from "../../../plan/index.ts";
 import type { Document } from "../../documents.ts";
-import type { DaemonSetWithRole } from "../../kept-off.ts";
+import { inputsFor } from "../../fleet.ts";
 import { isLateLabel } from "../../late-labels.ts";
 import { type PluginFinder, pluginFinder } from "./query-daemon-sets.ts";
 import { groupsOf } from "./query-groups.ts";
 import { HOSTNAME, type Scope, scopesOf } from "./query-scopes.ts";
-import { degraded, isUp, type Member, type Shortfall, type Stock, type Surroundings } from "./query-survey.ts";
+import { degraded, type Member, type Shortfall, type Stock, type Surroundings } from "./query-survey.ts";
 
 export interface Fleet extends Surroundings {
   readonly nodes: readonly Node[];
   readonly slices: readonly Slice[];
-  readonly daemonSets?: readonly DaemonSetWithRole[];
+  readonly daemonSets?: readonly DaemonSet[] | undefined;
   /** Those that are there already. */
   readonly policies: readonly Policy[];
   /** The label that names a node's pool, in place of the usual ones. */
   readonly by?: string | undefined;
   /** What the nodes were chosen by. No policy reaches beyond it. */
   readonly within?: readonly Requirement[];
-  /** What could not be read. */
-  readonly doubts?: readonly string[];
 }
 
 export interface Discovery {
@@ -49,15 +48,15 @@ interface Proposal {
   readonly stock: readonly Stock[];
 }
 
-const namesOf = (nodes: readonly Node[], limit = Infinity): string =>
-  someOf(
-    nodes.map(({ name }) => name),
-    limit,
-  );
-
 /** One line for each thing that is said, with all the nodes that it is said of. */
 const linesOf = (remarks: readonly Shortfall[]): string[] =>
-  [...groupBy(remarks, ({ why }) => why)].map(([why, same]) => `${namesOf(same.map(({ node }) => node))}: ${why}`);
+  [...groupBy(remarks, ({ why }) => why)].map(
+    ([why, same]) =>
+      `${namesOf(
+        same.map(({ node }) => node),
+        Infinity,
+      )}: ${why}`,
+  );
 
 function entryOf({ list, name, amount, daemonSet }: Stock) {
   const value = amount < 2 ** 20 || list === "draDrivers" ? amount : formatAmount(name, amount);
@@ -96,17 +95,11 @@ function inChunks(stock: readonly Stock[]): Stock[][] {
 /** What the controller's own planner would write to the node, were it not paused. */
 function changesOn({ node, slices }: Member, policies: readonly Policy[], stock: readonly Stock[], fleet: Fleet) {
   const names = stock.map(({ name }) => name);
-  return planValues(
-    contextOf({
-      node,
-      pods: currentPods(),
-      devices: { served: fleet.served, slices },
-      policies,
-      confirmedPlugins: new Map(policies.map(({ name }) => [name, names])),
-      hasUnseenPolicies: true,
-      now: fleet.now,
-    }),
-  ).changes.filter(({ declared }) => names.includes(declared));
+  const statuses = new Map(policies.map(({ name }) => [name, { confirmedPlugins: names }]));
+  const input = inputsFor({ ...fleet, slices, policies, statuses })(node);
+  return planValues(contextOf({ ...input, hasUnseenPolicies: true })).changes.filter(({ declared }) =>
+    names.includes(declared),
+  );
 }
 
 /** `waitFor` takes no pattern, and one that asks for nothing is not missed there. */
@@ -144,7 +137,7 @@ function unclaimed({ members, stock }: Scope, policies: readonly Policy[], doubt
     const holders = sortedSet(claims.flatMap((claim) => claim.holders));
     if (holders.length === 0) return true;
     const missed = claims.filter((claim) => claim.holders.length === 0).map(({ node }) => node);
-    const gap = missed.length > 0 ? `, though not on ${namesOf(missed, 5)}` : "";
+    const gap = missed.length > 0 ? `, though not on ${namesOf(missed)}` : "";
     doubts.push(`${each.name} is left out, since it is already in the policy ${someOf(holders, 3)}${gap}`);
     return false;
   });
@@ -165,7 +158,7 @@ const oddsOf = (members: readonly Member[], now: number): Shortfall[] =>
 
 function purposeOf({ kind, members }: Scope): string {
   const nodes = members.map(({ node }) => node);
-  const which = `${plural(nodes.length, "node")}: ${namesOf(nodes, 5)}.`;
+  const which = `${plural(nodes.length, "node")}: ${namesOf(nodes)}.`;
   if (kind === "pool") return `For ${which}`;
   if (kind === "hosts") return `For devices that only some nodes of their pool have. It selects ${which}`;
   return `Protects the pods on a recreated Node until the labels of its type arrive. It selects ${which}`;
@@ -266,11 +259,11 @@ export function discover(fleet: Fleet): Discovery {
     return all.length > 0 ? all : [everyNode];
   };
 
-  const general = [...(fleet.doubts ?? [])];
+  const general: string[] = [];
   const unattributed = nodes.filter((node) => !node.kubeletWrote && namesOn(node).some(isExtendedName));
   if (unattributed.length > 0)
     general.push(
-      `${namesOf(unattributed, 5)}: no managedFields show who writes what. kubectl leaves them out unless asked: kubectl get nodes -o json --show-managed-fields`,
+      `${namesOf(unattributed)}: no managedFields show who writes what. kubectl leaves them out unless asked: kubectl get nodes -o json --show-managed-fields`,
     );
 
   for (const { key } of within.filter(({ key }) => isLateLabel(key)))

@@ -3,8 +3,8 @@ import { KubeClient } from "../../../kube/client.ts";
 import { tolerate } from "../../../kube/errors.ts";
 import { list } from "../../../kube/list.ts";
 import { resource } from "../../../kube/resources.ts";
-import { readServed, requirePolicies } from "../../cluster.ts";
 import { formatOption, printDocuments } from "../../documents.ts";
+import { loadWithoutNodes, requireCrd } from "../../load.ts";
 import { collect, handle, type ReaderOptions } from "../../options.ts";
 import { EXIT, type ExitCode, note } from "../../terminal.ts";
 import { type Autoscaler, exportFor } from "./query.ts";
@@ -27,19 +27,18 @@ async function readInput(options: ExportOptions) {
   if (options.filename) {
     // Loaded only here, to keep the file parsers out of the controller's memory.
     const policies = await (await import("../../input/policies.ts")).readPolicyFiles(options.filename);
-    return { policies, served: new Map(), client: undefined };
+    return { policies, draNames: new Map(), client: undefined };
   }
   const client = new KubeClient(options);
-  const [{ policies }, served] = await Promise.all([requirePolicies(client), readServed(client)]);
-  return { policies, served, client };
+  return { ...requireCrd(await loadWithoutNodes(client)), client };
 }
 
 async function runExport(
   options: ExportOptions,
   autoscalerOf: (client: KubeClient | undefined) => Promise<Autoscaler>,
 ): Promise<ExitCode> {
-  const { policies, served, client } = await readInput(options);
-  const { documents, advice, untranslated } = exportFor(await autoscalerOf(client), policies, served);
+  const { policies, draNames, client } = await readInput(options);
+  const { documents, advice, untranslated } = exportFor(await autoscalerOf(client), policies, draNames);
   printDocuments(options.output, documents);
   for (const line of advice) note(`note: ${line}`);
   for (const line of untranslated) note(`cannot export ${line}`);

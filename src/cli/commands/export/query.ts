@@ -4,7 +4,7 @@
 import { isValid, type Policy, strongestFirst, type ValidPolicy } from "../../../api/policy.ts";
 import type { AdvertiseEntry } from "../../../api/schema.ts";
 import { byName, groupBy } from "../../../model/collections.ts";
-import type { Served } from "../../../model/dra.ts";
+import type { DraNames } from "../../../model/dra.ts";
 import { parseCount } from "../../../model/quantity.ts";
 import { meets, type Requirement } from "../../../model/selector.ts";
 import type { Document } from "../../documents.ts";
@@ -54,7 +54,7 @@ function quantityOf({ quantity, fromLabel }: AdvertiseEntry): number | string {
   return `its value comes from ${fromLabel === undefined ? "an expression" : `the label ${fromLabel}`}`;
 }
 
-export function exportFor(autoscaler: Autoscaler, policies: readonly Policy[], served: Served): Export {
+export function exportFor(autoscaler: Autoscaler, policies: readonly Policy[], draNames: DraNames): Export {
   const advice: string[] = [];
   const untranslated: string[] = [];
   for (const policy of policies.toSorted(byName)) {
@@ -69,7 +69,7 @@ export function exportFor(autoscaler: Autoscaler, policies: readonly Policy[], s
   /** By name, the stronger policies whose value the autoscaler is not told. */
   const untold = new Map<string, ValidPolicy[]>();
   function whyNotItsOwn(name: string, policy: ValidPolicy): string | undefined {
-    if (served.has(name)) return "a DeviceClass serves it, so it is never advertised";
+    if (draNames.has(name)) return "a DeviceClass serves it, so it is never advertised";
     const plugin = live.find(
       (other) => other.spec.devicePlugins?.some((entry) => entry.name === name) && mayShareNodes(other, policy),
     );

@@ -1,24 +1,8 @@
 import { type Command, Option } from "commander";
-import { daemonSetsNamedBy, driversNamedBy, selects, type ValidPolicy } from "../../../api/policy.ts";
-import { KubeClient } from "../../../kube/client.ts";
-import { tolerate } from "../../../kube/errors.ts";
-import { list } from "../../../kube/list.ts";
-import { DAEMON_SETS } from "../../../kube/resources.ts";
-import type { Node } from "../../../model/node.ts";
-import type { Pod } from "../../../model/pod.ts";
-import { matchesAll, parseSelector } from "../../../model/selector.ts";
+import { driversNamedBy, selects } from "../../../api/policy.ts";
 import { plural } from "../../../model/text.ts";
-import { currentPods, describeRollout, type PlanInput } from "../../../plan/index.ts";
-import {
-  listPolicies,
-  NO_POLICIES,
-  type Policies,
-  readDevices,
-  readNodesAndPods,
-  readQueuedPods,
-  requireNodes,
-} from "../../cluster.ts";
-import { type DaemonSetWithRole, slimDaemonSetWithRole } from "../../kept-off.ts";
+import { describeRollout } from "../../../plan/index.ts";
+import { loadFleet, sourceOf } from "../../load.ts";
 import { collect, handle, outputOption, type ReaderOptions, selectorOption } from "../../options.ts";
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
 import { isChange, isRisk, plan, rolloutsIn } from "./query.ts";
@@ -31,77 +15,24 @@ interface PlanOptions extends ReaderOptions {
   readonly failOn: "change" | "risk";
 }
 
-interface World extends Policies {
-  readonly nodes: readonly Node[];
-  readonly pods: ReadonlyMap<string, readonly Pod[]>;
-  readonly queued: readonly Pod[];
-  readonly daemonSets: readonly DaemonSetWithRole[];
-  readonly now: number;
-  devicesOf(node: Node): PlanInput["devices"];
-}
-
-async function readDaemonSets(client: KubeClient): Promise<DaemonSetWithRole[]> {
-  const listed = await list(client, { resource: DAEMON_SETS }, slimDaemonSetWithRole).catch(tolerate(403));
-  if (!listed) note("warning: you may not list DaemonSets, so only running plugins are checked against a gate");
-  return listed?.items ?? [];
-}
-
-async function fromCluster(options: PlanOptions, applied: readonly ValidPolicy[]): Promise<World> {
-  const client = new KubeClient(options);
-  const [fleet, policies = NO_POLICIES, daemonSets, queued] = await Promise.all([
-    // A pod that the kubelet has refused is a finished one.
-    readNodesAndPods(client, [], options.selector, { finished: applied.some(({ spec }) => spec.recovery) }),
-    listPolicies(client).catch(tolerate(404)),
-    applied.some((policy) => policy.spec.gate || daemonSetsNamedBy(policy).length > 0) ? readDaemonSets(client) : [],
-    readQueuedPods(client),
-  ]);
-  return {
-    ...fleet,
-    ...policies,
-    daemonSets,
-    queued,
-    devicesOf: await readDevices(client, [...policies.policies, ...applied]),
-    now: client.now(),
-  };
-}
-
-async function fromFile(path: string, { selector }: PlanOptions, applied: readonly ValidPolicy[]): Promise<World> {
-  const requirements = selector ? parseSelector(selector) : [];
-  const snapshot = await (await import("../../input/snapshot.ts")).readSnapshot(path);
-  const nodes = snapshot.nodes.filter(({ labels }) => matchesAll(requirements, labels));
-  requireNodes(nodes, selector);
-  if (applied.some((policy) => driversNamedBy(policy).length > 0))
-    note("warning: with --nodes there are no ResourceSlices, so every DRA driver counts as missing");
-  return {
-    nodes,
-    pods: snapshot.pods,
-    ...NO_POLICIES,
-    queued: snapshot.pods.get("") ?? [],
-    daemonSets: snapshot.daemonSets,
-    devicesOf: () => ({ served: new Map(), slices: [] }),
-    now: Date.now(),
-  };
-}
-
 async function runPlan(options: PlanOptions): Promise<ExitCode> {
   if (options.nodes === "-" && options.filename.includes("-"))
     throw new Error("only one of --filename and --nodes can be standard input");
   // Loaded only here, to keep the file parsers out of the controller's memory.
   const applied = await (await import("../../input/policies.ts")).readPolicyFiles(options.filename);
-  const { nodes, pods, daemonSets, devicesOf, ...world } = await (options.nodes === undefined
-    ? fromCluster(options, applied)
-    : fromFile(options.nodes, options, applied));
-  // Applying some policies deletes no other, and a file of nodes does not show the others.
-  const hasUnseenPolicies = options.nodes !== undefined;
-  const inputs = nodes.map((node) => ({
-    ...world,
-    node,
-    pods: currentPods(pods.get(node.name)),
-    devices: devicesOf(node),
-    // With none at all, they were not read.
-    daemonSets: daemonSets.length > 0 ? daemonSets : undefined,
-    hasUnseenPolicies,
-  }));
+  const fleet = await loadFleet(sourceOf(options), {
+    selector: options.selector,
+    pods: true,
+    readiness: true,
+    daemonSets: applied.some(({ spec }) => spec.gate) || "named",
+    applied,
+  });
+  const { nodes, daemonSets = [] } = fleet;
+  const isOffline = options.nodes !== undefined;
+  if (isOffline && !fleet.slices?.length && applied.some((policy) => driversNamedBy(policy).length > 0))
+    note("warning: the file of --nodes has no ResourceSlices, so every DRA driver counts as missing");
+  // Applying some policies deletes no other, and a file of nodes may not show the others.
+  const inputs = nodes.map((node) => ({ ...fleet.inputOf(node), hasUnseenPolicies: isOffline, holdsReleases: false }));
   const plans = plan(inputs, { applied, prune: options.prune ?? false, daemonSets }).filter(
     (each) => each.selected || linesOf(each).length > 0,
   );
@@ -111,7 +42,7 @@ async function runPlan(options: PlanOptions): Promise<ExitCode> {
     if (options.selector === undefined && !nodes.some((node) => selects(policy, node)))
       note(`warning: the policy ${policy.name} selects no node`);
   }
-  for (const { name } of options.prune ? world.policies : [])
+  for (const { name } of options.prune ? fleet.policies : [])
     if (applied.every((policy) => policy.name !== name))
       note(`the policy ${name} is not in the files, and would be deleted`);
   const summary = {

@@ -5,32 +5,30 @@ import { costsAPod } from "../../../kubelet/refusal.ts";
 import { sortedSet } from "../../../model/collections.ts";
 import type { Node } from "../../../model/node.ts";
 import { type Pod, podId } from "../../../model/pod.ts";
+import type { DaemonSet } from "../../../model/workload.ts";
 import {
   type Claim,
   type Context,
-  type CurrentPods,
   contextOf,
   describeRecovery,
   describeRestart,
   isReportedByKubelet,
   type Plan,
-  type PlanInput,
   planNode,
   podsAtRisk,
   recordedValue,
   rolloutsOf,
 } from "../../../plan/index.ts";
 import { findingOf } from "../../finding.ts";
-import { type DaemonSetWithRole, daemonSetIdOf, keptOff, wouldNotReturn } from "../../kept-off.ts";
+import type { NodeInput } from "../../fleet.ts";
+import { daemonSetIdOf, keptOff, wouldNotReturn } from "../../kept-off.ts";
 import { strandedPods } from "./query-stranded.ts";
-
-type Input = PlanInput & { readonly pods: CurrentPods };
 
 export interface Application {
   readonly applied: readonly ValidPolicy[];
   /** The applied policies are all that there are. Otherwise they are added, or replace those of the same name. */
   readonly prune: boolean;
-  readonly daemonSets: readonly DaemonSetWithRole[];
+  readonly daemonSets: readonly DaemonSet[];
 }
 
 export type Protection =
@@ -122,7 +120,7 @@ const closingIn = ({ results }: Plan) =>
   });
 
 /** Each change of the applied policies is shown, and judged, however long it would wait for the node's turn. */
-function planOf(current: Input, rolling: Input, application: Application) {
+function planOf(current: NodeInput, rolling: NodeInput, application: Application) {
   const { applied, daemonSets } = application;
   const skipsRolloutOf = applied.map(({ name }) => name);
   const before = { ...current, skipsRolloutOf };
@@ -198,7 +196,7 @@ function planOf(current: Input, rolling: Input, application: Application) {
 }
 
 /** `inputs` have the cluster's own policies, one for each node. */
-export function plan(inputs: readonly Input[], application: Application) {
+export function plan(inputs: readonly NodeInput[], application: Application) {
   const [first] = inputs;
   if (!first) return [];
   const { applied, prune } = application;
@@ -210,12 +208,13 @@ export function plan(inputs: readonly Input[], application: Application) {
     const reported = names.filter((name) =>
       contexts.some((context) => selects(policy, context.node) && isReportedByKubelet(context, name)),
     );
-    const seen = [...(first.confirmedPlugins.get(policy.name) ?? []), ...reported];
-    return [policy.name, confirmedPluginsOf(policy, seen)] as const;
+    const status = first.statuses.get(policy.name);
+    const confirmedPlugins = confirmedPluginsOf(policy, [...(status?.confirmedPlugins ?? []), ...reported]);
+    return [policy.name, { ...status, confirmedPlugins }] as const;
   });
   const news = {
     policies: [...kept, ...applied],
-    confirmedPlugins: new Map([...first.confirmedPlugins, ...confirmed]),
+    statuses: new Map([...first.statuses, ...confirmed]),
     hasUnseenPolicies: !prune && (first.hasUnseenPolicies ?? false),
   };
   const plans = inputs.map((before) => planOf(before, { ...before, ...news }, application));

@@ -1,7 +1,7 @@
 import { groupBy } from "../../../model/collections.ts";
 import { podId } from "../../../model/pod.ts";
 import { formatAmount } from "../../../model/quantity.ts";
-import { someOf } from "../../../model/text.ts";
+import { namesOf } from "../../../model/text.ts";
 import { timestamp } from "../../../model/time.ts";
 import { type Change, describeChange, isExactly, showChange } from "../../../plan/index.ts";
 import { gateToleration } from "../../kept-off.ts";
@@ -95,10 +95,7 @@ export function printGroups(plans: readonly NodePlan[], wide: boolean): void {
     .map((each) => ({ name: each.name, lines: linesOf(each) }))
     .filter(({ lines }) => lines.length > 0);
   [...groupBy(diffs, ({ lines }) => JSON.stringify(lines)).values()].forEach((group, index) => {
-    const names = someOf(
-      group.map(({ name }) => name),
-      wide ? Infinity : 5,
-    );
+    const names = namesOf(group, wide ? Infinity : 5);
     if (index > 0) print();
     print(paint("bold", group.length > 1 ? `${names} (${group.length} nodes):` : `${names}:`));
     for (const line of group[0]?.lines ?? []) print("  ", line);

@@ -1,12 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { KubeClient } from "../../../kube/client.ts";
-import { tolerate } from "../../../kube/errors.ts";
 import { NODE_EVENTS, type NodeEvent } from "../../../kubelet/refusal.ts";
-import { currentPods } from "../../../plan/index.ts";
-import { listPolicies, NO_POLICIES, readNodesAndPods, readServed } from "../../cluster.ts";
 import { findingOf } from "../../finding.ts";
 import { readKubeletConfig } from "../../input/kubelet-config.ts";
-import { pickNodes, readWorkloads } from "../../input/snapshot.ts";
+import { loadFleet, sourceOf } from "../../load.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../../options.ts";
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
 import { assumedSame, doubts, type Preflight, preflight, unchecked } from "./query.ts";
@@ -20,21 +16,6 @@ interface PreflightOptions extends ReaderOptions {
   readonly nodes?: string;
 }
 
-async function fromCluster(options: PreflightOptions, names: readonly string[]) {
-  const client = new KubeClient(options);
-  const [fleet, policies = NO_POLICIES, served] = await Promise.all([
-    readNodesAndPods(client, names, options.selector),
-    listPolicies(client).catch(tolerate(403, 404)),
-    readServed(client),
-  ]);
-  return { ...fleet, ...policies, served, now: client.now() };
-}
-
-async function fromFile(path: string, { selector }: PreflightOptions, names: readonly string[]) {
-  const { nodes, ...rest } = await readWorkloads(path);
-  return { ...NO_POLICIES, ...rest, nodes: pickNodes(nodes, names, selector), now: Date.now() };
-}
-
 async function runPreflight(options: PreflightOptions, names: string[]): Promise<ExitCode> {
   const { event, strict, output, kubeletConfig } = options;
   if (kubeletConfig === "-" && options.nodes === "-")
@@ -44,13 +25,10 @@ async function runPreflight(options: PreflightOptions, names: string[]): Promise
     version: options.kubeletVersion,
     isOffline: options.nodes !== undefined,
   };
-  const { nodes, pods, served, ...world } = await (options.nodes === undefined
-    ? fromCluster(options, names)
-    : fromFile(options.nodes, options, names));
-  const devices = { served, slices: "unavailable" } as const;
-  const results = nodes.map((node) =>
-    preflight({ ...world, node, pods: currentPods(pods.get(node.name)), devices }, event, question),
-  );
+  const source = sourceOf(options);
+  const { selector } = options;
+  const { nodes, inputOf } = await loadFleet(source, { names, selector, pods: "required", policiesAreOptional: true });
+  const results = nodes.map((node) => preflight(inputOf(node), event, question));
   const passes = ({ verdict }: Preflight) => verdict === "safe" || (verdict === "possible" && !strict);
 
   const report = results.map((result) => ({

@@ -4,7 +4,7 @@ import { type NodeEvent, reasonOf } from "../../../kubelet/refusal.ts";
 import { groupBy } from "../../../model/collections.ts";
 import { podId } from "../../../model/pod.ts";
 import { formatAmount } from "../../../model/quantity.ts";
-import { plural, someOf } from "../../../model/text.ts";
+import { namesOf, plural } from "../../../model/text.ts";
 import { note, paint, print, printTable } from "../../terminal.ts";
 import type { Preflight } from "./query.ts";
 
@@ -50,10 +50,7 @@ export function printResizes(results: readonly Preflight[]): void {
   const starting = results.filter(({ wontStart }) => !wontStart);
   const groups = groupBy(starting, ({ resizes }) => resizes.map(describeResize).join(", "));
   for (const [resizes, group] of groups) {
-    const names = someOf(
-      group.map(({ name }) => name),
-      3,
-    );
+    const names = namesOf(group, 3);
     note(resizes ? `Allocatable on ${names}: ${resizes}.` : `Allocatable on ${names} stays as it is.`);
   }
   if (starting.some(({ resizes }) => resizes.some(({ from, to }) => to > from)))

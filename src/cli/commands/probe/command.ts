@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import { pause } from "../../../kube/backoff.ts";
 import { KubeClient } from "../../../kube/client.ts";
-import { patchNodeStatus } from "../../../kube/nodes.ts";
+import { getNode, patchNodeStatus } from "../../../kube/nodes.ts";
 import type { Node } from "../../../model/node.ts";
+import { slimNode } from "../../../model/node.ts";
 import { messageOf, plural, someOf } from "../../../model/text.ts";
 import { type Change, noWrites, showValue, statusPatch } from "../../../plan/index.ts";
-import { readNode, readNodes, readServed, requirePolicies } from "../../cluster.ts";
 import { editNode } from "../../edit-node.ts";
+import { loadFleet, requireCrd } from "../../load.ts";
 import { handle, outputOption, type ReaderOptions, wholeNumber, yesOption } from "../../options.ts";
 import { confirm, EXIT, type ExitCode, note, paint, printStructured, printTable, progress } from "../../terminal.ts";
 import { isInDoubt, notProbed, probe, probeResult, putBack } from "./query.ts";
@@ -27,7 +28,7 @@ interface Zeroed {
 async function awaitReturn(client: KubeClient, { node: before, changes }: Zeroed, deadline: number, stop: AbortSignal) {
   for (;;) {
     stop.throwIfAborted();
-    const node = await readNode(client, before.name);
+    const node = slimNode(await getNode(client, before.name));
     const resources = changes.map((change) => probeResult(node, change, isInDoubt(before, change.resource)));
     if (resources.every(({ result }) => result === "live") || performance.now() > deadline)
       return { name: node.name, resources };
@@ -46,8 +47,8 @@ async function putAllBack(client: KubeClient, zeroed: readonly Zeroed[]): Promis
       const patch = putBack(current, inDoubt);
       if (patch) await patchNodeStatus(client, node.name, patch);
     };
-    await readNode(client, node.name)
-      .then((current) => editNode(client, current, restore))
+    await getNode(client, node.name)
+      .then((current) => editNode(client, slimNode(current), restore))
       .catch((error) => {
         const values = inDoubt.map(({ resource, from }) => `${resource} (${showValue(resource, from)})`).join(", ");
         errors.push(
@@ -60,26 +61,14 @@ async function putAllBack(client: KubeClient, zeroed: readonly Zeroed[]): Promis
 
 async function runProbe(options: ProbeOptions, names: string[]): Promise<ExitCode> {
   const client = new KubeClient(options);
-  const [nodes, policies, served] = await Promise.all([
-    readNodes(client, names),
-    requirePolicies(client),
-    readServed(client),
-  ]);
-  const inputFor = (node: Node) =>
-    ({
-      node,
-      ...policies,
-      pods: { freshness: "off" },
-      devices: { served, slices: "unavailable" },
-      now: client.now(),
-    }) as const;
-  const zeroesFor = (node: Node) => probe(inputFor(node));
+  const { nodes, inputOf } = requireCrd(await loadFleet(client, { names }));
+  const zeroesFor = (node: Node) => probe(inputOf(node));
   const planned = nodes.map((node) => ({
     node,
     agreed: zeroesFor(node).map(({ resource }) => resource),
   }));
   for (const { node, agreed } of planned) {
-    for (const why of notProbed(inputFor(node))) note(why);
+    for (const why of notProbed(inputOf(node))) note(why);
     if (agreed.length === 0) note(`${node.name} has nothing to probe: no device plugin's resource is above 0`);
     for (const name of agreed.filter((each) => isInDoubt(node, each))) {
       note(

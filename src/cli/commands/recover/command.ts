@@ -5,8 +5,7 @@ import { aboutNode, aboutPod, sendEvent } from "../../../kube/events.ts";
 import { removePod } from "../../../kube/pods.ts";
 import { podId } from "../../../model/pod.ts";
 import { messageOf, plural } from "../../../model/text.ts";
-import { currentPods } from "../../../plan/index.ts";
-import { NO_POLICIES, policiesIfAny, readNodesAndPods, readServed } from "../../cluster.ts";
+import { loadFleet } from "../../load.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption, yesOption } from "../../options.ts";
 import { confirm, EXIT, type ExitCode, note, type Output, printStructured } from "../../terminal.ts";
 import { type Leftover, type Leftovers, leftovers } from "./query.ts";
@@ -19,15 +18,8 @@ interface RecoverOptions extends ReaderOptions {
 }
 
 async function find(client: KubeClient, names: readonly string[], options: RecoverOptions): Promise<Leftovers> {
-  const [{ nodes, pods }, policies = NO_POLICIES, served] = await Promise.all([
-    readNodesAndPods(client, names, options.selector, { finished: true }),
-    policiesIfAny(client),
-    readServed(client),
-  ]);
-  const [devices, now] = [{ served, slices: "unavailable" } as const, client.now()];
-  const byNode = nodes.map((node) =>
-    leftovers({ node, pods: currentPods(pods.get(node.name)), devices, ...policies, now }, options),
-  );
+  const { nodes, inputOf } = await loadFleet(client, { names, selector: options.selector, pods: true });
+  const byNode = nodes.map((node) => leftovers(inputOf(node), options));
   return { found: byNode.flatMap(({ found }) => found), others: byNode.flatMap(({ others }) => others) };
 }
 

@@ -6,9 +6,9 @@ import type { ConfigOptions } from "../../../kube/config/index.ts";
 import { tolerate } from "../../../kube/errors.ts";
 import { patchNode } from "../../../kube/nodes.ts";
 import { isPaused, type Node, PAUSED } from "../../../model/node.ts";
-import { plural, someOf } from "../../../model/text.ts";
+import { namesOf, plural } from "../../../model/text.ts";
 import { contextOf, describeRelease, RELEASE_NOW, releaseRequestOf } from "../../../plan/index.ts";
-import { listPolicies, NO_POLICIES, readNodes, readServed } from "../../cluster.ts";
+import { loadFleet, readNodes } from "../../load.ts";
 import { handle, wholeNumber, yesOption } from "../../options.ts";
 import { confirm, EXIT, type ExitCode, note, print, progress } from "../../terminal.ts";
 
@@ -22,21 +22,11 @@ interface ReleaseOptions extends ConfigOptions {
 const POLL_MS = 500;
 
 async function findPending(client: KubeClient, names: readonly string[], policy: string | undefined) {
-  const [nodes, policies = NO_POLICIES, served] = await Promise.all([
-    readNodes(client, names),
-    listPolicies(client).catch(tolerate(404)),
-    readServed(client),
-  ]);
-  const shared = {
-    ...policies,
-    pods: { freshness: "off" },
-    devices: { served, slices: "unavailable" },
-    now: client.now(),
-  } as const;
+  const { nodes, inputOf } = await loadFleet(client, { names, nodesAreOptional: names.length === 0 });
   return nodes
     .map((node) => ({
       node,
-      releases: contextOf({ ...shared, node, holdsReleases: true }).claims.releasing.filter(
+      releases: contextOf({ ...inputOf(node), holdsReleases: true }).claims.releasing.filter(
         (claim) => policy === undefined || claim.policy === policy,
       ),
     }))
@@ -59,7 +49,7 @@ async function awaitController(client: KubeClient, names: readonly string[], ask
   while (left.length > 0 && performance.now() < deadline) {
     progress(() => `waiting for the controller on ${plural(left.length, "node")}`);
     await pause(POLL_MS);
-    const current = (await readNodes(client, names)).filter(
+    const current = (await readNodes(client, { names, nodesAreOptional: true })).filter(
       (node) => uids.has(node.uid) && releaseRequestOf(node).length > 0,
     );
     if (current.length < left.length) deadline = performance.now() + seconds * 1000;
@@ -67,12 +57,6 @@ async function awaitController(client: KubeClient, names: readonly string[], ask
   }
   return left;
 }
-
-const namesOf = (nodes: readonly Node[]): string =>
-  someOf(
-    nodes.map(({ name }) => name),
-    5,
-  );
 
 async function runRelease(options: ReleaseOptions, names: string[]): Promise<ExitCode> {
   if (names.length === 0 && options.policy === undefined)

@@ -1,27 +1,17 @@
 import type { Command } from "commander";
 import { KubeClient } from "../../../kube/client.ts";
 import { tolerate } from "../../../kube/errors.ts";
-import { getNode } from "../../../kube/nodes.ts";
 import { PODS } from "../../../kube/resources.ts";
-import { type Node, slimNode } from "../../../model/node.ts";
 import { type Pod, slimPod } from "../../../model/pod.ts";
 import type { RawPod } from "../../../model/raw-pod.ts";
 import { plural } from "../../../model/text.ts";
-import { currentPods } from "../../../plan/index.ts";
-import {
-  readDaemonSets,
-  readDevices,
-  readNodes,
-  readNodesAndPods,
-  readPods,
-  readQueuedPods,
-  requirePolicies,
-} from "../../cluster.ts";
+import type { NodeInput } from "../../fleet.ts";
 import { namespacesWithLease } from "../../install.ts";
 import { liveLeaseHolder } from "../../lease-holder.ts";
+import { loadFleet } from "../../load.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../../options.ts";
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
-import { type Input, isServed, isTroubled, problemNodes, status } from "./query.ts";
+import { isServed, isTroubled, problemNodes, status } from "./query.ts";
 import { isPodTroubled, needsAllNodes, podStatus } from "./query-pod.ts";
 import { printSummary } from "./view.ts";
 import { printNodes } from "./view-nodes.ts";
@@ -47,44 +37,14 @@ async function doubtAboutLeader(client: KubeClient): Promise<string | undefined>
   return `warning: no leader is running, so no node is being repaired${unless}. Run restock check.`;
 }
 
-interface Fleet {
-  readonly nodes: readonly Node[];
-  readonly pods: ReadonlyMap<string, readonly Pod[]>;
-}
-
-async function readInputs(client: KubeClient, fleet: Promise<Fleet>) {
-  const [{ nodes, pods }, policies, daemonSets, queued] = await Promise.all([
-    fleet,
-    requirePolicies(client),
-    readDaemonSets(client),
-    readQueuedPods(client),
-  ]);
-  const devicesOf = await readDevices(client, policies.policies);
-  const now = client.now();
-  const inputs = nodes.map(
-    (node): Input => ({
-      node,
-      pods: currentPods(pods.get(node.name)),
-      devices: devicesOf(node),
-      daemonSets,
-      ...policies,
-      queued,
-      now,
-    }),
-  );
-  return { inputs, policies, now };
-}
+const ALL_OF_A_NODE = { pods: true, readiness: true, daemonSets: true };
 
 /** The nodes that bear on a pod. Its own may have gone, and a cluster may have none. */
-async function readFleetOf(client: KubeClient, pod: Pod): Promise<Fleet> {
-  if (needsAllNodes(pod)) {
-    const [nodes, pods] = await Promise.all([readNodes(client, []), readPods(client, [])]);
-    return { nodes, pods };
-  }
-  const node = pod.nodeName ? await getNode(client, pod.nodeName).catch(tolerate(404)) : undefined;
-  return node
-    ? { nodes: [slimNode(node)], pods: await readPods(client, [pod.nodeName]) }
-    : { nodes: [], pods: new Map() };
+async function inputsAbout(client: KubeClient, pod: Pod): Promise<NodeInput[]> {
+  if (!pod.nodeName && !needsAllNodes(pod)) return [];
+  const names = pod.nodeName ? [pod.nodeName] : [];
+  const { nodes, inputOf } = await loadFleet(client, { ...ALL_OF_A_NODE, names, nodesAreOptional: true });
+  return nodes.map(inputOf);
 }
 
 async function runPodStatus(options: StatusOptions, name: string): Promise<ExitCode> {
@@ -94,8 +54,7 @@ async function runPodStatus(options: StatusOptions, name: string): Promise<ExitC
   const { namespace = client.namespace, output } = options;
   const raw = await client.json<RawPod>({ verb: "get", resource: PODS, namespace, name }).catch(tolerate(404));
   if (!raw) throw new Error(`there is no pod named "${name}" in the namespace "${namespace}"`);
-  const { inputs } = await readInputs(client, readFleetOf(client, slimPod(raw)));
-  const pod = podStatus(raw, inputs);
+  const pod = podStatus(raw, await inputsAbout(client, slimPod(raw)));
   if (!printStructured(output, { pod })) printPod(pod, output === "wide");
   return isPodTroubled(pod) ? EXIT.found : EXIT.nothing;
 }
@@ -107,18 +66,18 @@ async function runStatus(options: StatusOptions, names: string[]): Promise<ExitC
     throw new Error("--namespace goes with a pod, as in: status pod/NAME -n NAMESPACE");
   const { output } = options;
   const client = new KubeClient(options);
-  const [{ inputs, policies, now }, doubt] = await Promise.all([
-    readInputs(client, readNodesAndPods(client, names, options.selector, { finished: true })),
+  const [fleet, doubt] = await Promise.all([
+    loadFleet(client, { ...ALL_OF_A_NODE, names, selector: options.selector }),
     // It takes up to 2 s, which a script is spared.
     output === "json" || output === "yaml" ? undefined : doubtAboutLeader(client),
   ]);
-  const all = inputs.map(status);
+  const all = fleet.nodes.map((node) => status(fleet.inputOf(node)));
   const served = names.length > 0 ? all : all.filter(isServed);
   const shown = options.problems ? problemNodes(served) : served;
 
   if (!printStructured(output, { nodes: shown })) {
-    if (names.length === 0 && output !== "wide" && !options.problems) printSummary(served, all, policies, now);
-    else if (shown.length > 0) printNodes(shown, output === "wide", now);
+    if (names.length === 0 && output !== "wide" && !options.problems) printSummary(served, all, fleet);
+    else if (shown.length > 0) printNodes(shown, output === "wide", fleet.now);
     if (served.length === 0)
       note(`No policy selects any of the ${plural(all.length, "node")}, or those that do are broken or in dryRun.`);
     else if (shown.length === 0) note(`No problem on ${plural(served.length, "node")}.`);

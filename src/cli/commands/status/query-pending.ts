@@ -10,7 +10,8 @@ import { describeRequirement } from "../../../model/selector.ts";
 import { describeTaint, isGateTaint, untoleratedTaints } from "../../../model/taint.ts";
 import { someOf } from "../../../model/text.ts";
 import { draDevicesFor } from "../../../plan/index.ts";
-import { type Input, type NodeStatus, status } from "./query.ts";
+import type { NodeInput } from "../../fleet.ts";
+import { type NodeStatus, status } from "./query.ts";
 
 /** In the order in which they are shown: a node that has room, and then what needs a repair. */
 const OBSTACLES = [
@@ -36,18 +37,18 @@ export const extendedRequestsOf = ({ requests }: Pod): [name: string, amount: nu
 
 const rowsFor = ({ resources }: NodeStatus, name: string) => resources.filter((row) => covers(row.name, name));
 
-function hasDraDevices(input: Input, name: string): boolean {
+function hasDraDevices(input: NodeInput, name: string): boolean {
   const devices = draDevicesFor(input, name);
   return typeof devices === "number" && devices > 0;
 }
 
 /** The node has the name, has had it, or is declared to. */
-const offers = (input: Input, found: NodeStatus, name: string): boolean =>
+const offers = (input: NodeInput, found: NodeStatus, name: string): boolean =>
   input.node.capacity.has(name) ||
   hasDraDevices(input, name) ||
   rowsFor(found, name).some((row) => row.name === name || row.missing);
 
-function shortageOf(input: Input, found: NodeStatus, resource: string, wanted: number): Obstacle[] {
+function shortageOf(input: NodeInput, found: NodeStatus, resource: string, wanted: number): Obstacle[] {
   const allocatable = input.node.allocatable.get(resource) ?? 0;
   // Which of DRA's devices are taken is not read.
   if (allocatable === 0 && hasDraDevices(input, resource)) return [];
@@ -64,7 +65,7 @@ function shortageOf(input: Input, found: NodeStatus, resource: string, wanted: n
 }
 
 /** The first thing that keeps the pod off a node that offers all its names. A gate is often only a shortage's effect. */
-function obstacleOn(input: Input, found: NodeStatus, pod: Pod): Obstacle {
+function obstacleOn(input: NodeInput, found: NodeStatus, pod: Pod): Obstacle {
   const { node } = input;
   const obstacle = (reason: Obstacle["reason"], message: string) => ({ reason, resource: null, message });
   const unmet = unmetPlacement(pod, node)?.map(({ requirement }) => describeRequirement(requirement));
@@ -84,7 +85,7 @@ function obstacleOn(input: Input, found: NodeStatus, pod: Pod): Obstacle {
 }
 
 /** One finding for each thing that is said, with all the nodes that it is said of. */
-export function whyPending(pod: Pod, inputs: readonly Input[]): (Obstacle & { readonly nodes: string[] })[] {
+export function whyPending(pod: Pod, inputs: readonly NodeInput[]): (Obstacle & { readonly nodes: string[] })[] {
   const names = extendedRequestsOf(pod).map(([name]) => name);
   const nowhere = (resource: string | null, message: string) =>
     ({ reason: "NoNodeHasIt", resource, message, nodes: [] }) satisfies Obstacle & { nodes: string[] };

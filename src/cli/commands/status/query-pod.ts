@@ -7,7 +7,8 @@ import { type Pod, podId, slimPod } from "../../../model/pod.ts";
 import { formatAmount } from "../../../model/quantity.ts";
 import type { RawPod } from "../../../model/raw-pod.ts";
 import { showValue, valueOn } from "../../../plan/index.ts";
-import { type Input, type NodeStatus, status } from "./query.ts";
+import type { NodeInput } from "../../fleet.ts";
+import { type NodeStatus, status } from "./query.ts";
 import { extendedRequestsOf, whyPending } from "./query-pending.ts";
 
 interface Finding {
@@ -56,7 +57,7 @@ function refusal(pod: Pod, found: NodeStatus | undefined): OnNode {
 }
 
 /** The kubelet does not say whose device has gone, so any pod that holds the name may be the one. */
-function lostUnder(pod: Pod, { node }: Input, found: NodeStatus): OnNode[] {
+function lostUnder(pod: Pod, { node }: NodeInput, found: NodeStatus): OnNode[] {
   return extendedRequestsOf(pod).flatMap(([name, amount]) => {
     const rows = found.resources.filter((each) => covers(each.name, name));
     // No device stands behind an advertised name, so a low value is only a risk in a restart.
@@ -72,7 +73,7 @@ function lostUnder(pod: Pod, { node }: Input, found: NodeStatus): OnNode[] {
 
 const isThis = (pod: Pod) => (other: Pick<Pod, "namespace" | "name">) => podId(other) === podId(pod);
 
-function findingsOn(pod: Pod, input: Input | undefined): OnNode[] {
+function findingsOn(pod: Pod, input: NodeInput | undefined): OnNode[] {
   const found = input && status(input);
   if (pod.stage === "finished") return wasRefused(pod) ? [refusal(pod, found)] : [];
   if (!input || !found) return [finding("NodeGone", undefined, "its node no longer exists")];
@@ -104,7 +105,7 @@ export const needsAllNodes = (pod: Pod): boolean =>
   !pod.nodeName && pod.stage !== "finished" && extendedRequestsOf(pod).length > 0;
 
 /** `inputs` are all the nodes where `needsAllNodes` says so, and otherwise the pod's own, if that exists. */
-export function podStatus(raw: RawPod, inputs: readonly Input[]) {
+export function podStatus(raw: RawPod, inputs: readonly NodeInput[]) {
   const pod = slimPod(raw);
   const isPending = !pod.nodeName && pod.stage !== "finished";
   const onNode = isPending ? [] : findingsOn(pod, inputs[0]);

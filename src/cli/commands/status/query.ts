@@ -12,7 +12,6 @@ import { timestamp } from "../../../model/time.ts";
 import type { DaemonSet } from "../../../model/workload.ts";
 import {
   type Context,
-  type CurrentPods,
   carries,
   closesAt,
   contextOf,
@@ -28,7 +27,6 @@ import {
   namedPods,
   orphanedGateKeys,
   type Plan,
-  type PlanInput,
   type Problem,
   planNode,
   pluginPodOf,
@@ -46,10 +44,9 @@ import {
   withCause,
 } from "../../../plan/index.ts";
 import { findingOf } from "../../finding.ts";
+import type { NodeInput } from "../../fleet.ts";
 import { daemonSetIdOf, keptOff, wouldNotReturn } from "../../kept-off.ts";
 import { unmetWhileFrozen } from "./query-frozen.ts";
-
-export type Input = PlanInput & { readonly pods: CurrentPods };
 
 /** The pods that hold a device's name, if the node has too few of it or some are unhealthy. */
 function holdersOfLost({ list, name, unmet }: ResourceCheck, { node, ownership }: Context, pods: readonly Pod[]) {
@@ -111,7 +108,7 @@ function unhealthyDevices({ node, ownership }: Context, checks: readonly Resourc
 }
 
 /** A gate keeps a DaemonSet off only if it has no pod on the node. A NoSchedule taint removes none. */
-function heldBackBy(key: string, { node, pods }: Input, daemonSets: readonly DaemonSet[]) {
+function heldBackBy(key: string, { node, pods }: NodeInput, daemonSets: readonly DaemonSet[]) {
   const running = wouldNotReturn(daemonSets, node, pods.items, key);
   const withPod = running.map((pod) => daemonSetIdOf(pod, daemonSets));
   return {
@@ -172,7 +169,7 @@ function stateOf({ node, claims }: Context, isWaiting: boolean, isDegraded: bool
   return claims.active.length > 0 ? "ready" : "unmanaged";
 }
 
-export function status(input: Input) {
+export function status(input: NodeInput) {
   const { node, policies } = input;
   const daemonSets = typeof input.daemonSets === "object" ? input.daemonSets : [];
   const pods = input.pods.items;

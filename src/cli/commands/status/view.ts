@@ -3,7 +3,7 @@ import type { PolicyStatus } from "../../../api/status.ts";
 import { byName } from "../../../model/collections.ts";
 import { plural } from "../../../model/text.ts";
 import { describeRollout } from "../../../plan/index.ts";
-import type { StoredPolicies } from "../../cluster.ts";
+import type { Fleet } from "../../fleet.ts";
 import { type Cell, paint, print, printTable } from "../../terminal.ts";
 import { type NodeStatus, policyLine, problemNodes } from "./query.ts";
 import { printNodes } from "./view-nodes.ts";
@@ -21,8 +21,7 @@ function remarkOn(policy: Policy, stored: PolicyStatus | undefined, news: readon
 export function printSummary(
   served: readonly NodeStatus[],
   all: readonly NodeStatus[],
-  { policies, statuses }: StoredPolicies,
-  now: number,
+  { policies, statuses, now }: Fleet,
 ): void {
   const problems = problemNodes(served);
   if (problems.length > 0) {

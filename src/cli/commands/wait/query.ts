@@ -1,23 +1,14 @@
 // What a node still lacks, once its kubelet is known to be alive. The judgement is that of `status`.
+
 import { sortedSet } from "../../../model/collections.ts";
 import { isExtendedName } from "../../../model/names.ts";
 import { type Node, namesOn } from "../../../model/node.ts";
 import { podId } from "../../../model/pod.ts";
 import { describeStandingIn, isStandingIn } from "../../../model/stand-in.ts";
 import { plural } from "../../../model/text.ts";
-import {
-  type CurrentPods,
-  contextOf,
-  draDevicesFor,
-  type PlanInput,
-  planNode,
-  podsYetToRestart,
-  showValue,
-  valueOn,
-} from "../../../plan/index.ts";
+import { contextOf, draDevicesFor, planNode, podsYetToRestart, showValue, valueOn } from "../../../plan/index.ts";
+import type { NodeInput } from "../../fleet.ts";
 import { type NodeStatus, status } from "../status/query.ts";
-
-type Input = PlanInput & { readonly pods: CurrentPods };
 
 export interface Verdict {
   readonly name: string;
@@ -46,9 +37,9 @@ export const namesHeld = (node: Node): string[] =>
 type Findings = Pick<Verdict, "missing" | "resources" | "notes">;
 
 /** A DeviceClass alone shows nothing, since it may be for other nodes. */
-const hasFromDra = (input: Input, name: string): boolean => Number(draDevicesFor(input, name)) > 0;
+const hasFromDra = (input: NodeInput, name: string): boolean => Number(draDevicesFor(input, name)) > 0;
 
-function byPolicies(input: Input, { resources, undeclared }: NodeStatus): Findings {
+function byPolicies(input: NodeInput, { resources, undeclared }: NodeStatus): Findings {
   const ignored = undeclared.filter(({ name }) => !has(input.node, name) && !hasFromDra(input, name));
   return {
     missing: [],
@@ -60,14 +51,14 @@ function byPolicies(input: Input, { resources, undeclared }: NodeStatus): Findin
 }
 
 /** Nothing tells a name whose plugin is on its way from one that has gone for good, so every name counts. */
-function byItsOwnNames(input: Input, seen: readonly string[]): Findings {
-  const { node, hasUnseenPolicies } = input;
+function byItsOwnNames(input: NodeInput, seen: readonly string[]): Findings {
+  const { node, holdsReleases } = input;
   const names = sortedSet([...namesOn(node).filter(isExtendedName), ...seen]).filter(
     (name) => has(node, name) || !hasFromDra(input, name),
   );
   const resources = names.map((name) => ({ name, actual: showValue(name, valueOn(node, name)) }));
   const lacking = resources.filter(({ name }) => !has(node, name));
-  const why = hasUnseenPolicies ? "the cluster has no NodeResourcePolicy CRD" : "no policy requires anything of it";
+  const why = holdsReleases ? "the cluster has no NodeResourcePolicy CRD" : "no policy requires anything of it";
   return {
     missing: [
       ...lacking.map(({ name, actual }) => `${name} is ${actual}`),
@@ -84,7 +75,7 @@ function byItsOwnNames(input: Input, seen: readonly string[]): Findings {
 }
 
 /** `seen` are the names that the node has had since the command began. */
-export function verdictOn(input: Input, seen: readonly string[] = []): Verdict {
+export function verdictOn(input: NodeInput, seen: readonly string[] = []): Verdict {
   const found = status(input);
   // A recreated Node may have only policies that ask for nothing, until its labels arrive.
   const isDescribed = found.resources.some(
