@@ -2,16 +2,15 @@
 // `preemption`, `eviction` and `cm/devicemanager`; docs/reference/kubelet.md sums them up. No kubelet in the tests has
 // pod-level resize, `Gt` and `Lt` tolerations or a container's own restart policy, so those rest on the source alone.
 
-import { compareText, groupBy } from "../model/collections.ts";
+import { compareText, groupBy, own } from "../model/collections.ts";
 import { isKubeletsOwn } from "../model/kubelet-names.ts";
+import type { Node } from "../model/node.ts";
 import { type HostPort, hasStarted, isBare, type Pod, podId } from "../model/pod.ts";
 import { compares, tolerates } from "../model/taint.ts";
 import { deviceFindings } from "./devices.ts";
 import { lostWithNode, shortageFindings, victimsOf } from "./fit.ts";
 import { flipsAgainst, isUnsuitedBy, kubeletMayRestore, labelEdits, unmetPlacement } from "./placement.ts";
-import { isRefusedUnder, pressuresOn } from "./pressure.ts";
-import { costsAPod, type Finding, type Refusal } from "./refusal.ts";
-import type { Before, Start } from "./start.ts";
+import { type Before, costsAPod, type Finding, type Refusal, type Start } from "./refusal.ts";
 import { rulesOf } from "./versions.ts";
 
 function misplacement(pod: Pod, { node, pods }: Start): Finding[] {
@@ -78,9 +77,9 @@ function judge(pod: Pod, start: Start, before: Before): Refusal | undefined {
  * The kubelet admits in order of creation, which is stamped in seconds, so pods of the same second come in any order.
  * Static pods come from disk, ahead of them all.
  */
-const turnOf = (pod: Pod): number => (pod.static ? -1 : pod.createdAt);
+const orderOf = (pod: Pod): number => (pod.static ? -1 : pod.createdAt);
 
-/** What the kubelet refuses of these pods, which are in the order of their turns. */
+/** What the kubelet refuses of these pods, which are in the order of admission. */
 function admit(queue: readonly Pod[], start: Start): Map<Pod, Refusal> {
   const found = new Map<Pod, Refusal>();
   const judged: Pod[] = [];
@@ -95,7 +94,7 @@ function admit(queue: readonly Pod[], start: Start): Map<Pod, Refusal> {
     if (!known || refusal.certainty === "certain" || !costsAPod(known)) found.set(refusal.pod, refusal);
   };
 
-  for (const turn of groupBy(queue, turnOf).values()) {
+  for (const sameSecond of groupBy(queue, orderOf).values()) {
     const among = (rivals: readonly Pod[], pod: Pod, { sure, maybe }: Before): Before => ({
       sure,
       maybe: [...maybe, ...rivals.filter((rival) => rival !== pod)],
@@ -103,19 +102,19 @@ function admit(queue: readonly Pod[], start: Start): Map<Pod, Refusal> {
     // Evictions first: the room that they make may go to any pod of the same second.
     const atFirst = earlier();
     const isDoomed = (pod: Pod, before: Before) => judge(pod, start, before)?.certainty === "certain";
-    const evictors = turn.filter((pod) => pod.critical && !isDoomed(pod, atFirst));
+    const evictors = sameSecond.filter((pod) => pod.critical && !isDoomed(pod, atFirst));
     for (const pod of evictors) {
-      const rivals = turn.filter((rival) => !isDoomed(rival, atFirst));
+      const rivals = sameSecond.filter((rival) => !isDoomed(rival, atFirst));
       victimsOf(pod, start, among(rivals, pod, atFirst)).forEach(keepWorse);
     }
     const before = evictors.length > 0 ? earlier() : atFirst;
     // A pod that is refused even when it goes first takes no share from the rest of its second.
-    const rivals = turn.length === 1 ? turn : turn.filter((pod) => !isDoomed(pod, before));
-    for (const pod of turn) {
+    const rivals = sameSecond.length === 1 ? sameSecond : sameSecond.filter((pod) => !isDoomed(pod, before));
+    for (const pod of sameSecond) {
       const refusal = judge(pod, start, among(rivals, pod, before));
       if (refusal) keepWorse(refusal);
     }
-    judged.push(...turn);
+    judged.push(...sameSecond);
   }
   return found;
 }
@@ -154,8 +153,8 @@ function endedByBoot(pod: Pod, { event }: Start): Refusal[] {
 }
 
 /** It is only possible, since the kubelet does not hear of a forced reboot. It makes its static pods anew. */
-function endedByShutdown(pod: Pod, { event, shutsDownGracefully, pods }: Start): Refusal[] {
-  if (event === "restart" || !shutsDownGracefully || pod.static) return [];
+function endedByShutdown(pod: Pod, { event, change, pods }: Start): Refusal[] {
+  if (event === "restart" || !change.config?.shutsDownGracefully || pod.static) return [];
   return [{ pod, certainty: "possible", cause: { kind: "shutdown", hasBarePods: pods.some(isBare) } }];
 }
 
@@ -169,7 +168,7 @@ export function refusals(known: Start): Refusal[] {
   // A static pod that has finished is admitted again too, and takes its share for as long as it then runs.
   const queue = start.pods
     .filter((pod) => pod.static || pod.stage !== "finished")
-    .sort((a, b) => turnOf(a) - turnOf(b) || compareText(podId(a), podId(b)));
+    .sort((a, b) => orderOf(a) - orderOf(b) || compareText(podId(a), podId(b)));
   const found = admitUnderPressure(queue, start);
   // A pod that is being deleted still takes its share, but losing it is no loss.
   return queue
@@ -178,3 +177,17 @@ export function refusals(known: Start): Refusal[] {
       (pod) => surest([found.get(pod) ?? [], endedByBoot(pod, start), endedByShutdown(pod, start)].flat()) ?? [],
     );
 }
+
+// The eviction manager judges each pod before any other rule does, whether or not the pod is running already.
+
+const PRESSURES = ["DiskPressure", "MemoryPressure", "PIDPressure"];
+const MEMORY_TAINT = { key: "node.kubernetes.io/memory-pressure", effect: "NoSchedule" };
+
+/** The pressure conditions that the node reports. */
+const pressuresOn = ({ otherConditions }: Node): string[] =>
+  PRESSURES.filter((type) => own(otherConditions, type) === "True");
+
+/** A critical pod is always admitted. Memory pressure alone refuses only BestEffort pods that do not tolerate it. */
+const isRefusedUnder = (pressures: readonly string[], pod: Pod): boolean =>
+  !pod.critical &&
+  pressures.some((type) => type !== "MemoryPressure" || (pod.bestEffort && !tolerates(pod.tolerations, MEMORY_TAINT)));

@@ -4,8 +4,7 @@ import { isExtendedName } from "../model/names.ts";
 import { namesOn } from "../model/node.ts";
 import { isBare, isRequested, type Pod } from "../model/pod.ts";
 import { type Cover, coverOf, lastStandInReport } from "../model/stand-in.ts";
-import type { DeviceRace, Finding } from "./refusal.ts";
-import type { Before, Start } from "./start.ts";
+import type { Before, DeviceRace, Finding, Start } from "./refusal.ts";
 import { rulesOf } from "./versions.ts";
 
 /** A container in a crash loop is not taken to be steady until it has run this long. */
@@ -65,7 +64,7 @@ function whyAsks(pod: Pod, container: Container, name: string, start: Start): De
     // A static pod is admitted at about the moment when the stand-in registers.
     if (pod.static) return "reboot";
     // A graceful shutdown is a finding of its own.
-    return start.shutsDownGracefully ? undefined : "stand-in";
+    return start.change.config?.shutsDownGracefully ? undefined : "stand-in";
   }
   if (event === "reboot") return isServedByAPod(name, start) ? "plugin-is-a-pod" : "reboot";
   // A name that no kubelet has reported, and that no policy calls a plugin's, is in no checkpoint.

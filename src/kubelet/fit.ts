@@ -2,8 +2,7 @@
 import { isExtendedName } from "../model/names.ts";
 import type { Node } from "../model/node.ts";
 import { isBare, type Pod } from "../model/pod.ts";
-import type { Finding, Refusal, Shortage } from "./refusal.ts";
-import type { Before, Start } from "./start.ts";
+import type { Before, Finding, Refusal, Shortage, Start } from "./refusal.ts";
 import { rulesOf } from "./versions.ts";
 
 /** The kubelet reports the first shortage in this order, and the others after them in no fixed one. */

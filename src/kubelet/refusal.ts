@@ -1,6 +1,8 @@
 import { isExtendedName } from "../model/names.ts";
+import type { Node } from "../model/node.ts";
 import type { HostPort, Pod } from "../model/pod.ts";
 import type { Taint } from "../model/taint.ts";
+import type { KubeletChange } from "./change.ts";
 import type { Unmet } from "./placement.ts";
 
 export const NODE_EVENTS = ["restart", "reboot", "reimage"] as const;
@@ -141,4 +143,24 @@ export function refusedFor(pod: Pod): string | undefined {
   if (!wasRefused(pod)) return undefined;
   const names = namesInRefusal(pod).filter((name = "") => name === "pods" || pod.requests.has(name));
   return names.find((name = "") => isExtendedName(name)) ?? names[0];
+}
+
+/** A start of the kubelet, and all that is known of its node. */
+export interface Start {
+  readonly node: Node;
+  readonly pods: readonly Pod[];
+  readonly event: NodeEvent;
+  readonly now: number;
+  writerOf(resource: string): ResourceWriter;
+  /** Whether the pod may be running without its device. */
+  lacks(pod: Pod, resource: string): boolean;
+  readonly change: KubeletChange;
+  /** Whether the pod was at risk when the node was last judged. */
+  wasAtRisk(pod: Pod): boolean;
+}
+
+/** The pods that may be admitted before the one being judged: `sure` are, `maybe` might be. */
+export interface Before {
+  readonly sure: readonly Pod[];
+  readonly maybe: readonly Pod[];
 }

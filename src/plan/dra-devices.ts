@@ -36,13 +36,20 @@ export function countDevices(
   return count;
 }
 
+export const driversFor = ({ devices }: PlanInput, name: string, draDriver?: string): Drivers | undefined =>
+  draDriver === undefined ? devices.draNames.get(name) : { kind: "one", name: draDriver };
+
+/** A DeviceClass alone shows nothing, since it may be for other nodes. */
+export const hasDraDevices = (input: PlanInput, name: string, draDriver?: string): boolean =>
+  Number(draDevicesFor(input, name, draDriver)) > 0;
+
 /** The node's DRA devices that can stand for an extended name, or undefined if DRA has no part in that name. */
-export function draDevicesFor(
-  { node, devices: { draNames, slices, taintRules } }: PlanInput,
-  name: string,
-  draDriver?: string,
-): number | "pending" | undefined {
-  const drivers: Drivers | undefined = draDriver === undefined ? draNames.get(name) : { kind: "one", name: draDriver };
+export function draDevicesFor(input: PlanInput, name: string, draDriver?: string): number | "pending" | undefined {
+  const {
+    node,
+    devices: { slices, taintRules },
+  } = input;
+  const drivers = driversFor(input, name, draDriver);
   if (!drivers) return undefined;
   if (slices === "pending") return slices;
   if (slices === "unavailable" || drivers.kind === "unknown") return 0;

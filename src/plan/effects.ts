@@ -39,7 +39,16 @@ export interface Problem {
   readonly resource: string;
   readonly reason: Reason;
   readonly message: string;
+  /** What the plugin's pod is doing, where that may be why. */
+  readonly cause?: string | undefined;
 }
+
+/** As it is printed and stored, with its cause in its message. */
+export const describeProblem = ({ resource, reason, message, cause }: Problem): Problem => ({
+  resource,
+  reason,
+  message: cause ? `${message}; ${cause}` : message,
+});
 
 export interface PolicyProblem {
   readonly policy: string;

@@ -1,15 +1,31 @@
 // The only door to the planner. All of it is pure: it does no I/O, and reads no clock.
 
+export { type Assessment, assess } from "./assess.ts";
 export { type Context, contextOf } from "./claims/context.ts";
 export { brokenExpression } from "./claims/declared.ts";
 export { describeHolder, isExact } from "./claims/ownership.ts";
 export { describeRelease, RELEASE_NOW, releasedAt, releaseRequestOf } from "./claims/release.ts";
-export type { Turn } from "./claims/rollout.ts";
-export { countDevices, draDevicesFor } from "./dra-devices.ts";
-export { type PlannedEvent, type PolicyProblem, type Problem, REASONS, type Reason } from "./effects.ts";
-export { budgetOf, takesBudget } from "./gate/budget.ts";
-export { closesAt, startedAt, timesOutAt } from "./gate/states.ts";
-export { carries, describeTaintChange, orphanedGateKeys } from "./gate/taint.ts";
+export type { RolloutSlot } from "./claims/rollout.ts";
+export { describeRollout, rolloutsOf } from "./claims/rollout.ts";
+export { countDevices, hasDraDevices } from "./dra-devices.ts";
+export {
+  describeProblem,
+  type PlannedEvent,
+  type PolicyProblem,
+  type Problem,
+  REASONS,
+  type Reason,
+} from "./effects.ts";
+export {
+  budgetOf,
+  carries,
+  closesAt,
+  describeTaintChange,
+  orphanedGateKeys,
+  startedAt,
+  takesBudget,
+  timesOutAt,
+} from "./gate.ts";
 export {
   type Contest,
   type CurrentPods,
@@ -22,10 +38,8 @@ export {
 } from "./input.ts";
 export { changedAnnotations, hasLanded, noWrites, statusPatch, taintPatch, type Writes } from "./patch.ts";
 export { type Plan, planNode } from "./plan-node.ts";
-export { podsAtRisk, refusalsAt, restartSafetyOf } from "./pods/at-risk.ts";
-export { heldPods, podsYetToRestart } from "./pods/held.ts";
 export { LABELS_IN_USE } from "./pods/labels-in-use.ts";
-export { describeMissingDevice, missingDevices, namedPods } from "./pods/missing-devices.ts";
+export { describeMissingDevice } from "./pods/missing-devices.ts";
 export {
   countedRestarts,
   describeRestart,
@@ -42,14 +56,11 @@ export {
   recoverable,
   recoveryEvents,
 } from "./pods/recovery.ts";
-export { isOverdue, type PolicyResult } from "./policy-result.ts";
-export { DRA_UNAVAILABLE, type ResourceCheck, resourceChecksOf } from "./readiness/checks.ts";
+export { afterFailedWrites, isOverdue, type PolicyResult } from "./policy-result.ts";
 export { pluginPodOf, withCause } from "./readiness/plugin-pod.ts";
-export { isAwaitedHeartbeat } from "./readiness/stale-conditions.ts";
+export { DRA_UNAVAILABLE, isAwaitedHeartbeat, type ResourceCheck } from "./readiness/readiness.ts";
 export { claimsOn, NO_RECORD, readRecord, UNKNOWN_POLICY } from "./record/record.ts";
 export { type Claim, isClosed } from "./record/schema.ts";
-export { describeRollout, rolloutsOf } from "./rollout-progress.ts";
-export { afterFailedWrites } from "./unwritten.ts";
 export { recordedValue } from "./values/advertise.ts";
 export {
   type Action,

@@ -3,7 +3,7 @@ import { own } from "../model/collections.ts";
 import { type Condition, conditionOf, type Node, type NodePatch } from "../model/node.ts";
 import type { Taint } from "../model/taint.ts";
 import { timestamp } from "../model/time.ts";
-import type { TaintChange } from "./gate/taint.ts";
+import type { TaintChange } from "./gate.ts";
 import { type Change, valueAfter, valueOn } from "./values/change.ts";
 
 /** The difference between a node and what it should be. */

@@ -2,28 +2,26 @@ import { isValid, selects, withoutDryRun } from "../api/policy.ts";
 import { byName } from "../model/collections.ts";
 import { conditionOf, isPaused } from "../model/node.ts";
 import { earliest } from "../model/time.ts";
+import { assessWith } from "./assess.ts";
 import { nextBoot } from "./claims/boot.ts";
-import { bootedAtOf, type Context, contextOf } from "./claims/context.ts";
+import { bootedAtOf, type Context, contextOf, unreadableEvents, unreadableProblems } from "./claims/context.ts";
 import { claimWakes, toStored } from "./claims/lifecycle.ts";
-import { RELEASE_NOW, type ReleasingClaim } from "./claims/release.ts";
-import { unreadableEvents, unreadableProblems } from "./claims/unreadable.ts";
+import { RELEASE_NOW, type ReleasingClaim, releaseEvents } from "./claims/release.ts";
 import { allOf, type PlannedEvent } from "./effects.ts";
-import { type Gates, planGates } from "./gate/gates.ts";
+import type { Gates } from "./gate.ts";
 import type { PlanInput } from "./input.ts";
 import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
+import { type RestartRisk, reportRisk } from "./pods/at-risk.ts";
 import { heldProblems } from "./pods/held.ts";
 import { LABELS_IN_USE, type LabelsInUse, labelsInUse } from "./pods/labels-in-use.ts";
+import type { PodsWithoutDevice } from "./pods/missing-devices.ts";
 import { type PluginRestarts, planPluginRestarts } from "./pods/plugin-restarts.ts";
 import { planRecovery, type Recovery } from "./pods/recovery.ts";
-import { type RestartSafety, restartSafety } from "./pods/restart-safety.ts";
-import { type PodsWithoutDevice, podsWithoutDevice } from "./pods/without-device.ts";
-import { type PolicyResult, policyResultOf } from "./policy-result.ts";
+import { inDryRun, type PolicyResult, policyResultOf, whilePaused } from "./policy-result.ts";
 import { type Losses, trackLosses } from "./readiness/losses.ts";
-import { readinessOf, readyCondition } from "./readiness/readiness.ts";
-import { staleConditionsOf } from "./readiness/stale-conditions.ts";
+import { readyCondition, staleConditionsOf } from "./readiness/readiness.ts";
 import { type Annotations, isSameRecord, recordAnnotations, STATE, stateOf } from "./record/record.ts";
 import type { State } from "./record/schema.ts";
-import { inDryRun, whilePaused } from "./unwritten.ts";
 import { type PlannedValues, planValues } from "./values/values.ts";
 
 export interface Plan
@@ -32,7 +30,7 @@ export interface Plan
     Pick<Losses, "losses">,
     Pick<PodsWithoutDevice, "withoutDevice">,
     Pick<PluginRestarts, "pluginRestarts">,
-    Pick<RestartSafety, "atRisk">,
+    Pick<RestartRisk, "atRisk">,
     Pick<LabelsInUse, "unusedLabels"> {
   readonly events: readonly PlannedEvent[];
   readonly results: readonly PolicyResult[];
@@ -73,19 +71,20 @@ function nextRecord(
 function planClaims(context: Context): Plan {
   const { node, claims, now } = context;
   const values = planValues(context);
-  const readiness = readinessOf(context, values);
+  const { readiness, gates, devices, held, risk } = assessWith(context, values);
   const ready = readyCondition(context, values, readiness);
   const losses = trackLosses(context, values, readiness);
-  const gates = planGates(context, readiness);
-  const devices = podsWithoutDevice(context, values);
   const recovery = planRecovery(context, values, devices.withoutDevice);
   const after = { ...values.node, taints: gates.taints };
   const restarts = planPluginRestarts(context, after, gates);
-  const safety = restartSafety(context, values, gates, devices.withoutDevice);
+  const safety = reportRisk(context, risk);
   const labels = labelsInUse(context);
-  const held = { problems: heldProblems(context, values) };
+  const notices = {
+    problems: heldProblems(context, held),
+    events: releaseEvents(claims.releasing, context.record.claims),
+  };
 
-  const effects = allOf([values, ready, gates, losses, devices, held, recovery, restarts, safety, labels]);
+  const effects = allOf([values, ready, gates, losses, devices, notices, recovery, restarts, safety, labels]);
   const judged = readiness.flatMap((each) =>
     each.claim.phase === "active" ? policyResultOf(context, each.claim, each, gates, effects.problems, after) : [],
   );
@@ -120,10 +119,10 @@ function planClaims(context: Context): Plan {
     dueToClose: gates.dueToClose,
     gateWaits: gates.gateWaits,
     losses: losses.losses,
-    withoutDevice: devices.withoutDevice,
+    withoutDevice: context.isServed ? devices.withoutDevice : [],
     recoveries: [...recovery.recoveries, ...restarts.recoveries],
     pluginRestarts: restarts.pluginRestarts,
-    atRisk: safety.atRisk,
+    atRisk: context.isServed ? risk.atRisk : [],
     unusedLabels: labels.unusedLabels,
     needsFreshSlices: gates.needsFreshSlices,
     needsFreshPolicies:
@@ -147,16 +146,6 @@ const paused = (context: Context, plan: Plan): Plan => ({
   needsFreshPolicies: false,
   results: plan.results.map((result) => whilePaused(context, result, plan)),
 });
-
-/** What pods add to the record is about to be known. A write of `state` alone waits for that, so that an upgrade takes one. */
-function waitsForPods({ pods }: Context, plan: Plan): boolean {
-  const { annotations, changes, conditions, droppedConditions, taintChanges, events } = plan;
-  return (
-    pods.freshness === "listing" &&
-    Object.keys(annotations).every((key) => key === STATE) &&
-    [changes, conditions, droppedConditions, taintChanges, events].every(({ length }) => length === 0)
-  );
-}
 
 /**
  * Everything restock decides about one node. The same input gives the same plan, whatever events were missed.
@@ -184,7 +173,6 @@ export function planNode(input: PlanInput): Plan {
   const unreadable = unreadableProblems(context);
   return {
     ...plan,
-    annotations: waitsForPods(context, plan) ? {} : plan.annotations,
     results: [...plan.results, ...previews.map(({ result }) => result)].map((result) =>
       unreadable.length > 0 ? { ...result, problems: [...unreadable, ...result.problems] } : result,
     ),

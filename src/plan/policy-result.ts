@@ -1,18 +1,19 @@
 import type { ValidPolicy } from "../api/policy.ts";
 import { covers } from "../model/names.ts";
-import { isDown, type Node } from "../model/node.ts";
-import type { ActiveClaim } from "./claims/active.ts";
+import { isDown, isPaused, type Node } from "../model/node.ts";
+import { podId } from "../model/pod.ts";
 import type { Context } from "./claims/context.ts";
-import type { Turn } from "./claims/rollout.ts";
-import type { PolicyProblem, Problem } from "./effects.ts";
-import type { Gates } from "./gate/gates.ts";
-import { awaitedBy } from "./gate/moves.ts";
-import { startsUntil } from "./gate/starting.ts";
-import { hasTimedOut, timesOutAt } from "./gate/states.ts";
+import type { ActiveClaim } from "./claims/lifecycle.ts";
+import type { RolloutSlot } from "./claims/rollout.ts";
+import type { PolicyProblem, Problem, Reason } from "./effects.ts";
+import { awaitedBy, describeTaintChange, type Gates, hasTimedOut, startsUntil, timesOutAt } from "./gate.ts";
 import type { Contest } from "./input.ts";
+import type { Writes } from "./patch.ts";
+import { describeRestart, type PluginRestarts } from "./pods/plugin-restarts.ts";
 import { withCause } from "./readiness/plugin-pod.ts";
 import type { Readiness } from "./readiness/readiness.ts";
 import { isClosed } from "./record/schema.ts";
+import { describeChange } from "./values/change.ts";
 import { isReportedByKubelet } from "./values/evidence.ts";
 
 /** How one node stands with one policy. */
@@ -27,11 +28,12 @@ export interface PolicyResult {
   /** Its exact plugin names that this node's kubelet reports. */
   readonly reported: readonly string[];
   /** The changes that wait for this node's turn in a rollout. */
-  readonly turns: readonly Turn[];
+  readonly slots: readonly RolloutSlot[];
   readonly gate?: {
     readonly key: string;
     readonly closed: boolean;
-    readonly held: boolean;
+    /** It has timed out, and stays closed. */
+    readonly isStuck: boolean;
     /** The node lacks something that the gate waits for. */
     readonly lacks: boolean;
     readonly timesOutAt: number | undefined;
@@ -41,7 +43,7 @@ export interface PolicyResult {
 export const isOverdue = ({ state, inGracePeriod }: PolicyResult): boolean => state === "waiting" && !inGracePeriod;
 
 /** Whether restock writes this name for the policy. */
-export const writesName = ({ spec: { advertise = [], devicePlugins = [] } }: ValidPolicy, name: string): boolean =>
+const writesName = ({ spec: { advertise = [], devicePlugins = [] } }: ValidPolicy, name: string): boolean =>
   [...advertise, ...devicePlugins].some((entry) => covers(entry.name, name));
 
 function contestedFor(policy: ValidPolicy, { subject }: Contest): Problem[] {
@@ -103,14 +105,97 @@ export function policyResultOf(
     reported: (policy.spec.devicePlugins ?? [])
       .map(({ name }) => name)
       .filter((name) => isReportedByKubelet(context, name)),
-    turns: claim.turns.filter(({ resource }) => context.ownership.advertised.get(resource)?.claim === claim),
+    slots: claim.slots.filter(({ resource }) => context.ownership.advertised.get(resource)?.claim === claim),
     gate: spec && {
       key: spec.taintKey,
       closed: isClosed(gate),
-      held: gate?.state === "held",
+      isStuck: gate?.state === "held",
       lacks: awaitedBy(readiness).length > 0,
       timesOutAt: timesOutAt(gate, spec),
     },
   };
   return { result, wakeAt: state === "waiting" ? graceEndsAt : undefined };
+}
+
+// What becomes of that result when the writes that it counted on are not made.
+
+type Changes = Pick<Writes, "changes" | "taintChanges">;
+type Outcome = Changes & Pick<PluginRestarts, "pluginRestarts"> & { readonly results: readonly PolicyResult[] };
+
+function unwritten(
+  result: PolicyResult,
+  { changes, taintChanges }: Changes,
+  reason: Reason,
+  prefix: string,
+): PolicyResult {
+  return {
+    ...result,
+    state: result.state === "ready" && changes.length > 0 ? "waiting" : result.state,
+    problems: [
+      ...result.problems,
+      ...changes.map((change) => ({
+        resource: change.resource,
+        reason,
+        message: `${prefix} change ${describeChange(change)}`,
+      })),
+      ...taintChanges.map((change) => ({
+        resource: change.key,
+        reason,
+        message: `${prefix} ${describeTaintChange(change)}`,
+      })),
+    ],
+  };
+}
+
+const PAUSED_PREFIX = "the node is paused, so restock does not";
+
+/** Each policy answers only for the names and the taint that it declares, or has on record. */
+export function whilePaused({ record }: Context, result: PolicyResult, plan: Changes): PolicyResult {
+  const { policy } = result;
+  const owner = record.claims.find((claim) => claim.policy === policy.name && claim.phase === "active");
+  const names = [...(owner?.advertised ?? []), ...(policy.spec.waitFor ?? [])].map(({ name }) => name);
+  const changes = plan.changes.filter(({ resource }) => writesName(policy, resource) || names.includes(resource));
+  const taintChanges = plan.taintChanges.filter(({ key }) => key === result.gate?.key || key === owner?.gate?.key);
+  return unwritten(result, { changes, taintChanges }, "Paused", PAUSED_PREFIX);
+}
+
+/** `live` is the plan if this `dryRun` policy alone went live, and `real` what happens anyway. */
+export function inDryRun({ node }: Context, policy: ValidPolicy, live: Outcome, real: Changes): PolicyResult {
+  const changes = live.changes.filter((a) => !real.changes.some((b) => a.resource === b.resource && a.to === b.to));
+  const taintChanges = live.taintChanges.filter(
+    (a) => !real.taintChanges.some((b) => a.key === b.key && a.action === b.action),
+  );
+  const restarts = live.pluginRestarts
+    .filter(({ policies }) => policies.some(({ name }) => name === policy.name))
+    .map((each) => ({
+      resource: each.resource,
+      reason: "WouldChange" as const,
+      message: `would delete ${podId(each.pod)}: ${describeRestart(each)}`,
+    }));
+  const found = live.results.find((each) => each.policy.name === policy.name);
+  const result: PolicyResult = {
+    state: "released",
+    inGracePeriod: true,
+    reported: [],
+    slots: [],
+    ...found,
+    problems: [...(found?.problems ?? []), ...restarts],
+    policy,
+    gate: undefined,
+    wouldChange: !isPaused(node) && changes.length + taintChanges.length + restarts.length > 0,
+  };
+  return isPaused(node)
+    ? unwritten(result, { changes, taintChanges }, "Paused", PAUSED_PREFIX)
+    : unwritten(result, { changes, taintChanges }, "WouldChange", "would");
+}
+
+/** For a node whose writes keep failing, so that its policies do not call it ready. */
+export function afterFailedWrites(result: PolicyResult, message: string): PolicyResult {
+  if (result.policy.spec.dryRun) return result;
+  return {
+    ...result,
+    state: result.state === "down" ? "down" : "waiting",
+    inGracePeriod: false,
+    problems: [{ resource: "", reason: "WriteFailed", message }, ...result.problems],
+  };
 }

@@ -261,7 +261,7 @@ test("a gate that was held when its label blinked is held again", () => {
   const held = after(after(rebooted(plain), atOnce()), atOnce(), 900);
   const released = after(held, [], 901);
   assert.deepEqual(
-    [isGated(released), reconcile(released, atOnce(), later(902)).plan.results[0].gate.held],
+    [isGated(released), reconcile(released, atOnce(), later(902)).plan.results[0].gate.isStuck],
     [false, true],
   );
 });

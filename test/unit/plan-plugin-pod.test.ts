@@ -1,9 +1,11 @@
 // What a plugin's pod is doing, as a policy's problem and `restock status` both tell it.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { daemonSetObject, GATE, GPU, ownedBy } from "../../harness/objects.ts";
 import { status } from "../../src/cli/commands/status/query.ts";
 import { slimDaemonSet } from "../../src/model/workload.ts";
+import { describeProblem } from "../../src/plan/index.ts";
 import {
   gpuPod,
   inputFor,
@@ -66,7 +68,9 @@ for (const [state, world, words] of [
     const [{ message, plugin }] = status(inputFor(node, policies, world)).resources;
     assert.match(message, /^example.com\/gpu: 0 of 2 allocatable; the plugin's /);
     assert.match(message, words);
-    assert.deepEqual(plan.results[0].problems, [{ resource: GPU, reason: "ResourceMissing", message }]);
+    assert.deepEqual(plan.results[0].problems.map(describeProblem), [
+      { resource: GPU, reason: "ResourceMissing", message },
+    ]);
     assert.deepEqual([plugin.state, patches], [state, NOTHING]);
   });
 }
@@ -74,14 +78,14 @@ for (const [state, world, words] of [
 test("the plan that closes a gate already says that the gate keeps the plugin off", () => {
   const gated = [policy("p", { devicePlugins: [{ name: GPU, daemonSet }], gate: {} })];
   const { plan } = reconcile(rawNode({ ageSeconds: 1 }), gated, deployed({}));
-  assert.match(plan.results[0].problems[0].message, new RegExp(`does not tolerate the taint ${GATE}`));
+  assert.match(plan.results[0].problems[0].cause, new RegExp(`does not tolerate the taint ${GATE}`));
 });
 
 test("a name that was never reported has its cause too, and status says it once", () => {
   const world = { ...deployed({}), confirmedPlugins: new Map() };
   const { node: bare, plan } = reconcile(rawNode({ taints }), policies, world);
-  const [{ reason, message }] = plan.results[0].problems;
-  assert.match(`${reason} ${message}`, /^NeverReported .*is kept off/);
+  const [{ reason, cause }] = plan.results[0].problems;
+  assert.match(`${reason} ${cause}`, /^NeverReported .*is kept off/);
   const { resources, notes } = status(inputFor(bare, policies, world));
   assert.match(resources[0].message, /is kept off/);
   assert.match(notes.join(), /so restock does not add it at 0; check its spelling and its plugin$/);
@@ -89,7 +93,7 @@ test("a name that was never reported has its cause too, and status says it once"
 
 test("nothing is said of the plugin while the pods are not known", () => {
   const { plan } = reconcile(node, policies, { ...TOLERANT, pods: "interrupted" });
-  assert.equal(plan.results[0].problems[0].message, `${GPU}: 0 of 2 allocatable`);
+  assert.equal(describeProblem(plan.results[0].problems[0]).message, `${GPU}: 0 of 2 allocatable`);
 });
 
 test("a lost device lists the pods that hold its name, whether or not the minimum is met", () => {

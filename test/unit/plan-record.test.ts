@@ -58,7 +58,10 @@ for (const [damage, edit] of [
     const { node, plan } = reconcile(damaged(after(closed, [], 130)), [], later(3000));
     assert.deepEqual(
       [look(node), plan.events.map(({ reason }) => reason)],
-      [["4/4", true, true], ["RecordUnreadable"]],
+      [
+        ["4/4", true, true],
+        ["ReleasePending", "ReleasePending", "RecordUnreadable"],
+      ],
     );
     assert.deepEqual(look(after(withStatus(node, values({ [DONGLE]: 0 })), [], 6599)), ["4/4", true, true]);
     assert.deepEqual(look(after(node, [], 6600)), ["absent", false, false]);

@@ -133,5 +133,5 @@ for (const kubeletVersion of ["v1.34.3", "v1.36.0"]) {
 test("a plugin's name that a policy drops at 0/0 is still a plugin's, so its pod gets no warning", () => {
   const node = settled({ resources: { [GPU]: 0 } }, policy("p", gpus));
   const { plan } = reconcile(node, [policy("p")], { pods: [gpuPod("job", shown("main", -3600))] });
-  assert.deepEqual([plan.atRisk, plan.events], [[], []]);
+  assert.deepEqual([plan.atRisk, plan.events.filter((event) => event.pod)], [[], []]);
 });

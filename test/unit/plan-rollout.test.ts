@@ -136,8 +136,8 @@ test("until its turn a node is ready at its old value, and is restored to it", (
   const node = reconcile(rawNode(), [spread(4, { gate: {} })]).node;
   const { plan, patches } = reconcile(node, current);
   assert.deepEqual(patches, NOTHING);
-  const [{ state, turns }] = plan.results;
-  assert.deepEqual([state, turns], ["ready", [{ resource: DONGLE, from: 4, to: 8, at: plan.wakeAt }]]);
+  const [{ state, slots }] = plan.results;
+  assert.deepEqual([state, slots], ["ready", [{ resource: DONGLE, from: 4, to: 8, at: plan.wakeAt }]]);
   const restored = reconcile(rebooted(patched(node, { status: values({ [DONGLE]: 0 }) })), current).node;
   assert.deepEqual([valueIn(restored, DONGLE), restored.spec.taints ?? []], ["4/4", []]);
 });
@@ -153,7 +153,7 @@ test("a policy that another overrules on a node is not waiting for it", () => {
   const node = reconcile(rawNode(), [spread(4), override]).node;
   const { results } = reconcile(node, [spread(8), override]).plan;
   assert.deepEqual(
-    results.map(({ turns }) => turns),
+    results.map(({ slots }) => slots),
     [[], []],
   );
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { GATE, GPU, isGated } from "../../harness/objects.ts";
 import { slimNode } from "../../src/model/node.ts";
-import { budgetOf, takesBudget } from "../../src/plan/gate/budget.ts";
+import { budgetOf, takesBudget } from "../../src/plan/gate.ts";
 import {
   gpus,
   later,

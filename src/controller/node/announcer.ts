@@ -8,6 +8,7 @@ import { timestamp } from "../../model/time.ts";
 import {
   type Action,
   describeChange,
+  describeProblem,
   describeRecovery,
   type Plan,
   type PlannedEvent,
@@ -82,7 +83,7 @@ export class Announcer {
       name: policy.name,
       state,
       gated: gate?.closed,
-      problems: problems.map(({ reason, message }) => `${reason}: ${message}`),
+      problems: problems.map(describeProblem).map(({ reason, message }) => `${reason}: ${message}`),
     }));
     this.log.debug(
       {

@@ -33,7 +33,7 @@ function readiness(policy: Policy, summary: PolicySummary): Judgement {
         "Nodes have left this policy, or it has dropped a resource; status.problems says what restock will remove, and when",
     };
   const lacking = `${overdue} of ${plural(matched, "node")} lack something that the policy requires; see status.problems`;
-  const rollouts = rolloutsOf(summary.turns, matched).map(describeRollout);
+  const rollouts = rolloutsOf(summary.slots, matched).map(describeRollout);
   if (rollouts.length > 0)
     return { status: "False", reason: "Progressing", message: [...rollouts, ...(overdue ? [lacking] : [])].join("; ") };
   const status = overdue > 0 ? "False" : "True";

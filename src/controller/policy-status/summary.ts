@@ -4,12 +4,13 @@ import { compareText } from "../../model/collections.ts";
 import {
   brokenExpression,
   DRA_UNAVAILABLE,
+  describeProblem,
   isOverdue,
   type PolicyResult,
   type Problem,
   REASONS,
   type Reason,
-  type Turn,
+  type RolloutSlot,
 } from "../../plan/index.ts";
 import type { Caches } from "../cache/caches.ts";
 import type { NodeResult } from "../node/node-result.ts";
@@ -35,7 +36,7 @@ export class PolicySummary {
   staleKinds: readonly string[] = [];
   /** The exact plugin names that some node's kubelet reports. */
   readonly reported = new Set<string>();
-  readonly turns: Turn[] = [];
+  readonly slots: RolloutSlot[] = [];
   readonly reasons = new Map<Reason, number>();
   /** The most serious problem that only a person can repair. */
   blocker: NodeProblem | undefined;
@@ -51,7 +52,7 @@ export class PolicySummary {
   }
 
   addProblem(node: string, problem: Problem, blocks: boolean): void {
-    const found = { node, ...problem };
+    const found = { node, ...describeProblem(problem) };
     this.reasons.set(problem.reason, (this.reasons.get(problem.reason) ?? 0) + 1);
     if (blocks && (!this.blocker || bySeverity(found, this.blocker) < 0)) this.blocker = found;
     if (this.#problems.push(found) > MAX_PROBLEMS * 10) this.#problems = this.problems;
@@ -60,7 +61,7 @@ export class PolicySummary {
   addResult(node: string, result: PolicyResult): void {
     const { state, wouldChange, gate, problems, reported } = result;
     for (const name of reported) this.reported.add(name);
-    this.turns.push(...result.turns);
+    this.slots.push(...result.slots);
     if (state !== "released") this[state]++;
     if (isOverdue(result)) this.overdue++;
     if (wouldChange) this.wouldChange++;
@@ -70,7 +71,7 @@ export class PolicySummary {
 }
 
 function stalls({ reason, resource }: Problem, { policy, gate }: PolicyResult): boolean {
-  if (reason === "GateTimedOut") return gate?.held === true;
+  if (reason === "GateTimedOut") return gate?.isStuck === true;
   // Under advertise the value is still written. Under devicePlugins the node is left unprotected.
   if (reason === "WrongWriter") return policy.spec.devicePlugins?.some(({ name }) => name === resource) ?? false;
   return BLOCKING.includes(reason);

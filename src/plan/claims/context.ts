@@ -1,6 +1,7 @@
 import { isPlausible } from "../../model/time.ts";
+import type { PlannedEvent, Problem } from "../effects.ts";
 import type { PlanInput } from "../input.ts";
-import { type NodeRecord, readRecord } from "../record/record.ts";
+import { type NodeRecord, readRecord, STATE, UNKNOWN_POLICY } from "../record/record.ts";
 import { type Claims, resolveClaims } from "./lifecycle.ts";
 import { type Ownership, ownershipOf } from "./ownership.ts";
 
@@ -33,3 +34,15 @@ export function bootedAtOf({ record: { bootedAt }, rebooted, now }: Context): nu
   if (rebooted) return now;
   return bootedAt !== undefined && isPlausible(bootedAt, now) ? bootedAt : undefined;
 }
+
+const UNREADABLE = `the annotation ${STATE} could not be read, so restock does not know which policy wrote the node's resources and taints, and keeps them`;
+
+/** For the plan that writes the record anew. */
+export const unreadableEvents = ({ record }: Context): PlannedEvent[] =>
+  record.isUnreadable ? [{ type: "Warning", reason: "RecordUnreadable", note: UNREADABLE }] : [];
+
+/** For as long as some of what was found is no live policy's. */
+export const unreadableProblems = ({ claims }: Context): Problem[] =>
+  [...claims.frozen, ...claims.releasing].some(({ policy }) => policy === UNKNOWN_POLICY)
+    ? [{ resource: "", reason: "RecordUnreadable", message: UNREADABLE }]
+    : [];

@@ -3,9 +3,10 @@
 //   active     The policy is live and selects the node.
 //   frozen     The policy is broken or in dryRun. The claim stays exactly as it is.
 //   releasing  The node has lost the policy, or some of its names. It is served from the claim, in case that is a mistake.
-//   released   Nothing is done. The claim is kept for a day, so that a policy which returns still answers a missed boot.
+//   released   Nothing is done. The claim is kept for a day: if the policy returns and the node has rebooted meanwhile,
+//              its plugins' values are stripped.
 
-import { isLive, isValid, livePoliciesOf, strongestFirst } from "../../api/policy.ts";
+import { isLive, isValid, livePoliciesOf, strongestFirst, type ValidPolicy } from "../../api/policy.ts";
 import { DEFAULT_RELEASE_SECONDS } from "../../api/schema.ts";
 import { compareText } from "../../model/collections.ts";
 import { isKubeletsOwn } from "../../model/kubelet-names.ts";
@@ -15,10 +16,11 @@ import { isPlausible, startedOrNow } from "../../model/time.ts";
 import type { PlanInput } from "../input.ts";
 import { withinBudget } from "../record/codecs.ts";
 import { isReleased, type NodeRecord, UNKNOWN_POLICY } from "../record/record.ts";
-import type { Claim, Declared } from "../record/schema.ts";
-import { type ActiveClaim, activeClaimOf } from "./active.ts";
+import { type Claim, type Declared, isClosed } from "../record/schema.ts";
 import { isReboot } from "./boot.ts";
+import { type Entry, entriesOf } from "./declared.ts";
 import { type ReleasingClaim, releasedAt, releaseRequestOf } from "./release.ts";
+import { type RolloutSlot, slotsOf, untilTheirSlots } from "./rollout.ts";
 
 const REMEMBERED_MS = 86_400_000;
 
@@ -166,7 +168,7 @@ export function resolveClaims(input: PlanInput, record: NodeRecord): Claims {
 
 /** The times at which a claim moves on by itself. */
 export const claimWakes = ({ active, releasing, released }: Claims): number[] => [
-  ...active.flatMap(({ turns }) => turns.map(({ at }) => at)),
+  ...active.flatMap(({ slots }) => slots.map(({ at }) => at)),
   ...releasing.map(releasedAt),
   ...released.map(forgottenAt),
 ];
@@ -175,4 +177,68 @@ export const claimWakes = ({ active, releasing, released }: Claims): number[] =>
 export function toStored({ policy, phase, since, releaseAfterSeconds, resources, advertised, plugins }: ServedClaim) {
   const stored = releaseAfterSeconds === DEFAULT_RELEASE_SECONDS ? undefined : releaseAfterSeconds;
   return { policy, phase, since, releaseAfterSeconds: stored, resources, advertised, plugins };
+}
+
+/** The claim of a live policy that selects the node, with all that it takes over from earlier claims. */
+export interface ActiveClaim extends Claim {
+  readonly phase: "active";
+  readonly source: ValidPolicy;
+  readonly resources: readonly Entry[];
+  /** The changes of its advertised values that have yet to reach this node. */
+  readonly slots: readonly RolloutSlot[];
+  /** The claims that it takes over from with this plan. */
+  readonly predecessors: readonly Claim[];
+  /** The node has booted since it, or one of those, last saw it. */
+  readonly rebooted: boolean;
+}
+
+export interface Stored {
+  readonly all: readonly Claim[];
+  /** The policy's own active claim. */
+  readonly own: Claim | undefined;
+  /** The claims that a live policy may take from. */
+  readonly left: readonly Claim[];
+  readonly frozen: readonly Claim[];
+  /** The node's own last boot. */
+  readonly boot: string | undefined;
+}
+
+/** A policy may come back under a new name, so it follows any claim whose plugin or taint key it has. */
+function predecessorsOf({ name, spec }: ValidPolicy, { own, left, frozen }: Stored): Claim[] {
+  const takesPlugin = ({ plugins }: Claim) =>
+    plugins.some(
+      (plugin) => !own?.plugins.includes(plugin) && spec.devicePlugins?.some((entry) => covers(entry.name, plugin)),
+    );
+  if (own) return left.filter(takesPlugin);
+  const hasKey = ({ gate }: Claim) => gate !== undefined && gate.key === spec.gate?.taintKey;
+  return [
+    ...left.filter((claim) => claim.policy === name || hasKey(claim) || takesPlugin(claim)),
+    ...frozen.filter(takesPlugin),
+  ];
+}
+
+function activeClaimOf(source: ValidPolicy, input: PlanInput, stored: Stored): ActiveClaim {
+  const { node } = input;
+  const { name, spec } = source;
+  const { own } = stored;
+  const predecessors = predecessorsOf(source, stored);
+  const bootSeen = own ? own.bootSeen : stored.boot;
+  const owed = [own, ...predecessors].find((claim) => isClosed(claim?.gate) || claim?.gate?.state === "due");
+  const entries = entriesOf(source, node);
+  const slots = slotsOf(source, entries, input, stored);
+  return {
+    policy: name,
+    phase: "active",
+    bootSeen,
+    releaseAfterSeconds: spec.releaseAfterSeconds,
+    resources: untilTheirSlots(entries, slots),
+    slots,
+    advertised: own?.advertised ?? [],
+    plugins: own?.plugins ?? [],
+    gate: (owed ?? own ?? predecessors.find(({ policy }) => policy === name))?.gate,
+    supply: own?.supply ?? [],
+    source,
+    predecessors,
+    rebooted: isReboot(bootSeen, node.boot) || predecessors.some((claim) => isReboot(claim.bootSeen, node.boot)),
+  };
 }

@@ -4,6 +4,7 @@ import { own } from "../../model/collections.ts";
 import type { Node } from "../../model/node.ts";
 import { someOf } from "../../model/text.ts";
 import { timestamp } from "../../model/time.ts";
+import type { PlannedEvent } from "../effects.ts";
 import { STATE, UNKNOWN_POLICY } from "../record/record.ts";
 import type { Claim } from "../record/schema.ts";
 
@@ -41,3 +42,9 @@ export function describeRelease(release: ReleasingClaim): string {
   ];
   return `${causeOf(release)}; at ${timestamp(releasedAt(release))} restock ${ends.join(", ") || "stops managing the node"}`;
 }
+
+/** A wait is announced as it begins, since a deleted policy has no status left to say so. */
+export const releaseEvents = (releasing: readonly ReleasingClaim[], stored: readonly Claim[]): PlannedEvent[] =>
+  releasing
+    .filter(({ policy, since }) => !stored.some((old) => old.policy === policy && old.since === since))
+    .map((release) => ({ type: "Warning", reason: "ReleasePending", note: describeRelease(release) }));

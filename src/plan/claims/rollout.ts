@@ -4,13 +4,16 @@
 import { createHash } from "node:crypto";
 import { editsOf, startOf } from "../../api/edits.ts";
 import type { ValidPolicy } from "../../api/policy.ts";
+import { groupBy } from "../../model/collections.ts";
 import { MAX_COUNT } from "../../model/quantity.ts";
+import { plural } from "../../model/text.ts";
+import { timestamp } from "../../model/time.ts";
 import type { PlanInput } from "../input.ts";
 import type { Claim } from "../record/schema.ts";
 import type { Entry } from "./declared.ts";
 
 /** A change of an advertised value that a node waits for. */
-export interface Turn {
+export interface RolloutSlot {
   readonly resource: string;
   readonly from: number;
   readonly to: number;
@@ -27,12 +30,12 @@ function recordedCount(name: string, own: Claim | undefined, all: readonly Claim
   return all.flatMap(({ advertised }) => advertised).find((each) => each.name === name)?.count;
 }
 
-export function turnsOf(
+export function slotsOf(
   policy: ValidPolicy,
   entries: readonly Entry[],
   { node, statuses, skipsRolloutOf, now }: PlanInput,
   { own, all }: { readonly own: Claim | undefined; readonly all: readonly Claim[] },
-): Turn[] {
+): RolloutSlot[] {
   const { rolloutSeconds } = policy.spec;
   if (!rolloutSeconds || skipsRolloutOf?.includes(policy.name)) return [];
   return entries.flatMap(({ list, name: resource, count: to }) => {
@@ -46,8 +49,29 @@ export function turnsOf(
   });
 }
 
-export const untilTheirTurns = (entries: readonly Entry[], turns: readonly Turn[]): Entry[] =>
+export const untilTheirSlots = (entries: readonly Entry[], slots: readonly RolloutSlot[]): Entry[] =>
   entries.map((entry) => {
-    const turn = entry.list === "advertise" && turns.find(({ resource }) => resource === entry.name);
-    return turn ? { ...entry, count: turn.from } : entry;
+    const slot = entry.list === "advertise" && slots.find(({ resource }) => resource === entry.name);
+    return slot ? { ...entry, count: slot.from } : entry;
   });
+
+/** How far a rollout is. The policy's status, `restock status` and `restock plan` all say it this way. */
+export interface Rollout {
+  readonly resource: string;
+  /** The policy's nodes, and those of them that wait for their turn. */
+  readonly nodes: number;
+  readonly waiting: number;
+  readonly endsAt: string;
+}
+
+/** `slots` are those of all the policy's `nodes`. */
+export const rolloutsOf = (slots: readonly Pick<RolloutSlot, "resource" | "at">[], nodes: number): Rollout[] =>
+  [...groupBy(slots, ({ resource }) => resource)].map(([resource, waiting]) => ({
+    resource,
+    nodes,
+    waiting: waiting.length,
+    endsAt: timestamp(waiting.reduce((last, { at }) => Math.max(last, at), 0)),
+  }));
+
+export const describeRollout = ({ resource, nodes, waiting, endsAt }: Rollout): string =>
+  `${resource} is rolling out: ${nodes - waiting} of ${plural(nodes, "node")} done, the last at ${endsAt}`;

@@ -5,10 +5,9 @@ import { hasStarted, type Pod, podId } from "../../model/pod.ts";
 import { isStandingIn, type StandInReport, standInReportOf, wasThereFor } from "../../model/stand-in.ts";
 import { parseTime } from "../../model/time.ts";
 import type { Context } from "../claims/context.ts";
-import { policiesOf } from "../claims/ownership.ts";
 import type { PolicyProblem } from "../effects.ts";
 import type { Values } from "../values/values.ts";
-import { exposuresOf } from "./exposure.ts";
+import { exposuresOf, podProblem } from "./missing-devices.ts";
 
 export interface HeldPod {
   readonly pod: Pod;
@@ -51,9 +50,8 @@ export function podsYetToRestart(context: Context): HeldPod[] {
   return report ? waiting(context, report, hasYetToRestart) : [];
 }
 
-export const heldProblems = (context: Context, values: Values): PolicyProblem[] =>
-  heldPods(context, values).flatMap(({ pod, resource }) => {
+export const heldProblems = (context: Context, held: readonly HeldPod[]): PolicyProblem[] =>
+  held.flatMap(({ pod, resource }) => {
     const message = `${podId(pod)} is held after the reboot, and starts once the plugin for ${resource} has registered`;
-    const problem = { resource, reason: "PodHeld" as const, message };
-    return policiesOf(context.ownership.plugins.get(resource)).map((policy) => ({ policy, problem }));
+    return podProblem(context, resource, "PodHeld", message);
   });

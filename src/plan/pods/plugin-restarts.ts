@@ -6,7 +6,7 @@
 
 import { isValid, type ValidPolicy } from "../../api/policy.ts";
 import { own, sortedSet } from "../../model/collections.ts";
-import type { Drivers, Slice } from "../../model/dra.ts";
+import type { Slice } from "../../model/dra.ts";
 import { isKubeletsOwn } from "../../model/kubelet-names.ts";
 import { covers, domainOf, isPattern } from "../../model/names.ts";
 import { isPaused, isUp, type Node, namesOn } from "../../model/node.ts";
@@ -16,10 +16,10 @@ import { someOf } from "../../model/text.ts";
 import { startedOrNow, timestamp } from "../../model/time.ts";
 import type { Context } from "../claims/context.ts";
 import type { Entry } from "../claims/declared.ts";
-import { draDevicesFor } from "../dra-devices.ts";
+import { draDevicesFor, driversFor } from "../dra-devices.ts";
 import type { Effects } from "../effects.ts";
-import type { Gates } from "../gate/gates.ts";
-import { startsUntil } from "../gate/starting.ts";
+import type { Gates } from "../gate.ts";
+import { startsUntil } from "../gate.ts";
 import { podsOfDaemonSet, whyNotPlaced } from "../readiness/plugin-pod.ts";
 import { readRecord } from "../record/record.ts";
 import type { WatchedPlugin } from "../record/schema.ts";
@@ -75,8 +75,8 @@ const askingEntries = (context: Context, gates: Gates): Asking[] =>
 
 /** A driver whose devices are all tainted has none that count, and serves the name all the same. */
 function isServedByDra(context: Context, { name, draDriver }: Entry): boolean | "unknown" {
-  const { draNames, slices } = context.devices;
-  const drivers: Drivers | undefined = draDriver === undefined ? draNames.get(name) : { kind: "one", name: draDriver };
+  const { slices } = context.devices;
+  const drivers = driversFor(context, name, draDriver);
   if (!drivers) return false;
   if (typeof slices === "string") return "unknown";
   const isIts = ({ nodeName, driver }: Slice) =>

@@ -67,7 +67,8 @@ export function recoverable(
     values.every((each) => (each.node.allocatable.get(name) ?? 0) >= (pod.requests.get(name) ?? 1));
   const found = (pod: Pod, resource: string, isBack: boolean, more: Pick<Recovery, "action" | "certainty">) => {
     const policies = declaring(context, resource);
-    if (policies.length === 0 || pod.terminating) return [];
+    // Only a policy says what a refused pod's node should have.
+    if ((policies.length === 0 && more.action === "delete") || pod.terminating) return [];
     const obstacle = obstacleToRemoving(pod, node) ?? (isBack && hasAgain(pod, resource) ? undefined : "not-back");
     return [{ pod, resource, policies, ...more, obstacle } satisfies Recovery];
   };

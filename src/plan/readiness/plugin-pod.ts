@@ -110,5 +110,5 @@ export function pluginPodOf(
 export function withCause(problem: Problem, policy: ValidPolicy, node: Node, surroundings: Surroundings): Problem {
   if (problem.reason !== "ResourceMissing" && problem.reason !== "NeverReported") return problem;
   const found = pluginPodOf(policy, problem.resource, node, surroundings);
-  return found ? { ...problem, message: `${problem.message}; ${found.message}` } : problem;
+  return found ? { ...problem, cause: found.message } : problem;
 }

@@ -167,7 +167,7 @@ export const stateSchema = z.object({
   ...readinessPart.shape,
   ...devicesPart.shape,
   watchedPlugins: storedList(watchedPluginSchema, inNameOrder),
-  /** The pods that have had their Event for being at risk, each as `UID/reason`. */
+  /** The pods that were at risk in the last plan, and so have had their Event, each as `UID/reason`. */
   warned: storedList(z.string(), sortedSet),
   /** When the list of labels in use last changed. */
   labelsListedAt: time.optional(),

@@ -95,17 +95,17 @@ function targetOf(context: Context, match: Match, recorded: Advertised | undefin
   const withheld = whyWithheld(context, name);
   if (withheld === "pods-unseen") return {};
   const isBlind = pods.freshness !== "current" && pods.freshness !== "off";
-  const held = Math.min(inUse(pods.items ?? [], name), MAX_COUNT);
-  if (isBlind && (node.allocatable.get(name) ?? 0) > (withheld ? count : Math.max(count, held)))
+  const used = Math.min(inUse(pods.items ?? [], name), MAX_COUNT);
+  if (isBlind && (node.allocatable.get(name) ?? 0) > (withheld ? count : Math.max(count, used)))
     return {
       shrinks: `once restock has an up-to-date list of ${pods.freshness === "stale" ? pods.kinds.join(" and ") : "pods"}`,
     };
-  if (held <= count) return { write: { to: count, cause: causeOf(match, recorded) } };
+  if (used <= count) return { write: { to: count, cause: causeOf(match, recorded) } };
   if (withheld) return { write: { to: undefined, cause: { kind: "queue" } }, isWithheld: true };
   // Below what started pods hold, the next kubelet start would kill the newest of them.
   return {
-    write: { to: held, cause: { kind: "in-use" } },
-    shrinks: `as pods finish; they hold ${formatAmount(name, held)}`,
+    write: { to: used, cause: { kind: "in-use" } },
+    shrinks: `as pods finish; they hold ${formatAmount(name, used)}`,
   };
 }
 

@@ -6,7 +6,7 @@ import { isRequested } from "../../model/pod.ts";
 import { startedOrNow } from "../../model/time.ts";
 import type { Context } from "../claims/context.ts";
 import { isExact, type Match } from "../claims/ownership.ts";
-import { draDevicesFor } from "../dra-devices.ts";
+import { hasDraDevices } from "../dra-devices.ts";
 import { isBackedOff } from "../input.ts";
 import { withinBudget } from "../record/codecs.ts";
 import { type Change, changeOf, isExactly, valueOn, withChanges } from "./change.ts";
@@ -17,12 +17,11 @@ function hidesDra(context: Context, name: string, matches: readonly Match[]): bo
   const { node, pods, devices } = context;
   if (!devices.draNames.has(name) || rulesOf(node.kubeletVersion).skipsDraResources || !isExact(matches)) return false;
   if (pods.freshness !== "current" || isBackedOff(context, { kind: "resource", name })) return false;
-  const count = draDevicesFor(context, name, matches[0]?.entry.draDriver);
   const needsPlugin = isRequested(
     pods.items.filter((pod) => !pod.draResources.includes(name)),
     name,
   );
-  return typeof count === "number" && count > 0 && !needsPlugin;
+  return hasDraDevices(context, name, matches[0]?.entry.draDriver) && !needsPlugin;
 }
 
 /** Deletes plugins' names that have been 0/0 for as long as their entries allow. The guard is not to know `forgotten`. */

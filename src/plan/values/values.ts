@@ -1,12 +1,12 @@
 import type { Node } from "../../model/node.ts";
-import type { ActiveClaim } from "../claims/active.ts";
 import type { Context } from "../claims/context.ts";
+import type { ActiveClaim } from "../claims/lifecycle.ts";
 import type { Effects } from "../effects.ts";
 import { type ListedNames, listedNames } from "../record/record.ts";
 import type { Claim, ValuesPart } from "../record/schema.ts";
 import { advertise } from "./advertise.ts";
 import { type Change, mergeChanges, withChanges } from "./change.ts";
-import { doubts } from "./doubts.ts";
+import { doubts } from "./evidence.ts";
 import { tidyMarker } from "./marker.ts";
 import { prune } from "./prune.ts";
 import { strip } from "./strip.ts";

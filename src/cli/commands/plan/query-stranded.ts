@@ -5,7 +5,7 @@ import type { Node } from "../../../model/node.ts";
 import { hasStarted, type Pod } from "../../../model/pod.ts";
 import { wouldBeScheduledOn } from "../../kept-off.ts";
 
-export interface Supply {
+export interface NodeLimits {
   readonly node: Node;
   readonly pods: readonly Pod[];
   /** What the node will offer of the advertised names, without the new policies and with them. */
@@ -19,15 +19,15 @@ export interface Stranded {
   readonly resource: string;
 }
 
-const limitOn = (node: Node, limits: Supply["limits"], name: string): number =>
+const limitOn = (node: Node, limits: NodeLimits["limits"], name: string): number =>
   limits.get(name) ?? node.allocatable.get(name) ?? 0;
 
 /** Oldest first, each pod keeps its place if there is room. The rest take the first free place that suits them. */
-function withoutAPlace(fleet: readonly Supply[], resource: string, side: "limitsBefore" | "limits"): Set<Pod> {
+function withoutAPlace(fleet: readonly NodeLimits[], resource: string, side: "limitsBefore" | "limits"): Set<Pod> {
   const displaced: Pod[] = [];
-  const places = fleet.map((supply) => {
-    const place = { node: supply.node, free: limitOn(supply.node, supply[side], resource) };
-    const holders = supply.pods.filter(
+  const places = fleet.map((offer) => {
+    const place = { node: offer.node, free: limitOn(offer.node, offer[side], resource) };
+    const holders = offer.pods.filter(
       (pod) => hasStarted(pod) && pod.requests.has(resource) && !pod.draResources.includes(resource),
     );
     for (const pod of holders.sort((a, b) => a.createdAt - b.createdAt)) {
@@ -49,7 +49,7 @@ function withoutAPlace(fleet: readonly Supply[], resource: string, side: "limits
 }
 
 /** By node. A pod that has no place even without the new policies is left out. */
-export function strandedPods(fleet: readonly Supply[]): Map<string, Stranded[]> {
+export function strandedPods(fleet: readonly NodeLimits[]): Map<string, Stranded[]> {
   const lowered = fleet.flatMap(({ node, limits, limitsBefore }) =>
     [...limits].filter(([name, limit]) => limit < limitOn(node, limitsBefore, name)).map(([name]) => name),
   );

@@ -7,15 +7,16 @@ import type { Node } from "../../../model/node.ts";
 import { type Pod, podId } from "../../../model/pod.ts";
 import type { DaemonSet } from "../../../model/workload.ts";
 import {
+  assess,
   type Claim,
   type Context,
   contextOf,
+  describeProblem,
   describeRecovery,
   describeRestart,
   isReportedByKubelet,
   type Plan,
   planNode,
-  podsAtRisk,
   recordedValue,
   rolloutsOf,
 } from "../../../plan/index.ts";
@@ -147,8 +148,8 @@ function planOf(current: NodeInput, rolling: NodeInput, application: Application
   const losses = eventually.atRisk.filter(costsAPod);
   const alreadyAtRisk = new Set(
     losses.length > 0
-      ? podsAtRisk(was)
-          .filter(costsAPod)
+      ? assess(was)
+          .atRisk.filter(costsAPod)
           .map(({ pod }) => podId(pod))
       : [],
   );
@@ -161,14 +162,14 @@ function planOf(current: NodeInput, rolling: NodeInput, application: Application
     selected: planned.results.some(({ policy, state }) => applied.includes(policy) && state !== "released"),
     changes: planned.changes,
     policies: planned.results.map(({ policy }) => policy.name),
-    turns: (isSpread ? planNode(rolling).results : []).flatMap(({ policy, turns }) =>
-      turns.map((turn) => ({ policy: policy.name, ...turn })),
+    turns: (isSpread ? planNode(rolling).results : []).flatMap(({ policy, slots }) =>
+      slots.map((slot) => ({ policy: policy.name, ...slot })),
     ),
     taints: planned.taintChanges,
     problems: planned.results.flatMap(({ policy, problems }) =>
       problems
         .filter(({ reason }) => applied.includes(policy) || reason === "Conflict")
-        .map((problem) => ({ policy: policy.name, ...problem })),
+        .map((problem) => ({ policy: policy.name, ...describeProblem(problem) })),
     ),
     podsAtRisk: losses
       .filter(({ pod }) => !alreadyAtRisk.has(podId(pod)))
@@ -186,7 +187,7 @@ function planOf(current: NodeInput, rolling: NodeInput, application: Application
     pluginsKeptOff: pluginsKeptOff(was, willBe, before.pods.items, application),
     removals: removals(planned, unchanged),
     newWrongWriters: sortedSet(wrongWriters(planned)).filter((name) => !wrongWriters(unchanged).includes(name)),
-    supply: {
+    offer: {
       node,
       pods: before.pods.items,
       limitsBefore: finalLimits(was, anyway),
@@ -218,8 +219,8 @@ export function plan(inputs: readonly NodeInput[], application: Application) {
     hasUnseenPolicies: !prune && (first.hasUnseenPolicies ?? false),
   };
   const plans = inputs.map((before) => planOf(before, { ...before, ...news }, application));
-  const stranded = strandedPods(plans.map(({ supply }) => supply));
-  return plans.map(({ supply: _, ...rest }) => ({ ...rest, stranded: stranded.get(rest.name) ?? [] }));
+  const stranded = strandedPods(plans.map(({ offer }) => offer));
+  return plans.map(({ offer: _, ...rest }) => ({ ...rest, stranded: stranded.get(rest.name) ?? [] }));
 }
 
 export type NodePlan = ReturnType<typeof plan>[number];

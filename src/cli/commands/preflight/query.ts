@@ -4,7 +4,7 @@ import { doubtAbout } from "../../../kubelet/versions.ts";
 import { sortedSet } from "../../../model/collections.ts";
 import type { Node } from "../../../model/node.ts";
 import { isDaemon } from "../../../model/pod.ts";
-import { contextOf, type PlanInput, refusalsAt } from "../../../plan/index.ts";
+import { assess, type PlanInput } from "../../../plan/index.ts";
 
 const NEVER_CHECKED = [
   "NUMA alignment and the CPU and memory managers",
@@ -63,7 +63,7 @@ function verdictOn(refusals: readonly Refusal[]): Preflight["verdict"] {
 /** What an event would cost on the node as it is now. The policies serve only to tell who writes each resource. */
 export function preflight(input: PlanInput, event: NodeEvent, change: KubeletChange = {}): Preflight {
   const { node } = input;
-  const refusals = refusalsAt(contextOf(input), event, change);
+  const refusals = assess(input).refusalsAt(event, change);
   // A boot stops a DaemonSet's pods in any case, and no drain moves them, so a drained node could never pass.
   const excused = refusals.filter(({ pod }) => event !== "restart" && isDaemon(pod));
   const wontStart = overReserved(node, change);

@@ -3,14 +3,12 @@ import type { Node } from "../../../model/node.ts";
 import { type Pod, podId } from "../../../model/pod.ts";
 import { clip } from "../../../model/text.ts";
 import {
-  contextOf,
+  assess,
   describeRecovery,
   OBSTACLES,
   obstacleToRemoving,
   type PlanInput,
   type PlannedEvent,
-  planNode,
-  planValues,
   type Recovery,
   recoverable,
   recoveryEvents,
@@ -43,9 +41,9 @@ export interface Leftovers {
 
 /** The pods that recovery is for on this node, whatever its policies' `recovery` says, and `possible` ones too. */
 export function recover(input: PlanInput): Recovery[] {
-  const context = contextOf(input);
+  const { context, planned, withoutDevice } = assess(input);
   // A value counts only if the node has it now, and it is not about to be stripped.
-  return recoverable(context, [input, planValues(context)], planNode(input).withoutDevice);
+  return recoverable(context, [input, planned], withoutDevice);
 }
 
 function ofDeclared(node: Node, each: Recovery, takesPossible: boolean): Leftover {

@@ -11,7 +11,7 @@ import { liveLeaseHolder } from "../../lease-holder.ts";
 import { loadFleet } from "../../load.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../../options.ts";
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
-import { isServed, isTroubled, problemNodes, status } from "./query.ts";
+import { isShown, isTroubled, problemNodes, status } from "./query.ts";
 import { isPodTroubled, needsAllNodes, podStatus } from "./query-pod.ts";
 import { printSummary } from "./view.ts";
 import { printNodes } from "./view-nodes.ts";
@@ -72,18 +72,19 @@ async function runStatus(options: StatusOptions, names: string[]): Promise<ExitC
     output === "json" || output === "yaml" ? undefined : doubtAboutLeader(client),
   ]);
   const all = fleet.nodes.map((node) => status(fleet.inputOf(node)));
-  const served = names.length > 0 ? all : all.filter(isServed);
-  const shown = options.problems ? problemNodes(served) : served;
+  const concerned = names.length > 0 ? all : all.filter(isShown);
+  const shown = options.problems ? problemNodes(concerned) : concerned;
 
   if (!printStructured(output, { nodes: shown })) {
-    if (names.length === 0 && output !== "wide" && !options.problems) printSummary(served, all, fleet);
+    if (names.length === 0 && output !== "wide" && !options.problems) printSummary(concerned, all, fleet);
     else if (shown.length > 0) printNodes(shown, output === "wide", fleet.now);
-    if (served.length === 0)
+    if (!fleet.hasPolicies) note("The cluster has no NodeResourcePolicy CRD, so restock is not installed.");
+    else if (concerned.length === 0)
       note(`No policy selects any of the ${plural(all.length, "node")}, or those that do are broken or in dryRun.`);
-    else if (shown.length === 0) note(`No problem on ${plural(served.length, "node")}.`);
+    else if (shown.length === 0) note(`No problem on ${plural(concerned.length, "node")}.`);
   }
   if (doubt) note(doubt);
-  return served.some(isTroubled) ? EXIT.found : EXIT.nothing;
+  return concerned.some(isTroubled) ? EXIT.found : EXIT.nothing;
 }
 
 export function addStatus(program: Command): void {

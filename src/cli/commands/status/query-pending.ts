@@ -9,7 +9,7 @@ import { formatAmount } from "../../../model/quantity.ts";
 import { describeRequirement } from "../../../model/selector.ts";
 import { describeTaint, isGateTaint, untoleratedTaints } from "../../../model/taint.ts";
 import { someOf } from "../../../model/text.ts";
-import { draDevicesFor } from "../../../plan/index.ts";
+import { hasDraDevices } from "../../../plan/index.ts";
 import type { NodeInput } from "../../fleet.ts";
 import { type NodeStatus, status } from "./query.ts";
 
@@ -36,11 +36,6 @@ export const extendedRequestsOf = ({ requests }: Pod): [name: string, amount: nu
   [...requests].filter(([name, amount]) => isExtendedName(name) && amount > 0);
 
 const rowsFor = ({ resources }: NodeStatus, name: string) => resources.filter((row) => covers(row.name, name));
-
-function hasDraDevices(input: NodeInput, name: string): boolean {
-  const devices = draDevicesFor(input, name);
-  return typeof devices === "number" && devices > 0;
-}
 
 /** The node has the name, has had it, or is declared to. */
 const offers = (input: NodeInput, found: NodeStatus, name: string): boolean =>

@@ -11,31 +11,26 @@ import { describeTaint } from "../../../model/taint.ts";
 import { timestamp } from "../../../model/time.ts";
 import type { DaemonSet } from "../../../model/workload.ts";
 import {
+  type Assessment,
+  assess,
   type Context,
   carries,
   closesAt,
-  contextOf,
   describeChange,
   describeHolder,
   describeMissingDevice,
+  describeProblem,
   describeRecovery,
   describeRelease,
   describeTaintChange,
-  heldPods,
   isClosed,
-  missingDevices,
-  namedPods,
   orphanedGateKeys,
   type Plan,
-  type Problem,
   planNode,
   pluginPodOf,
-  podsAtRisk,
   type Reason,
   type ResourceCheck,
   releasedAt,
-  resourceChecksOf,
-  restartSafetyOf,
   rolloutsOf,
   showValue,
   startedAt,
@@ -46,7 +41,6 @@ import {
 import { findingOf } from "../../finding.ts";
 import type { NodeInput } from "../../fleet.ts";
 import { daemonSetIdOf, keptOff, wouldNotReturn } from "../../kept-off.ts";
-import { unmetWhileFrozen } from "./query-frozen.ts";
 
 /** The pods that hold a device's name, if the node has too few of it or some are unhealthy. */
 function holdersOfLost({ list, name, unmet }: ResourceCheck, { node, ownership }: Context, pods: readonly Pod[]) {
@@ -71,7 +65,7 @@ function resourceRow(policy: string, check: ResourceCheck, context: Context, pod
   const { node, ownership } = context;
   const source = context.policies.filter(isValid).find((each) => each.name === policy);
   const plugin = source && list === "devicePlugins" ? pluginPodOf(source, name, node, context) : undefined;
-  const lack = unmet && source ? withCause(unmet, source, node, context) : unmet;
+  const lack = unmet && source ? describeProblem(withCause(unmet, source, node, context)) : unmet;
   const show = (amount: number | undefined) => (amount === undefined ? null : formatAmount(name, amount));
   const isSum = list === "draDrivers" || restsOnSlices || isPattern(name);
   const members = ownership.membersOf(name);
@@ -108,7 +102,7 @@ function unhealthyDevices({ node, ownership }: Context, checks: readonly Resourc
 }
 
 /** A gate keeps a DaemonSet off only if it has no pod on the node. A NoSchedule taint removes none. */
-function heldBackBy(key: string, { node, pods }: NodeInput, daemonSets: readonly DaemonSet[]) {
+function keptOffBy(key: string, { node, pods }: NodeInput, daemonSets: readonly DaemonSet[]) {
   const running = wouldNotReturn(daemonSets, node, pods.items, key);
   const withPod = running.map((pod) => daemonSetIdOf(pod, daemonSets));
   return {
@@ -169,24 +163,13 @@ function stateOf({ node, claims }: Context, isWaiting: boolean, isDegraded: bool
   return claims.active.length > 0 ? "ready" : "unmanaged";
 }
 
-export function status(input: NodeInput) {
+export function status(input: NodeInput, seen: Assessment = assess(input), plan: Plan = planNode(input)) {
   const { node, policies } = input;
   const daemonSets = typeof input.daemonSets === "object" ? input.daemonSets : [];
   const pods = input.pods.items;
-  const context = contextOf(input);
+  const { context, checks, atRisk, withoutDevice } = seen;
   const { claims } = context;
-  const plan = planNode(input);
-  const checks = [
-    ...claims.active.flatMap((claim) =>
-      resourceChecksOf(context, node, claim).map((check) => ({ policy: claim.policy, check })),
-    ),
-    ...unmetWhileFrozen(context),
-  ];
   const resources = checks.map(({ policy, check }) => resourceRow(policy, check, context, pods));
-
-  // The resource's own row says what its plugin's pod is doing.
-  const withoutCause = ({ resource, message }: Problem) =>
-    message.replace(`; ${resources.find(({ name, plugin }) => name === resource && plugin)?.plugin?.message}`, "");
 
   const gates = [
     ...claims.active.flatMap(({ policy, source, gate: stored }) => {
@@ -209,10 +192,8 @@ export function status(input: NodeInput) {
       onTimeout: null,
       whileRunning: false,
     })),
-  ].map((gate) => ({ ...gate, ...heldBackBy(gate.key, input, daemonSets) }));
+  ].map((gate) => ({ ...gate, ...keptOffBy(gate.key, input, daemonSets) }));
 
-  const atRisk = isDown(node) ? [] : podsAtRisk(context);
-  const withoutDevice = namedPods(missingDevices(context).missing);
   const condition = conditionOf(node, RESOURCES_READY);
   const isWaiting = gates.length > 0 || resources.some(({ missing }) => missing);
   return {
@@ -221,6 +202,13 @@ export function status(input: NodeInput) {
     missingSince: (condition?.status === "False" && condition.lastTransitionTime) || null,
     paused: isPaused(node),
     policies: claims.active.map(({ policy }) => policy),
+    waitingFor: claims.active
+      .map(({ policy }) => policy)
+      .filter(
+        (name) =>
+          checks.some(({ policy, check }) => policy === name && check.unmet) ||
+          plan.results.some(({ policy, state }) => policy.name === name && state === "waiting"),
+      ),
     dryRunPolicies: plan.results.filter(({ policy }) => policy.spec.dryRun).map(({ policy }) => policy.name),
     resources,
     undeclared: undeclaredOn(context, resources, pods),
@@ -230,8 +218,9 @@ export function status(input: NodeInput) {
       .map(describeTaint),
     unwritten: [...plan.changes.map(describeChange), ...plan.taintChanges.map(describeTaintChange)],
     notes: sortedSet([
+      // With no cause: the resource's own row says what its plugin's pod is doing.
       ...plan.results.flatMap(({ problems }) =>
-        problems.filter(({ reason }) => NOTED.includes(reason)).map(withoutCause),
+        problems.filter(({ reason }) => NOTED.includes(reason)).map(({ message }) => message),
       ),
       ...closingGates(context),
       ...comingRestarts(plan, input.now),
@@ -240,8 +229,8 @@ export function status(input: NodeInput) {
         checks.map(({ check }) => check),
       ),
     ]),
-    turns: plan.results.flatMap(({ policy, turns }) =>
-      turns.map(({ resource, from, to, at }) => ({
+    turns: plan.results.flatMap(({ policy, slots }) =>
+      slots.map(({ resource, from, to, at }) => ({
         policy: policy.name,
         resource,
         from: formatAmount(resource, from),
@@ -258,7 +247,7 @@ export function status(input: NodeInput) {
       message: describeRelease(release),
     })),
     podsAtRisk: atRisk.map((refusal) => findingOf(node.name, refusal)),
-    restartSafe: isDown(node) ? "Unknown" : restartSafetyOf(atRisk),
+    restartSafe: seen.restartSafe,
     podsWithoutDevice: withoutDevice.map((found) => ({
       namespace: found.pod.namespace,
       name: found.pod.name,
@@ -267,29 +256,29 @@ export function status(input: NodeInput) {
       certainty: found.certainty,
       message: describeMissingDevice(found),
     })),
-    heldPods: heldPods(context, { node, listed: context.record }).map(({ pod: { namespace, name }, resource }) => ({
-      namespace,
-      name,
-      resource,
-    })),
+    heldPods: seen.held.map(({ pod: { namespace, name }, resource }) => ({ namespace, name, resource })),
     refusedPods: pods.filter(wasRefused).map(({ namespace, name, reason }) => ({ namespace, name, reason })),
   };
 }
 
 export type NodeStatus = ReturnType<typeof status>;
 
-/** Whether restock has anything to do with the node. */
-export const isServed = ({ policies, resources, releases, gates, unwritten }: NodeStatus): boolean =>
-  [policies, resources, releases, gates, unwritten].some(({ length }) => length > 0);
+/** Whether restock has anything to do with the node, or its stand-in has left a pod in trouble. */
+export const isShown = (node: NodeStatus): boolean =>
+  (["policies", "resources", "releases", "gates", "unwritten", "heldPods", "podsWithoutDevice"] as const).some(
+    (list) => node[list].length > 0,
+  );
 
 /** What makes the command exit 1. */
-export const isTroubled = ({ state, restartSafe, unwritten, releases }: NodeStatus): boolean =>
-  (state !== "ready" && state !== "unmanaged") || restartSafe === "False" || unwritten.length + releases.length > 0;
+export const isTroubled = ({ state, restartSafe, unwritten, releases, heldPods }: NodeStatus): boolean =>
+  (state !== "ready" && state !== "unmanaged") ||
+  restartSafe === "False" ||
+  unwritten.length + releases.length + heldPods.length > 0;
 
 /** The nodes of which there is something to say, the troubled ones first. */
 export function problemNodes(nodes: readonly NodeStatus[]): NodeStatus[] {
-  const hasRemarks = ({ paused, notes, podsAtRisk, refusedPods, heldPods }: NodeStatus) =>
-    paused || notes.length + podsAtRisk.length + refusedPods.length + heldPods.length > 0;
+  const hasRemarks = ({ paused, notes, podsAtRisk, refusedPods }: NodeStatus) =>
+    paused || notes.length + podsAtRisk.length + refusedPods.length > 0;
   return [...nodes.filter(isTroubled), ...nodes.filter((node) => !isTroubled(node) && hasRemarks(node))];
 }
 
@@ -297,19 +286,20 @@ export function problemNodes(nodes: readonly NodeStatus[]): NodeStatus[] {
 export const isMaybeDegraded = ({ state, podsWithoutDevice }: NodeStatus): boolean =>
   state === "degraded" && podsWithoutDevice.every(({ certainty }) => certainty !== "certain");
 
-/** A policy's nodes, by their state. */
+/** A policy's nodes, counted as in its own status. A degraded node is also ready or waiting. */
 export function policyLine(policy: Policy, nodes: readonly NodeStatus[]) {
   const selected = nodes.filter(({ policies, dryRunPolicies }) =>
     [...policies, ...dryRunPolicies].includes(policy.name),
   );
-  const count = (state: NodeState) => selected.filter((node) => node.state === state).length;
+  const up = selected.filter(({ state }) => state !== "down");
+  const waiting = up.filter(({ waitingFor }) => waitingFor.includes(policy.name)).length;
   return {
     nodes: selected.length,
-    ready: count("ready"),
-    waiting: count("waiting"),
-    degraded: count("degraded"),
-    maybeDegraded: selected.filter(isMaybeDegraded).length,
-    down: count("down"),
+    ready: up.length - waiting,
+    waiting,
+    degraded: up.filter(({ state }) => state === "degraded").length,
+    maybeDegraded: up.filter(isMaybeDegraded).length,
+    down: selected.length - up.length,
     rollouts: rolloutsOf(
       selected.flatMap(({ turns }) =>
         turns.flatMap((turn) => (turn.policy === policy.name ? { ...turn, at: Date.parse(turn.at) } : [])),

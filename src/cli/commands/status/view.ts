@@ -19,11 +19,11 @@ function remarkOn(policy: Policy, stored: PolicyStatus | undefined, news: readon
 }
 
 export function printSummary(
-  served: readonly NodeStatus[],
+  concerned: readonly NodeStatus[],
   all: readonly NodeStatus[],
   { policies, statuses, now }: Fleet,
 ): void {
-  const problems = problemNodes(served);
+  const problems = problemNodes(concerned);
   if (problems.length > 0) {
     printNodes(problems.slice(0, SHOWN_NODES), false, now);
     print();

@@ -4,7 +4,7 @@ import type { Lease } from "../../../kube/lease.ts";
 import { LEASES } from "../../../kube/resources.ts";
 import { sortedSet } from "../../../model/collections.ts";
 import { loadFleet } from "../../load.ts";
-import { namesHeld, notYet, type Verdict, verdictOn } from "./query.ts";
+import { allocatableNames, notYet, type Verdict, verdictOn } from "./query.ts";
 import { awaitedOfKubelet, type Heartbeats, heard, type NodeLease } from "./query-kubelet.ts";
 
 /** Looks at the nodes again and again, and remembers what it has seen of each. */
@@ -32,7 +32,7 @@ export class Observer {
       const node = nodes.find((each) => each.name === name);
       if (!node) return notYet(name, "there is no Node of that name");
       const heartbeats = heard(this.#heartbeats.get(name), leases[index], node, performance.now());
-      const seen = sortedSet([...(this.#seen.get(name) ?? []), ...namesHeld(node)]);
+      const seen = sortedSet([...(this.#seen.get(name) ?? []), ...allocatableNames(node)]);
       this.#heartbeats.set(name, heartbeats);
       this.#seen.set(name, seen);
       const awaited = awaitedOfKubelet(node, heartbeats, this.oldBootId);

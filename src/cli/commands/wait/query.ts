@@ -5,8 +5,8 @@ import { isExtendedName } from "../../../model/names.ts";
 import { type Node, namesOn } from "../../../model/node.ts";
 import { podId } from "../../../model/pod.ts";
 import { describeStandingIn, isStandingIn } from "../../../model/stand-in.ts";
-import { plural } from "../../../model/text.ts";
-import { contextOf, draDevicesFor, planNode, podsYetToRestart, showValue, valueOn } from "../../../plan/index.ts";
+import { plural, someOf } from "../../../model/text.ts";
+import { assess, describeMissingDevice, hasDraDevices, planNode, showValue, valueOn } from "../../../plan/index.ts";
 import type { NodeInput } from "../../fleet.ts";
 import { type NodeStatus, status } from "../status/query.ts";
 
@@ -31,16 +31,13 @@ export const notYet = (name: string, why: string): Verdict => ({
 const has = (node: Node, name: string): boolean => (node.allocatable.get(name) ?? 0) > 0;
 
 /** The extended resources that the node has. A Node that is made anew lists none until their writers are back. */
-export const namesHeld = (node: Node): string[] =>
+export const allocatableNames = (node: Node): string[] =>
   namesOn(node).filter((name) => isExtendedName(name) && has(node, name));
 
 type Findings = Pick<Verdict, "missing" | "resources" | "notes">;
 
-/** A DeviceClass alone shows nothing, since it may be for other nodes. */
-const hasFromDra = (input: NodeInput, name: string): boolean => Number(draDevicesFor(input, name)) > 0;
-
 function byPolicies(input: NodeInput, { resources, undeclared }: NodeStatus): Findings {
-  const ignored = undeclared.filter(({ name }) => !has(input.node, name) && !hasFromDra(input, name));
+  const ignored = undeclared.filter(({ name }) => !has(input.node, name) && !hasDraDevices(input, name));
   return {
     missing: [],
     resources: resources.filter(({ overruled }) => !overruled).map(({ name, actual }) => ({ name, actual })),
@@ -54,7 +51,7 @@ function byPolicies(input: NodeInput, { resources, undeclared }: NodeStatus): Fi
 function byItsOwnNames(input: NodeInput, seen: readonly string[]): Findings {
   const { node, holdsReleases } = input;
   const names = sortedSet([...namesOn(node).filter(isExtendedName), ...seen]).filter(
-    (name) => has(node, name) || !hasFromDra(input, name),
+    (name) => has(node, name) || !hasDraDevices(input, name),
   );
   const resources = names.map((name) => ({ name, actual: showValue(name, valueOn(node, name)) }));
   const lacking = resources.filter(({ name }) => !has(node, name));
@@ -76,15 +73,16 @@ function byItsOwnNames(input: NodeInput, seen: readonly string[]): Findings {
 
 /** `seen` are the names that the node has had since the command began. */
 export function verdictOn(input: NodeInput, seen: readonly string[] = []): Verdict {
-  const found = status(input);
+  const [assessed, plan] = [assess(input), planNode(input)];
+  const found = status(input, assessed, plan);
   // A recreated Node may have only policies that ask for nothing, until its labels arrive.
   const isDescribed = found.resources.some(
     ({ policy, declared }) => found.policies.includes(policy) && declared !== "0",
   );
   const { missing, resources, notes } = isDescribed ? byPolicies(input, found) : byItsOwnNames(input, seen);
   // On a paused node, only the results tell of the writes that are due, such as the strip of a stale value.
-  const withheld = planNode(input)
-    .results.filter(({ state, policy }) => state === "waiting" && !policy.spec.dryRun)
+  const withheld = plan.results
+    .filter(({ state, policy }) => state === "waiting" && !policy.spec.dryRun)
     .flatMap(({ problems }) => problems.filter(({ reason }) => reason === "Paused"));
   const all = new Set([
     ...(found.state === "down" ? ["it is down"] : []),
@@ -92,13 +90,15 @@ export function verdictOn(input: NodeInput, seen: readonly string[] = []): Verdi
     ...missing,
     ...found.gates.map(({ key }) => `the gate ${key} is closed`),
     ...found.heldPods.map((pod) => `${podId(pod)} is held until the plugin for ${pod.resource} registers`),
-    ...podsYetToRestart(contextOf(input))
-      .filter(({ pod }) => found.heldPods.every((held) => podId(held) !== podId(pod)))
-      .map(({ pod }) => `${podId(pod)} has yet to start again after the reboot`),
-    ...found.unwritten.map((change) => `the controller has yet to write this: ${change}`),
+    ...assessed.yetToRestart.map(({ pod }) => `${podId(pod)} has yet to start again after the reboot`),
+    ...assessed.withoutDevice
+      .filter(({ isDeviceGone }) => isDeviceGone)
+      .map((each) => `${podId(each.pod)}: ${describeMissingDevice(each)}`),
+    // With no CRD there is no controller to wait for.
+    ...(input.holdsReleases ? [] : found.unwritten).map((change) => `the controller has yet to write this: ${change}`),
     ...withheld.map(({ message }) => message),
   ]);
-  const [refused, lacking] = [found.refusedPods.length, found.podsWithoutDevice.length];
+  const [refused, lacking] = [found.refusedPods.length, found.podsWithoutDevice.map(podId)];
   return {
     name: found.name,
     ready: all.size === 0,
@@ -107,7 +107,7 @@ export function verdictOn(input: NodeInput, seen: readonly string[] = []): Verdi
     notes: [
       ...notes,
       ...(refused > 0 ? [`its kubelet has refused ${plural(refused, "pod")}; see restock recover`] : []),
-      ...(lacking > 0 ? [`${plural(lacking, "pod")} may be running without a device; see restock recover`] : []),
+      ...(lacking.length > 0 ? [`${someOf(lacking, 5)} may be running without a device; see restock recover`] : []),
     ],
   };
 }
