@@ -20,7 +20,7 @@ import { GPU } from "../harness/objects.ts";
 import { STAND_IN_BUNDLE } from "../harness/operator.ts";
 import { hasExited, must } from "../harness/processes.ts";
 import { node24 } from "../harness/tools.ts";
-import { eventually } from "../harness/wait.ts";
+import { eventually, succeeds } from "../harness/wait.ts";
 import { bootTimes, LOGGING } from "./boot-times.ts";
 import { CONTENDER_CORE, pin, SERVER_CORE } from "./cores.ts";
 import { range } from "./fleet.ts";
@@ -47,7 +47,7 @@ await machine.reset();
 // With a spare device, the stand-in can tell the plugin's list from its own at once.
 const devices = count + 1;
 const plugin = devicePlugin(GPU, devices);
-await eventually(plugin.register);
+await succeeds(plugin.register);
 await fleet.valueBecomes(NODE, GPU, `${devices}/${devices}`);
 const pods = range(count).map((index) => `train-${index}`);
 const run = (pod) => machine.runPod(pod, { requests: { [GPU]: 1 } });

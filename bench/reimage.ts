@@ -17,7 +17,7 @@ import { startStandIn } from "../harness/kubelet/stand-in.ts";
 import { GPU, podObject } from "../harness/objects.ts";
 import { restock, STAND_IN_BUNDLE } from "../harness/operator.ts";
 import { helm, node24 } from "../harness/tools.ts";
-import { becomes, eventually } from "../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../harness/wait.ts";
 import { REPAIRED, startRestock } from "./contenders.ts";
 import { CONTENDER_CORE, pin, SERVER_CORE } from "./cores.ts";
 import { addNodes, addPolicy, advertising, FIRST_QUANTITY, POLICY, range } from "./fleet.ts";
@@ -118,7 +118,7 @@ function fateOf(pod) {
 /** Whether a held container has its device once the plugin is back. */
 async function getsDevice(pod) {
   const before = startsOf(pod).length;
-  await eventually(plugin.register);
+  await succeeds(plugin.register);
   await eventually(() => startsOf(pod).length > before, { timeoutMs: 90_000 });
   return !startsOf(pod).includes(false);
 }
@@ -128,7 +128,7 @@ async function reimage(round) {
   const pod = isStatic ? `${name}-${NODE}` : name;
   const manifest = join(STATIC_PODS, `${name}.json`);
   const spec = { requests: { [GPU]: 1 }, nodeName: NODE, hostNetwork: true };
-  if (!plugin.isRegistered()) await eventually(plugin.register);
+  if (!plugin.isRegistered()) await succeeds(plugin.register);
   await fleet.valueBecomes(NODE, GPU, "2/2");
   if (isStatic) writeFileSync(manifest, JSON.stringify(podObject(name, spec)));
   else await machine.addPod(name, spec);

@@ -145,7 +145,7 @@ spec:
                   type: integer
                   minimum: 0
                   maximum: 2147483647
-                  description: Spreads a change of an advertised value over this many seconds, node by node. Undoing the change is immediate. Without it, all nodes change at once.
+                  description: Spreads a change of an advertised value over this many seconds, node by node. Undoing the change is immediate, until a day after it has ended. Without it, all nodes change at once.
                 advertise:
                   maxItems: 30
                   type: array
@@ -170,7 +170,7 @@ spec:
                       fromLabel:
                         type: string
                         maxLength: 317
-                        description: A node label that holds the value. A value of 0 removes the resource.
+                        description: A node label that holds the value. A value of 0 removes the resource. While the label is missing, the node keeps its last value.
                         x-kubernetes-validations:
                           - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
                             message: "must be a label key: an optional domain and /, then up to 63 letters, digits, '-', '_' or '.'"
@@ -400,7 +400,7 @@ spec:
                       description: Evicts the pods that are certain to be running without their device, once the plugin is back.
                     restartPlugins:
                       type: boolean
-                      description: Deletes a plugin's pod if it has run for five minutes with its resource absent or 0/0. It needs daemonSet. It tries only once until the resource returns or the node boots, and on at most a tenth of the nodes in any hour.
+                      description: Deletes a plugin's pod if it has run for five minutes with its resource absent or 0/0. It needs daemonSet. It tries only once until the resource returns or the node boots, and on at most a tenth of the policy's nodes, and of the DaemonSet's, in any hour.
                   description: Removes broken pods so that their ReplicaSet, ReplicationController, StatefulSet or DaemonSet replaces them. Other pods are left alone. It needs the chart's recovery.enabled too.
               required:
                 - nodeSelector

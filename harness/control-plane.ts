@@ -1,4 +1,5 @@
 // A private etcd and kube-apiserver on loopback. It needs no root and reads no kubeconfig but its own.
+
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -7,7 +8,7 @@ import { CRDS, connect, ignore, POLICIES } from "./api.ts";
 import { lane } from "./lanes.ts";
 import { freePort, hasExited, must, run, scratchFolder, start, stop } from "./processes.ts";
 import { kubernetes } from "./tools.ts";
-import { eventually } from "./wait.ts";
+import { eventually, succeeds } from "./wait.ts";
 
 const rule = (group, resources, verbs) => ({ apiGroups: [group], resources, verbs });
 
@@ -107,7 +108,7 @@ export async function startControlPlane({
   const launch = async () => {
     const args = [...serverFlags, ...lane.flags, ...lane.apiFlags, ...flags];
     const process = start(serverProgram, args, { log: file("apiserver.log") });
-    const client = await eventually(
+    const client = await succeeds(
       async () => {
         if (hasExited(process) || hasExited(etcd)) return undefined;
         const candidate = connect({ port, ca: readFileSync(caFile), token: tokens.admin });
@@ -234,7 +235,7 @@ export async function startControlPlane({
 
   await cluster.grant("restock", [...CONTROLLER_RULES, ...LEASE_RULES]);
   // The namespace appears a moment after the server is ready, and no controller manager is there to make its account.
-  await eventually(() =>
+  await succeeds(() =>
     api.create("/api/v1/namespaces/default/serviceaccounts", { metadata: { name: "default" } }).catch(ignore(409)),
   );
   if (crd) await cluster.installCrd();

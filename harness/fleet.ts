@@ -1,4 +1,5 @@
 // Acts on a cluster's nodes, pods and policies as their usual writers would.
+
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { ignore, NODES, PODS, POLICIES } from "./api.ts";
@@ -15,6 +16,13 @@ import {
 import { becomes, eventually } from "./wait.ts";
 
 export function fleetOf({ api }) {
+  function nodesOf({ matchLabels = {}, matchExpressions = [] }) {
+    const termOf = ({ key, operator, values }) =>
+      values?.length ? `${key} ${operator.toLowerCase()} (${values})` : `${operator === "Exists" ? "" : "!"}${key}`;
+    const terms = [...Object.entries(matchLabels).map((pair) => pair.join("=")), ...matchExpressions.map(termOf)];
+    return api.list(`${NODES}?labelSelector=${encodeURIComponent(terms.join())}`);
+  }
+
   const fleet = {
     node: (name) => api.get(`${NODES}/${name}`),
     policy: (name) => api.get(`${POLICIES}/${name}`),
@@ -61,8 +69,8 @@ export function fleetOf({ api }) {
     editPolicy: (name, spec) => api.patch(`${POLICIES}/${name}`, { spec }),
     deletePolicy: (name) => api.delete(`${POLICIES}/${name}`),
 
-    /** The policy's status, once it is for the current spec and `check` accepts it. */
-    statusOf: (name, check = () => {}, options = {}) =>
+    /** The policy's status, once it is for the current spec and `check` accepts it, or else counts all its nodes. */
+    statusOf: (name, check = undefined, options = {}) =>
       eventually(async () => {
         const policy = await fleet.policy(name);
         assert.equal(policy.status.observedGeneration, policy.metadata.generation);
@@ -72,7 +80,9 @@ export function fleetOf({ api }) {
           stalled: conditionIn(policy, "Stalled"),
         };
         assert.notEqual(status.ready.reason, "Progressing");
-        assert.notEqual(check(status), false, JSON.stringify(status));
+        // Policies and nodes come over separate watches, so restock may answer a policy before it has seen its nodes.
+        if (!check) assert.equal(status.matchedNodes, (await nodesOf(policy.spec.nodeSelector)).length);
+        assert.notEqual(check?.(status), false, JSON.stringify(status));
         return status;
       }, options),
     problemOf: async (name, reason) =>

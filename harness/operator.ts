@@ -64,7 +64,7 @@ export async function startOperator(
     logs.push(line.startsWith("{") ? JSON.parse(line) : { msg: line }),
   );
   const logged = (pattern, options = {}) =>
-    eventually(() => logs.find((line) => pattern.test(JSON.stringify(line))) ?? false, options);
+    eventually(() => logs.find((line) => pattern.test(JSON.stringify(line))), options);
 
   await eventually(() => hasExited(child) || logs.some(({ msg }) => msg.startsWith("serving /healthz")));
   if (hasExited(child)) throw new Error(`restock run ended at once:\n${logs.map(({ msg }) => msg).join("\n")}`);

@@ -29,7 +29,7 @@ async function showRepair(api, name, change, describe, isRepaired) {
   const startedAt = performance.now();
   const changed = await change();
   const isLater = ({ metadata }) => Number(metadata.resourceVersion) > Number(changed.metadata.resourceVersion);
-  const repair = await eventually(() => seen.find(({ node }) => isLater(node) && isRepaired(node)) ?? false);
+  const repair = await eventually(() => seen.find(({ node }) => isLater(node) && isRepaired(node)));
   stopWatching();
   indented(
     `before  ${describe(changed)}\nafter   ${describe(repair.node)}   (${Math.round(repair.at - startedAt)} ms)`,

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { mkdirSync, rmSync } from "node:fs";
 import http2 from "node:http2";
 import { dirname, join } from "node:path";
-import { eventually } from "../wait.ts";
+import { eventually, succeeds } from "../wait.ts";
 import { dial, grpcCall, grpcMessage, strings } from "./grpc.ts";
 
 export const PLUGIN_FOLDER = "/var/lib/kubelet/device-plugins";
@@ -117,6 +117,6 @@ export function devicePlugin(
 /** Registers once. Like a plugin whose pod is gone, it does not come back after the kubelet restarts. */
 export async function startDevicePlugin(resource, count, options = {}) {
   const plugin = devicePlugin(resource, count, options);
-  await eventually(plugin.register);
+  await succeeds(plugin.register);
   return plugin;
 }

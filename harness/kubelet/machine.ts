@@ -39,6 +39,9 @@ const KUBELET_CONFIG = {
   makeIPTablesUtilChains: false,
   resolvConf: "",
   imageGCHighThresholdPercent: 100,
+  // For /configz: the API server has no certificate to show the kubelet.
+  authentication: { anonymous: { enabled: true } },
+  authorization: { mode: "AlwaysAllow" },
   evictionHard: { "memory.available": "1Mi" },
   ...softThresholds({ "nodefs.inodesFree": String(FEW_INODES) }),
   evictionPressureTransitionPeriod: "1s",
@@ -71,7 +74,9 @@ function forwardServiceAddress(port) {
 export async function startIsolatedCluster({ graceSeconds = 600, controllers = "*", gates = [], ...options } = {}) {
   const { folder, newBootId } = isolate();
   const gateFlags = gates.flatMap((gate) => kubeletFlagsFor(gate));
-  const cluster = await startControlPlane({ ...options, folder, flags: [...(options.flags ?? []), ...gateFlags] });
+  // There is no DNS for the node's name.
+  const flags = ["--kubelet-preferred-address-types=InternalIP", ...(options.flags ?? []), ...gateFlags];
+  const cluster = await startControlPlane({ ...options, folder, flags });
   const component = (name, ...flags) =>
     start(
       kubernetes(name),
@@ -117,9 +122,10 @@ export async function startMachine(options = {}) {
     /** Gives the first line of its stack dump, if a kubelet ever dies of its own bug. */
     panicked: once(panics, "panic").then(([line]) => line),
 
+    configWith: (config) => ({ ...KUBELET_CONFIG, ...config }),
     /** Gives the kubelet's process, and waits for nothing. */
     spawnKubelet({ flags = [], config = {}, programName = "kubelet" } = {}) {
-      writeFileSync(join(folder, "kubelet.json"), JSON.stringify({ ...KUBELET_CONFIG, ...config }));
+      writeFileSync(join(folder, "kubelet.json"), JSON.stringify(machine.configWith(config)));
       writeFileSync(machine.kubeletLog, "");
       const args = [
         `--config=${join(folder, "kubelet.json")}`,

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { IMAGE } from "../objects.ts";
 import { must, start } from "../processes.ts";
 import { containerRuntime, debianEnv } from "../tools.ts";
-import { eventually } from "../wait.ts";
+import { eventually, succeeds } from "../wait.ts";
 import { dial, grpcCall, strings } from "./grpc.ts";
 
 const SOCKET = "/run/containerd/containerd.sock";
@@ -111,7 +111,7 @@ export async function startRuntime(folder) {
 
     /** Leaves no trace of any pod, as on a new disk. A kubelet collects dead sandboxes only after its first minute. */
     removePods: () =>
-      eventually(async () => {
+      succeeds(async () => {
         const listed = await ctr("containers", "list", "--quiet", 'labels."io.cri-containerd.kind"==sandbox');
         const sandboxes = listed.split("\n").filter(Boolean);
         await Promise.all(sandboxes.map((id) => callRuntime("RemovePodSandbox", strings(id))));

@@ -45,7 +45,7 @@ export async function spawnStandIn(
     all,
     /** Waits for the first line with this event, or with any of a list. */
     logged: (events, waiting = {}) =>
-      eventually(() => all(...[events].flat())[0] ?? false, { everyMs: 10, ...waiting }).catch(explain),
+      eventually(() => all(...[events].flat())[0], { everyMs: 10, ...waiting }).catch(explain),
     /** Waits until this many lines have the event. */
     loggedTimes: (event, count) => eventually(() => all(event).length >= count, { everyMs: 10 }).catch(explain),
     /** When each line with this event was logged, as `Date.now()` counts. */

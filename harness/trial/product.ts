@@ -66,8 +66,9 @@ export function withRestock({ cluster, fleet }, program) {
     release: () => operator && run("release", NODE, "--yes"),
 
     async preflight(event) {
-      const { code, safe, pods } = await ask("preflight", NODE, ...(event === "restart" ? [] : ["--event", event]));
-      return { passed: code === 0 || safe, findings: byName(pods) };
+      // Nothing in a history evicts a pod or shuts down gracefully, so those findings must not excuse a death.
+      const { code, safe, pods } = await ask("preflight", NODE, "--event", event, "--downtime=0");
+      return { passed: code === 0 || safe, findings: byName(pods.filter(({ reason }) => reason !== "Terminated")) };
     },
 
     /** The pods that are said to have no device or to be held, and how long restock may take to add one. */

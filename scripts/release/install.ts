@@ -4,7 +4,7 @@ import { CHART, mustHelm, set } from "../../harness/helm.ts";
 import { manifest, optionsOf, step } from "./common.ts";
 
 const { out, image, digest } = optionsOf(
-  step("Writes the install*.yaml files: the chart with its defaults, for kubectl apply.")
+  step("Writes crd.yaml and the install*.yaml files: the chart with its defaults, for kubectl apply.")
     .requiredOption("--image <repository>", "where the image was pushed")
     .option("--digest <digest>", "pins the image, in place of the version's tag", ""),
 );
@@ -30,16 +30,23 @@ for (const { file, clusters, flags } of MANIFESTS) {
     ...["template", "restock", CHART, "--namespace=restock", ...flags],
     ...set({ "image.repository": image, "image.digest": digest }),
   ]);
+  // In a file of its own, the CRD outlasts any number of kubectl delete -f, and so do the policies.
+  const documents = rendered.replace(HELM_LABELS, "").split(/^(?=---$)/m);
+  const crd = documents.find((text) => /^kind: CustomResourceDefinition$/m.test(text)) ?? "";
+  writeFileSync(
+    join(out, "crd.yaml"),
+    `# The CRD of restock ${manifest.version}. Deleting it deletes every policy.\n${crd}`,
+  );
   const others = MANIFESTS.filter((other) => other.file !== file);
   writeFileSync(
     join(out, file),
     `# restock ${manifest.version} with the chart's defaults, for ${clusters}.
 ${others.map((other) => `# For ${other.clusters}, use ${other.file}.`).join("\n")}
-# kubectl delete -f removes all of this but the CRD. It reports that one as forbidden, and your policies stay.
+# Apply crd.yaml too. It is a file of its own, so that deleting this one keeps your policies.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: restock
-${rendered.replace(HELM_LABELS, "")}`,
+${documents.filter((text) => text !== crd).join("")}`,
   );
 }

@@ -7,6 +7,9 @@ import { isValid, type Policy } from "./policy.ts";
 import type { AdvertiseEntry } from "./schema.ts";
 import { type Edit, MAX_EDITS_OF_A_NAME } from "./status.ts";
 
+/** For this long after a rollout has ended, going back is an undo, and reaches all nodes at once. */
+const UNDO_MS = 86_400_000;
+
 function sourceOf({ name, quantity = "", fromLabel, expression }: AdvertiseEntry): string {
   if (fromLabel !== undefined) return `fromLabel: ${fromLabel}`;
   return expression === undefined ? `quantity: ${parseAmount(name, quantity)}` : `expression: ${expression}`;
@@ -22,12 +25,15 @@ export const startOf = (edit: Edit | undefined): number | undefined => parseTime
 export function editsOf(policy: Policy, stored: readonly Edit[] = [], now: number): Edit[] {
   if (!isValid(policy)) return [...stored];
   const { advertise = [], rolloutSeconds = 0, dryRun } = policy.spec;
-  const isOver = (edit: Edit) => (startOf(edit) ?? 0) + rolloutSeconds * 1000 <= now;
+  const endOf = (edit: Edit) => (startOf(edit) ?? 0) + rolloutSeconds * 1000;
+  const isOver = (edit: Edit) => endOf(edit) <= now;
   const storedOf = (name: string): Edit[] => {
     const [first, ...later] = stored.filter((edit) => edit.name === name && isPlausible(startOf(edit) ?? 0, now));
     if (!first) return [];
+    const last = later.at(-1) ?? first;
+    if (endOf(last) + UNDO_MS <= now) return [last];
     // Once the last rollout has ended, no node has a value that was given up halfway.
-    if (isOver(later.at(-1) ?? first)) return [first, ...later.slice(-1)];
+    if (isOver(last)) return [first, ...later.slice(-1)];
     // No node has its turn in dryRun, so a rollout that is under way starts again afterwards.
     return dryRun ? [first].filter(isOver) : [first, ...later];
   };

@@ -107,7 +107,9 @@ const advertised = field(
   z.strictObject({
     name: field(nameText(), "The extended resource, such as example.com/dongle.", [extendedName]),
     quantity: quantity("The same value on every node: a whole number, at least 1.", wholeFrom(1)).optional(),
-    fromLabel: labelKey("A node label that holds the value. A value of 0 removes the resource.").optional(),
+    fromLabel: labelKey(
+      "A node label that holds the value. A value of 0 removes the resource. While the label is missing, the node keeps its last value.",
+    ).optional(),
     expression: expression(
       "A CEL expression that gives the value; 0 removes the resource. It can read node.name, node.labels, node.annotations, and the native resources in node.capacity and node.allocatable, in whole cores or bytes. Comprehensions are not allowed.",
     ).optional(),
@@ -271,7 +273,7 @@ const recovery = field(
     ).default(false),
     restartPlugins: field(
       z.boolean(),
-      "Deletes a plugin's pod if it has run for five minutes with its resource absent or 0/0. It needs daemonSet. It tries only once until the resource returns or the node boots, and on at most a tenth of the nodes in any hour.",
+      "Deletes a plugin's pod if it has run for five minutes with its resource absent or 0/0. It needs daemonSet. It tries only once until the resource returns or the node boots, and on at most a tenth of the policy's nodes, and of the DaemonSet's, in any hour.",
     ).optional(),
   }),
   "Removes broken pods so that their ReplicaSet, ReplicationController, StatefulSet or DaemonSet replaces them. Other pods are left alone. It needs the chart's recovery.enabled too.",
@@ -313,7 +315,7 @@ export const specSchema = field(
     ).default(DEFAULT_RELEASE_SECONDS),
     rolloutSeconds: field(
       z.int32().min(0),
-      "Spreads a change of an advertised value over this many seconds, node by node. Undoing the change is immediate. Without it, all nodes change at once.",
+      "Spreads a change of an advertised value over this many seconds, node by node. Undoing the change is immediate, until a day after it has ended. Without it, all nodes change at once.",
     ).optional(),
     advertise: namedList(advertised, "Resources that restock writes to capacity and allocatable, and keeps there."),
     devicePlugins: namedList(

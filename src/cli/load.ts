@@ -42,7 +42,7 @@ export interface Question {
   // Nodes, policies and DeviceClasses are always read. The rest only if asked for, so that no command needs more rights.
   /** `required` refuses a file that has none, in which every node would look safe. */
   readonly pods?: boolean | "required";
-  /** ResourceSlices and the pods that wait for a node, as far as the policies rest on them. */
+  /** ResourceSlices and the pods that wait for a node, as far as the policies rest on them; or just all slices. */
   readonly readiness?: boolean | "all-slices";
   /** `named`: only if a policy names one as its plugin. */
   readonly daemonSets?: boolean | "named";
@@ -132,10 +132,11 @@ async function readForReadiness(client: KubeClient, question: Question, known: O
     needsDaemonSets ? readDaemonSets(client) : known.daemonSets,
   ]);
   const taintRules =
-    slices &&
-    (await listOf(client, DEVICE_TAINT_RULES, slimTaintRule).catch(
-      without("DeviceTaintRules", "devices that they taint are counted as usable"),
-    ));
+    slices && question.readiness !== "all-slices"
+      ? await listOf(client, DEVICE_TAINT_RULES, slimTaintRule).catch(
+          without("DeviceTaintRules", "devices that they taint are counted as usable"),
+        )
+      : undefined;
   return { slices, taintRules, daemonSets, pods: [...(known.pods ?? []), ...queued] };
 }
 

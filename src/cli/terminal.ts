@@ -102,6 +102,13 @@ export async function confirm(question: string, yes: boolean | undefined): Promi
   if (!/^y(es)?$/i.test(answer.trim())) throw new Error("cancelled; nothing was changed");
 }
 
+/** From now on Ctrl-C and its like abort this signal, so that the command can undo what it has begun. */
+export function interruption(): AbortSignal {
+  const stop = new AbortController();
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => stop.abort(new Error("interrupted")));
+  return stop.signal;
+}
+
 /** As kubectl shows ages: `45s`, `12m`, `3h`, `9d`. */
 export function duration(ms: number): string {
   const seconds = Math.max(0, Math.round(ms / 1000));

@@ -9,13 +9,12 @@ import type { Metrics } from "../telemetry/metrics.ts";
 import { Caches } from "./cache/caches.ts";
 import { setGauges } from "./gauges.ts";
 import { Announcer } from "./node/announcer.ts";
+import { GateBudget, RestartBudget } from "./node/budgets.ts";
 import { Contests } from "./node/contests.ts";
-import { GateBudget } from "./node/gate-budget.ts";
 import { isSameInStatus, isShrinking, type NodeResult } from "./node/node-result.ts";
 import { type Job, KeyedQueue, PRIORITY, type Priority, type Trigger } from "./node/queue.ts";
 import { Reconciler } from "./node/reconciler.ts";
 import { Recoverer } from "./node/recoverer.ts";
-import { RestartBudget } from "./node/restart-budget.ts";
 import { StatusWriter } from "./policy-status/writer.ts";
 
 export interface ControllerOptions {
@@ -124,7 +123,7 @@ export class Controller {
   }
 
   start(): void {
-    this.#caches.start();
+    this.#caches.startNeeded();
     void this.#status.run(this.#stop.signal);
     void this.#recoverer.run(this.#stop.signal);
     setInterval(() => this.#contests.sweep(performance.now()), 15_000).unref();
@@ -174,8 +173,8 @@ export class Controller {
   }
 
   #onNode(before: Node | undefined, after: Node | undefined): void {
-    this.#gateBudget.onNode((after ?? before)?.name ?? "");
-    if (after) this.#restartBudget.note(after, this.client.now());
+    for (const budget of [this.#gateBudget, this.#restartBudget])
+      budget.onNode((after ?? before)?.name ?? "", this.client.now());
     if (!after) {
       if (before) this.#record(before.name, undefined);
     } else if (this.#isActive) {
@@ -193,7 +192,7 @@ export class Controller {
         { policy: after.name, err: after.error },
         "the policy is invalid; its resources and taints stay as they are until it is fixed",
       );
-    this.#gateBudget.keepOnly(this.#caches.policies.all);
+    for (const budget of [this.#gateBudget, this.#restartBudget]) budget.keepOnly(this.#caches.policies.all);
     this.#announcer.declare(this.#caches.policies.all);
     this.#enqueue(
       "policy-changed",
@@ -234,7 +233,7 @@ export class Controller {
   #record(name: string, nodeResult: NodeResult | undefined): void {
     const matters =
       nodeResult &&
-      (nodeResult.results.length + nodeResult.releases.length > 0 || nodeResult.orphaned) &&
+      nodeResult.results.length + nodeResult.releases.length + nodeResult.orphanedGates.length > 0 &&
       this.#caches.nodes.items.has(name);
     if (matters && isShrinking(nodeResult)) {
       this.#shrinking.add(name);

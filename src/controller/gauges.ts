@@ -1,3 +1,4 @@
+import { costsAPod, reasonOf } from "../kubelet/refusal.ts";
 import { compareText } from "../model/collections.ts";
 import { isOverdue, type Reason } from "../plan/index.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
@@ -58,12 +59,13 @@ export function setGauges(
   gatedNodes.set({ policy: "" }, 0);
   if (seesPods)
     for (const gauge of [podsAtRisk, podsAtCertainRisk]) for (const reason of USUAL_RISKS) gauge.set({ reason }, 0);
-  for (const { risks, certainRisks, releases, orphaned } of nodeResults.values()) {
+  for (const { atRisk, releases, orphanedGates } of nodeResults.values()) {
     // From the nodes, so that a policy that has been deleted is counted too.
     for (const { policy } of releases) problems.inc({ policy, reason: "ReleasePending" });
-    if (orphaned) gatedNodes.inc({ policy: "" });
-    for (const reason of risks) podsAtRisk.inc({ reason });
-    for (const reason of certainRisks) podsAtCertainRisk.inc({ reason });
+    if (orphanedGates.length > 0) gatedNodes.inc({ policy: "" });
+    for (const refusal of atRisk)
+      for (const gauge of costsAPod(refusal) ? [podsAtRisk, podsAtCertainRisk] : [podsAtRisk])
+        gauge.inc({ reason: reasonOf(refusal.cause) });
   }
   if (namesNodes) nameOverdueNodes(metrics, nodeResults);
 }

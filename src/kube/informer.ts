@@ -10,7 +10,7 @@ import { isAtMost } from "./resource-version.ts";
 import { type Query, type Resource, resourceName } from "./resources.ts";
 import { type WatchEvent, watch } from "./watch.ts";
 
-interface RawObject {
+export interface RawObject {
   metadata: Wire<V1ObjectMeta>;
 }
 
@@ -27,7 +27,8 @@ export interface InformerOptions<Raw, T> {
   /** A cluster may well lack this API, which is then no cause for alarm. */
   readonly optional?: boolean;
   slim(raw: Raw): T;
-  readonly keyBy: "name" | "uid";
+  /** The UID, unless given. */
+  readonly keyBy?: "name";
   onChange(before: T | undefined, after: T | undefined): void;
   onState?(): void;
 }
@@ -136,7 +137,7 @@ export class Informer<Raw extends RawObject, T extends Cached> {
   }
 
   #keyOf({ metadata }: Raw): string {
-    return metadata[this.#options.keyBy] ?? "";
+    return metadata[this.#options.keyBy ?? "uid"] ?? "";
   }
 
   #onFailure(error: unknown, failures: number): number {

@@ -70,7 +70,9 @@ export function pathOf({
 export const resourceName = ({ resource: { plural, group }, subresource }: Target): string =>
   `${plural}${group ? `.${group}` : ""}${subresource ? `/${subresource}` : ""}`;
 
-export const onNode = (name: string): string => `spec.nodeName=${name.replace(/[\\,=]/g, "\\$&")}`;
+export const isField = (field: string, value: string): string => `${field}=${value.replace(/[\\,=]/g, "\\$&")}`;
+
+export const onNode = (name: string): string => isField("spec.nodeName", name);
 
 /** Bound to a node and not finished: the pods that a kubelet admits. */
 export const ACTIVE_PODS = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";

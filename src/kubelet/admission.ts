@@ -3,13 +3,16 @@
 // pod-level resize, `Gt` and `Lt` tolerations or a container's own restart policy, so those rest on the source alone.
 
 import { compareText, groupBy, own } from "../model/collections.ts";
+import { asksForAny } from "../model/container.ts";
 import { isKubeletsOwn } from "../model/kubelet-names.ts";
 import type { Node } from "../model/node.ts";
-import { type HostPort, hasStarted, isBare, type Pod, podId } from "../model/pod.ts";
+import { type HostPort, hasStarted, isBare, isDaemon, type Pod, podId } from "../model/pod.ts";
 import { compares, tolerates } from "../model/taint.ts";
+import { shutsDownGracefully } from "./change.ts";
 import { deviceFindings } from "./devices.ts";
 import { lostWithNode, shortageFindings, victimsOf } from "./fit.ts";
 import { flipsAgainst, isUnsuitedBy, kubeletMayRestore, labelEdits, unmetPlacement } from "./placement.ts";
+import type { Eviction } from "./refusal.ts";
 import { type Before, costsAPod, type Finding, type Refusal, type Start } from "./refusal.ts";
 import { rulesOf } from "./versions.ts";
 
@@ -22,7 +25,7 @@ function misplacement(pod: Pod, { node, pods }: Start): Finding[] {
     }));
   const isRace = unmet.length > 0 && unmet.every(kubeletMayRestore);
   const others = pods.filter((other) => other !== pod && other.stage !== "finished" && !other.terminating);
-  const costs = others.filter((other) => isUnsuitedBy(labelEdits(unmet), other, node));
+  const costs = [pod, ...others].filter((other) => isUnsuitedBy(labelEdits(unmet), other, node));
   return [{ certainty: isRace ? "possible" : "certain", cause: { kind: "placement", unmet, costs } }];
 }
 
@@ -52,6 +55,25 @@ function untolerated(pod: Pod, { node }: Start): Finding[] {
     });
 }
 
+const SAFE_SYSCTLS =
+  /^(kernel\.shm_rmid_forced|net\.ipv4\.(ip_(local_port_range|local_reserved_ports|unprivileged_port_start)|ping_group_range|tcp_(syncookies|fin_timeout|keepalive_(time|intvl|probes))))$/;
+
+/** The running kubelet has allowed the pod's sysctls, so only a new configuration can forbid one. */
+function forbiddenSysctls({ sysctls }: Pod, { node, change: { config } }: Start): Finding[] {
+  if (!config) return [];
+  const dotted = (name: string) => name.replaceAll("/", ".");
+  const allowed = [
+    ...config.allowedUnsafeSysctls.map(dotted),
+    ...(rulesOf(node.kubeletVersion).allowsTcpBuffers ? ["net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem"] : []),
+  ];
+  const isAllowed = (name: string) =>
+    SAFE_SYSCTLS.test(name) ||
+    allowed.some((each) => (each.endsWith("*") ? name.startsWith(each.slice(0, -1)) : each === name));
+  return sysctls
+    .filter((name) => !isAllowed(dotted(name)))
+    .map((name) => ({ certainty: "certain", cause: { kind: "sysctl", name } }));
+}
+
 /** The surest finding, and of those the first. */
 const surest = (found: readonly Refusal[]): Refusal | undefined =>
   found.find(({ certainty }) => certainty === "certain") ?? found.find(costsAPod) ?? found[0];
@@ -66,6 +88,7 @@ function judge(pod: Pod, start: Start, before: Before): Refusal | undefined {
     ...untolerated(pod, start),
   ];
   const findings = [
+    ...forbiddenSysctls(pod, start),
     ...deviceFindings(pod, start, before),
     ...(pod.critical ? [...misfits, ...shortages] : [...shortages, ...misfits]),
     ...lostWithNode(pod, start),
@@ -119,6 +142,20 @@ function admit(queue: readonly Pod[], start: Start): Map<Pod, Refusal> {
   return found;
 }
 
+// The eviction manager judges each pod before any other rule does, whether or not the pod is running already.
+
+const PRESSURES = ["DiskPressure", "MemoryPressure", "PIDPressure"];
+const MEMORY_TAINT = { key: "node.kubernetes.io/memory-pressure", effect: "NoSchedule" };
+
+/** The pressure conditions that the node reports. */
+const pressuresOn = ({ otherConditions }: Node): string[] =>
+  PRESSURES.filter((type) => own(otherConditions, type) === "True");
+
+/** A critical pod is always admitted. Memory pressure alone refuses only BestEffort pods that do not tolerate it. */
+const isRefusedUnder = (pressures: readonly string[], pod: Pod): boolean =>
+  !pod.critical &&
+  pressures.some((type) => type !== "MemoryPressure" || (pod.bestEffort && !tolerates(pod.tolerations, MEMORY_TAINT)));
+
 /**
  * A pressure condition outlasts its cause, by five minutes as a rule, and a new kubelet measures afresh. So the pods are
  * judged both with the pressure and without, and only a pod that is lost either way is certain to be.
@@ -152,10 +189,43 @@ function endedByBoot(pod: Pod, { event }: Start): Refusal[] {
   return [{ pod, certainty, cause: { kind: "never-restarts" } }];
 }
 
-/** It is only possible, since the kubelet does not hear of a forced reboot. It makes its static pods anew. */
+/**
+ * It is only possible, since the kubelet does not hear of a forced reboot. It makes its static pods anew. Where its
+ * configuration is not known, only the pods that nothing would replace are named.
+ */
 function endedByShutdown(pod: Pod, { event, change, pods }: Start): Refusal[] {
-  if (event === "restart" || !change.config?.shutsDownGracefully || pod.static) return [];
-  return [{ pod, certainty: "possible", cause: { kind: "shutdown", hasBarePods: pods.some(isBare) } }];
+  const isGraceful = shutsDownGracefully(change);
+  if (event === "restart" || pod.static || !(isGraceful ?? isBare(pod))) return [];
+  return [
+    { pod, certainty: "possible", cause: { kind: "shutdown", isKnown: !!isGraceful, hasBarePods: pods.some(isBare) } },
+  ];
+}
+
+/** The node controller puts these on a node that is away, one after the other. The first toleration that fits counts. */
+const AWAY_TAINTS = ["unreachable", "not-ready"].map((name) => ({
+  key: `node.kubernetes.io/${name}`,
+  effect: "NoExecute",
+}));
+
+/** A pod that is replaced and holds no device loses nothing by an eviction. */
+function evictionOf(pod: Pod, { event, change: { downtimeSeconds = 0 } }: Start): Eviction | undefined {
+  if (event === "restart" || pod.static || isDaemon(pod) || !(isBare(pod) || asksForAny(pod.containers)))
+    return undefined;
+  const afterSeconds = Math.min(
+    ...AWAY_TAINTS.map((taint) => {
+      const toleration = pod.tolerations.find((each) => tolerates([each], taint));
+      return toleration ? Math.max(0, toleration.tolerationSeconds ?? Infinity) : 0;
+    }),
+  );
+  return afterSeconds < downtimeSeconds ? { kind: "eviction", afterSeconds, downtimeSeconds } : undefined;
+}
+
+/** An eviction needs a fix of its own, so it is told beside any other cause. */
+function worstFor(pod: Pod, start: Start, atAdmission: Refusal | undefined): Refusal | undefined {
+  const worst = surest([atAdmission ?? [], endedByBoot(pod, start), endedByShutdown(pod, start)].flat());
+  const eviction = evictionOf(pod, start);
+  if (!eviction) return worst;
+  return worst ? { ...worst, eviction } : { pod, certainty: "possible", cause: eviction };
 }
 
 /** The pods that a start of the kubelet would or could cost, oldest first. */
@@ -173,21 +243,5 @@ export function refusals(known: Start): Refusal[] {
   // A pod that is being deleted still takes its share, but losing it is no loss.
   return queue
     .filter((pod) => !pod.terminating && pod.stage !== "finished")
-    .flatMap(
-      (pod) => surest([found.get(pod) ?? [], endedByBoot(pod, start), endedByShutdown(pod, start)].flat()) ?? [],
-    );
+    .flatMap((pod) => worstFor(pod, start, found.get(pod)) ?? []);
 }
-
-// The eviction manager judges each pod before any other rule does, whether or not the pod is running already.
-
-const PRESSURES = ["DiskPressure", "MemoryPressure", "PIDPressure"];
-const MEMORY_TAINT = { key: "node.kubernetes.io/memory-pressure", effect: "NoSchedule" };
-
-/** The pressure conditions that the node reports. */
-const pressuresOn = ({ otherConditions }: Node): string[] =>
-  PRESSURES.filter((type) => own(otherConditions, type) === "True");
-
-/** A critical pod is always admitted. Memory pressure alone refuses only BestEffort pods that do not tolerate it. */
-const isRefusedUnder = (pressures: readonly string[], pod: Pod): boolean =>
-  !pod.critical &&
-  pressures.some((type) => type !== "MemoryPressure" || (pod.bestEffort && !tolerates(pod.tolerations, MEMORY_TAINT)));

@@ -1,34 +1,29 @@
 // What a new version or configuration of the kubelet makes of its node. The arithmetic is that of the kubelet's
 // GetNodeAllocatableReservation, and of the MachineInfo setter of its node status.
+
 import { own } from "../model/collections.ts";
 import type { Node } from "../model/node.ts";
-import { type Amounts, formatAmount } from "../model/quantity.ts";
+import { formatAmount } from "../model/quantity.ts";
+import { faultsOf, type KubeletConfig, reservedOf, staleStateFiles, type Threshold } from "./config.ts";
 import { rulesOf } from "./versions.ts";
-
-/** A hard eviction threshold. One that is turned off is an amount of 0. */
-export type Threshold = { readonly amount: number } | { readonly percent: number };
 
 type Thresholds = Readonly<Record<string, Threshold | undefined>>;
 
-/** The settings that bear on which pods a kubelet keeps. */
-export interface KubeletConfig {
-  /** `systemReserved` and `kubeReserved` together. */
-  readonly reserved: Amounts;
-  /** How many CPUs `reservedSystemCPUs` names. */
-  readonly reservedCpus: number;
-  /** By signal. Undefined if the file has none, which is not the same as an empty map. */
-  readonly evictionHard: Thresholds | undefined;
-  readonly mergeDefaultEvictionSettings: boolean;
-  readonly localStorageCapacityIsolation: boolean;
-  readonly maxPods: number;
-  readonly podsPerCore: number;
-  readonly shutsDownGracefully: boolean;
-}
-
-/** What is not given stays as it is. */
+/** What is known of the kubelet's next start. What is not given stays as it is. */
 export interface KubeletChange {
   readonly version?: string | undefined;
   readonly config?: KubeletConfig | undefined;
+  /** What it runs with now. */
+  readonly running?: KubeletConfig | undefined;
+  /** How long the node is away at a boot. */
+  readonly downtimeSeconds?: number | undefined;
+}
+
+/** Undefined if neither configuration is known. The shutdown may come under either. */
+export function shutsDownGracefully({ config, running }: KubeletChange): boolean | undefined {
+  const isGraceful = (each: KubeletConfig | undefined) =>
+    each && (each.shutdownGracePeriod > 0 || each.shutdownGracePeriodByPodPriority.length > 0);
+  return isGraceful(running) || (isGraceful(config) ?? isGraceful(running));
 }
 
 export interface Resize {
@@ -60,11 +55,11 @@ function amountOf(threshold: Threshold | undefined, capacity: number): number {
 /** What the kubelet sets aside, for each resource that the node has and that can be reserved. */
 function reservationsOf(node: Node, config: KubeletConfig, version = node.kubeletVersion): [string, number][] {
   const thresholds = thresholdsOf(node, config, version);
-  const reserved = (name: string) => config.reserved.get(name) ?? 0;
+  const reserved = (name: string) => reservedOf(config, name);
   const withThreshold = (name: string, signal: string) =>
     reserved(name) + amountOf(thresholds[signal], node.capacity.get(name) ?? 0);
   return Object.entries({
-    cpu: config.reservedCpus * 1000 || reserved("cpu"),
+    cpu: config.reservedSystemCPUs * 1000 || reserved("cpu"),
     memory: withThreshold("memory", "memory.available"),
     "ephemeral-storage": config.localStorageCapacityIsolation
       ? withThreshold("ephemeral-storage", "nodefs.available")
@@ -93,14 +88,25 @@ export function resizesOf(node: Node, { config, version }: KubeletChange): Resiz
     .filter(({ from, to }) => from !== to);
 }
 
-/** A kubelet that is to reserve more than the node has exits. This says so, if it would. */
-export function overReserved(node: Node, { config, version }: KubeletChange): string | undefined {
-  for (const [name, reserved] of config ? reservationsOf(node, config, version) : []) {
+/** Why the kubelet would exit with its new configuration, if it would. A reimage takes its state files away. */
+export function whyWontStart(
+  node: Node,
+  { config, running, version }: KubeletChange,
+  isReimage: boolean,
+): string | undefined {
+  if (!config) return undefined;
+  const overReserved = reservationsOf(node, config, version).flatMap(([name, reserved]) => {
     const capacity = node.capacity.get(name) ?? 0;
-    if (reserved > capacity)
-      return `the kubelet would not start: it would reserve ${formatAmount(name, reserved)} of ${name}, and the node has ${formatAmount(name, capacity)}`;
-  }
-  return undefined;
+    return reserved > capacity
+      ? `it would reserve ${formatAmount(name, reserved)} of ${name}, and the node has ${formatAmount(name, capacity)}`
+      : [];
+  });
+  const faults = [
+    ...faultsOf(config),
+    ...overReserved,
+    ...(running && !isReimage ? staleStateFiles(running, config) : []),
+  ];
+  return faults.length > 0 ? `the kubelet would not start: ${faults.join("; ")}` : undefined;
 }
 
 /**

@@ -1,9 +1,11 @@
 // What a starting kubelet does about plugins' devices. It judges them container by container, before any other rule.
+
 import type { Container } from "../model/container.ts";
 import { isExtendedName } from "../model/names.ts";
 import { namesOn } from "../model/node.ts";
 import { isBare, isRequested, type Pod } from "../model/pod.ts";
 import { type Cover, coverOf, lastStandInReport } from "../model/stand-in.ts";
+import { shutsDownGracefully } from "./change.ts";
 import type { Before, DeviceRace, Finding, Start } from "./refusal.ts";
 import { rulesOf } from "./versions.ts";
 
@@ -64,7 +66,7 @@ function whyAsks(pod: Pod, container: Container, name: string, start: Start): De
     // A static pod is admitted at about the moment when the stand-in registers.
     if (pod.static) return "reboot";
     // A graceful shutdown is a finding of its own.
-    return start.change.config?.shutsDownGracefully ? undefined : "stand-in";
+    return shutsDownGracefully(start.change) ? undefined : "stand-in";
   }
   if (event === "reboot") return isServedByAPod(name, start) ? "plugin-is-a-pod" : "reboot";
   // A name that no kubelet has reported, and that no policy calls a plugin's, is in no checkpoint.

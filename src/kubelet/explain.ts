@@ -5,7 +5,7 @@ import { describeRequirement } from "../model/selector.ts";
 import { describeTaint } from "../model/taint.ts";
 import { someOf } from "../model/text.ts";
 import { kubeletMayRestore, labelEdits } from "./placement.ts";
-import type { Cause, DeviceRace, Refusal, Shortage } from "./refusal.ts";
+import type { Cause, DeviceRace, Eviction, Refusal, Shortage } from "./refusal.ts";
 
 /** A command can be run as it is. Advice is for a person to act on. */
 export interface Fix {
@@ -25,7 +25,7 @@ const kubectl = (...words: string[]): Fix => ({ kind: "command", text: ["kubectl
 const drain = (node: string, hasBarePods: boolean): Fix =>
   kubectl("drain", node, "--ignore-daemonsets", ...(hasBarePods ? ["--force"] : []));
 
-function explainPlacement(node: string, { unmet, costs }: Extract<Cause, { kind: "placement" }>): Explained {
+function explainPlacement(node: string, pod: Pod, { unmet, costs }: Extract<Cause, { kind: "placement" }>): Explained {
   if (unmet.length === 0)
     return ["its node affinity matches no node", advice("recreate the pod with an affinity that can be met")];
   const facts = unmet.map(({ requirement, actual }) => {
@@ -34,6 +34,11 @@ function explainPlacement(node: string, { unmet, costs }: Extract<Cause, { kind:
   });
   if (unmet.every(kubeletMayRestore)) facts.push("the kubelet may write that label back in time");
   if (unmet.some(({ isField }) => isField)) return [facts.join("; "), advice("move the pod to the node it names")];
+  if (costs.includes(pod))
+    return [
+      facts.join("; "),
+      advice("give the node labels that meet all that the pod requires, or move the pod first"),
+    ];
   const edits = [...labelEdits(unmet)];
   const words = edits.map(([key, value]) => (value === undefined ? `${key}-` : `${key}=${value}`));
   if (costs.length > 0) {
@@ -66,7 +71,7 @@ function explainRace(node: string, pod: Pod, cause: DeviceRace): Explained {
     "crash-looping": itsContainer("keeps stopping"),
     reboot: `${holds}, and ${race}`,
     "plugin-is-a-pod": `${holds}, and the kubelet fails it before the device plugin's own pod can start`,
-    "stand-in": `${holds}, and lives if the stand-in wins its race with the kubelet (${standIn}), no graceful shutdown ends it, and the node is back within 300 s`,
+    "stand-in": `${holds}, and lives if the stand-in wins its race with the kubelet (${standIn}), no graceful shutdown ends it, and the node is back in time`,
     reimage: `${holds}, which a reimage takes away: the pod fails if the resource is set to 0 in time, and otherwise starts without its device`,
     "refused-after-reimage": `${holds}, so the stand-in's --refuse-after-reimage fails it`,
   }[why];
@@ -102,12 +107,15 @@ function explainShortage({ name, requested, allocatable, used, doubt, afterEvict
   return [fact + caveat, advice(`${raise}, or move the pod first`)];
 }
 
+const describeEviction = ({ afterSeconds, downtimeSeconds }: Eviction): string =>
+  `it is evicted once the node has been away for ${afterSeconds} s; to outlast ${downtimeSeconds} s it needs the toleration {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: ${downtimeSeconds}}, and the same for not-ready`;
+
 function explainCause(node: string, { pod, cause }: Refusal): Explained {
   switch (cause.kind) {
     case "resource":
       return explainShortage(cause);
     case "placement":
-      return explainPlacement(node, cause);
+      return explainPlacement(node, pod, cause);
     case "flipping-label":
       return [
         `it needs the label ${cause.key} to stay as it is, and ${cause.by} may set that to ${cause.value} while the kubelet starts`,
@@ -125,8 +133,17 @@ function explainCause(node: string, { pod, cause }: Refusal): Explained {
       ];
     case "shutdown":
       return [
-        "the kubelet has a shutdown grace period, so it stops this pod for good when the node shuts down",
+        cause.isKnown
+          ? "the kubelet has a shutdown grace period, so it stops this pod for good when the node shuts down"
+          : "restock cannot read the kubelet's configuration, and with a shutdown grace period it stops this pod for good",
         isDaemon(pod) ? advice("its DaemonSet replaces it after the boot") : drain(node, cause.hasBarePods),
+      ];
+    case "eviction":
+      return [describeEviction(cause), advice("add that toleration, or move the pod first")];
+    case "sysctl":
+      return [
+        `it sets the sysctl ${cause.name}, which the new configuration does not allow`,
+        advice(`add ${cause.name} to allowedUnsafeSysctls, or move the pod first`),
       ];
     case "port":
       return [
@@ -160,7 +177,11 @@ function explainCause(node: string, { pod, cause }: Refusal): Explained {
 /** What is wrong and how to fix it, as a command where there is one. */
 export function explain(node: string, refusal: Refusal): { fact: string; fix: Fix; message: string } {
   const [why, fix] = explainCause(node, refusal);
-  const { pod } = refusal;
-  const fact = pod.ownerKind !== undefined || pod.static ? why : `${why}; it has no owner, so nothing will recreate it`;
+  const { pod, eviction } = refusal;
+  const fact = [
+    why,
+    ...(eviction ? [`also, ${describeEviction(eviction)}`] : []),
+    ...(pod.ownerKind === undefined && !pod.static ? ["it has no owner, so nothing will recreate it"] : []),
+  ].join("; ");
   return { fact, fix, message: `${fact}. Fix: ${fix.text}` };
 }

@@ -45,22 +45,31 @@ export interface DeviceRace {
   readonly hasBarePods: boolean;
 }
 
+/** The control plane evicts the pod while the node is away. */
+export interface Eviction {
+  readonly kind: "eviction";
+  readonly afterSeconds: number;
+  readonly downtimeSeconds: number;
+}
+
 export type Cause =
+  | Eviction
   | Shortage
   | DeviceRace
   /** `holder` has no device, so none is set aside for it. It is the pod itself, or one that would take this pod's. */
   | { kind: "no-device"; name: string; holder: Pod }
   /** A Node that is made anew lacks this advertised name, and the kubelet does not forgive the pod that. */
   | { kind: "goes-with-node"; name: string; hasBarePods: boolean }
-  /** `costs` are the other pods that the label edit which would save this one does not suit. */
+  /** `costs` are the pods, perhaps this one too, that the label edit for what is unmet does not suit. */
   | { kind: "placement"; unmet: readonly Unmet[]; costs: readonly Pod[] }
   /** The pod suits the node now, but something sets the label `key` to `value` whenever the kubelet starts. */
   | { kind: "flipping-label"; key: string; value: string; by: string }
   | { kind: "pressure"; conditions: readonly string[] }
   /** A boot stops the pod's containers, and its restart policy leaves them stopped. */
   | { kind: "never-restarts" }
-  /** The kubelet has a shutdown grace period, in which it stops the pod for good. */
-  | { kind: "shutdown"; hasBarePods: boolean }
+  /** The kubelet has a shutdown grace period, or may have one, in which it stops the pod for good. */
+  | { kind: "shutdown"; isKnown: boolean; hasBarePods: boolean }
+  | { kind: "sysctl"; name: string }
   | { kind: "port"; port: HostPort; holder: Pod }
   | { kind: "taint"; taint: Taint; needsFeatureGate: boolean }
   | { kind: "preemption"; name: string; by: Pod };
@@ -70,6 +79,7 @@ export interface Refusal {
   /** `possible` where a race or something unseen decides. */
   readonly certainty: "certain" | "possible";
   readonly cause: Cause;
+  readonly eviction?: Eviction;
 }
 
 export type Finding = Omit<Refusal, "pod">;
@@ -93,6 +103,10 @@ export function reasonOf(cause: Cause): string {
       return "NodeAffinity";
     case "pressure":
       return "Evicted";
+    case "eviction":
+      return "TaintManagerEviction";
+    case "sysctl":
+      return "SysctlForbidden";
     case "never-restarts":
       return "Failed";
     case "shutdown":
@@ -109,15 +123,11 @@ export function reasonOf(cause: Cause): string {
 }
 
 const REFUSED =
-  /^(OutOf.+|NodeAffinity|NodePorts|TaintToleration|UnexpectedAdmissionError|TopologyAffinityError|SMTAlignmentError|Preempting|PodFeatureUnsupported)$/;
+  /^(OutOf.+|NodeAffinity|NodePorts|TaintToleration|UnexpectedAdmissionError|TopologyAffinityError|SMTAlignmentError|Preempting|PodFeatureUnsupported|SysctlForbidden)$/;
 
 /** The message tells a refusal for any reason, and a refusal under pressure from an eviction, which has the same reason. */
 export const wasRefused = ({ failed, reason = "", message = "" }: Pod): boolean =>
   failed && (REFUSED.test(reason) || message.startsWith("Pod was rejected"));
-
-/** A graceful node shutdown stopped it, or refused it. */
-export const wasShutDown = ({ failed, reason, message = "" }: Pod): boolean =>
-  failed && (reason === "NodeShutdown" || (reason === "Terminated" && message.includes("node shutdown")));
 
 /**
  * Whether the pod may have failed by its own exit code, whatever its status says. A kubelet before 1.30.5 judges Failed

@@ -18,6 +18,8 @@ const SINCE = {
   skipsOnlyDraResources: ["1.36.0"],
   /** Before, it does not know `mergeDefaultEvictionSettings`. */
   mergesEvictionDefaults: ["1.33.0"],
+  /** Before, the sysctls for the sizes of TCP's buffers are unsafe ones. */
+  allowsTcpBuffers: ["1.32.0"],
 } as const;
 
 const OLDEST_MINOR = 30;

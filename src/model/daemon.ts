@@ -6,7 +6,7 @@ import { parseTime } from "./time.ts";
 /** What a pod is doing, going by the first of its containers that does not run as it should. */
 export type Activity =
   | { readonly kind: "running" | "not-started" | "creating" }
-  | { readonly kind: "initializing"; readonly container: string }
+  | { readonly kind: "initializing" | "init-not-started"; readonly container: string }
   | { readonly kind: "pull-failed"; readonly image: string; readonly reason: string }
   | { readonly kind: "crash-looping"; readonly container: string; readonly exitCode: number | undefined }
   | { readonly kind: "blocked"; readonly container: string; readonly why: string };
@@ -21,14 +21,14 @@ export interface Daemon {
 const PULL_FAILURES = /^(ErrImage|ImagePull|ImageInspect|InvalidImageName|RegistryUnavailable|SignatureValidation)/;
 const sharedDaemon = interner<Daemon>();
 
-function activityOfContainer({ name: container, image, state, lastState }: RawContainerStatus): Activity {
+export function activityOfContainer({ name: container, image, state, lastState }: RawContainerStatus): Activity {
   const { reason = "ContainerCreating", message } = state?.waiting ?? {};
   if (state?.running) return { kind: "initializing", container };
   if (state?.terminated || reason === "CrashLoopBackOff")
     return { kind: "crash-looping", container, exitCode: (state?.terminated ?? lastState?.terminated)?.exitCode };
   if (PULL_FAILURES.test(reason)) return { kind: "pull-failed", image, reason };
   if (reason === "ContainerCreating" || reason === "PodInitializing") return { kind: "creating" };
-  return { kind: "blocked", container, why: clip(message ? `${reason}: ${message}` : reason, 200) };
+  return { kind: "blocked", container, why: clip(message ? `${reason}: ${message}` : reason, 400) };
 }
 
 function activityOf({ spec = {}, status = {} }: RawPod): Activity {
@@ -39,8 +39,11 @@ function activityOf({ spec = {}, status = {} }: RawPod): Activity {
       : state?.terminated?.exitCode === 0;
   const culprit =
     initContainerStatuses.find((each) => !isPassed(each)) ?? containerStatuses.find(({ state }) => !state?.running);
-  if (culprit) return activityOfContainer(culprit);
-  return { kind: containerStatuses.length > 0 ? "running" : "not-started" };
+  if (!culprit) return { kind: containerStatuses.length > 0 ? "running" : "not-started" };
+  const activity = activityOfContainer(culprit);
+  // An earlier init container has run, so the pod has its volumes and its network.
+  const isLaterInit = activity.kind === "creating" && initContainerStatuses.indexOf(culprit) > 0;
+  return isLaterInit ? { kind: "init-not-started", container: culprit.name } : activity;
 }
 
 export const daemonOf = (raw: RawPod, daemonSet: string): Daemon =>

@@ -8,7 +8,8 @@ import type {
 } from "@kubernetes/client-node";
 import { byName } from "./collections.ts";
 import { parseTime } from "./time.ts";
-import type { Raw, RawMeta, Wire } from "./wire.ts";
+import type { Raw, Wire } from "./wire.ts";
+import { identity } from "./wire.ts";
 
 /** Which nodes can use a slice, or one device of it. With neither field, all can. */
 type RawReach = Pick<Wire<V1Device>, "nodeName" | "nodeSelector">;
@@ -19,8 +20,6 @@ type RawDevice = Wire<V1Device & V1beta1Device>;
 export type RawSlice = Raw<V1ResourceSlice>;
 export type RawTaintRule = Raw<V1alpha3DeviceTaintRule>;
 export type RawDeviceClass = Raw<V1DeviceClass>;
-
-const identity = ({ name, uid = "", resourceVersion = "" }: RawMeta) => ({ name, uid, resourceVersion });
 
 const keepsPodsOff = ({ effect }: { effect?: string | undefined }): boolean =>
   effect === "NoSchedule" || effect === "NoExecute";

@@ -40,6 +40,8 @@ export interface Node extends Writers {
   readonly boot: string;
   readonly kubeletVersion: string;
   readonly ready: string | undefined;
+  /** When the kubelet last reported its status, by the node's clock. */
+  readonly reportedAt: number;
   /** restock's own conditions only. */
   readonly conditions: readonly Condition[];
   /** Of all other conditions only the status, by type: their times and messages change with each heartbeat. */
@@ -87,6 +89,7 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
     boot: [bootID, machineID, systemUUID].map((part) => part.replaceAll("/", "_")).join("/"),
     kubeletVersion: sharedText(kubeletVersion),
     ready: ready?.status,
+    reportedAt: parseTime(ready?.lastHeartbeatTime) ?? 0,
     conditions: conditions.filter(isOwn).map(({ type, status, reason, message, lastTransitionTime }) => ({
       type: sharedText(type),
       status,
@@ -105,7 +108,10 @@ export function slimNode({ metadata, spec, status }: RawNode): Node {
 
 /** True for a heartbeat, and for a change in what is dropped. */
 export const isSameNode = (a: Node, b: Node): boolean =>
-  isDeepStrictEqual({ ...a, resourceVersion: b.resourceVersion, heartbeats: b.heartbeats }, b);
+  isDeepStrictEqual(
+    { ...a, resourceVersion: b.resourceVersion, heartbeats: b.heartbeats, reportedAt: b.reportedAt },
+    b,
+  );
 
 /** The node's resources. The stand-in's own is only a signal, so it is left out. */
 export const namesOn = (node: Node): string[] =>

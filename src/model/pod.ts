@@ -38,6 +38,8 @@ export interface Pod extends Placement, Requests {
   /** Why it failed, if the kubelet says. */
   readonly reason: string | undefined;
   readonly message: string | undefined;
+  /** A graceful shutdown of its node stopped it, or refused it. If it exited 0 then, it has Succeeded. */
+  readonly shutDown: boolean;
   /** When a kubelet first took it, by the node's clock. */
   readonly admittedAt: number | undefined;
   readonly terminating: boolean;
@@ -54,6 +56,9 @@ export interface Pod extends Placement, Requests {
   readonly replacedBy: string | undefined;
   /** It mounts the folder in which device plugins register. */
   readonly isDevicePlugin: boolean;
+  /** It mounts all of the kubelet's folder, as some plugins do, and as CSI drivers do too. */
+  readonly mountsKubeletFolder: boolean;
+  readonly sysctls: readonly string[];
   /** Only for a DaemonSet's pod. */
   readonly daemon: Daemon | undefined;
   /** Since when all the containers of a DaemonSet's pod have been running. */
@@ -74,6 +79,7 @@ const sharedSelector = memoized(
 );
 const sharedAffinity = interner<readonly AffinityTerm[]>();
 const sharedTolerations = interner<readonly Toleration[]>();
+const sharedSysctls = interner<string[]>();
 const sharedPorts = interner<HostPort[]>();
 
 function hostPortsOf({ containers = [], initContainers = [] }: RawPodSpec): HostPort[] {
@@ -96,6 +102,17 @@ function stageOf({ phase, startTime }: NonNullable<RawPod["status"]>): Pod["stag
   if (phase === "Succeeded" || phase === "Failed") return "finished";
   if (phase === "Running") return "running";
   return startTime ? "admitted" : "bound";
+}
+
+function wasShutDown(status: NonNullable<RawPod["status"]>): boolean {
+  if (stageOf(status) !== "finished") return false;
+  // A kubelet that starts again may drop the pod's own reason, and leave only the condition.
+  const disruption = status.conditions?.find(({ type, status }) => type === "DisruptionTarget" && status === "True");
+  return [status, disruption].some(
+    ({ reason = "", message = "" } = {}) =>
+      reason === "NodeShutdown" ||
+      (["Terminated", "TerminationByKubelet"].includes(reason) && message.includes("node shutdown")),
+  );
 }
 
 /** A container's own policy overrides the pod's, and its rules may restart it after all, for some exit codes. */
@@ -135,6 +152,7 @@ export function slimPod(raw: RawPod): Pod {
     failed: status.phase === "Failed",
     reason: status.reason,
     message: status.phase === "Failed" ? status.message : undefined,
+    shutDown: wasShutDown(status),
     admittedAt: parseTime(status.startTime),
     terminating: Boolean(metadata.deletionTimestamp),
     static: isStatic,
@@ -145,6 +163,8 @@ export function slimPod(raw: RawPod): Pod {
     bestEffort: (status.qosClass ?? "BestEffort") === "BestEffort",
     runsOnce: runsOnce(spec),
     isDevicePlugin: mounts(spec, PLUGIN_FOLDER),
+    mountsKubeletFolder: mounts(spec, /\/kubelet\/?$/),
+    sysctls: sharedSysctls(spec.securityContext?.sysctls?.map(({ name }) => name) ?? []),
     daemon,
     // A node's clock may be far behind, and no container is older than its pod.
     runningSince: daemon?.activity.kind === "running" ? Math.max(createdAt, lastContainerStart(raw)) : undefined,

@@ -25,6 +25,8 @@ export type Wire<T> = unknown extends T
 
 export type RawMeta = Wire<V1ObjectMeta> & { readonly name: string };
 
+export const identity = ({ name, uid = "", resourceVersion = "" }: RawMeta) => ({ name, uid, resourceVersion });
+
 /** A whole object. It always has a name, but one from a file may lack what a `spec` or a `status` requires. */
 export type Raw<T> = { readonly metadata: RawMeta } & {
   readonly [K in keyof T as Exclude<K, "metadata">]: Partial<Wire<T[K]>>;

@@ -9,6 +9,7 @@ import { claimWakes, toStored } from "./claims/lifecycle.ts";
 import { RELEASE_NOW, type ReleasingClaim, releaseEvents } from "./claims/release.ts";
 import { allOf, type PlannedEvent } from "./effects.ts";
 import type { Gates } from "./gate.ts";
+import { orphanedGateKeys } from "./gate.ts";
 import type { PlanInput } from "./input.ts";
 import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
 import { type RestartRisk, reportRisk } from "./pods/at-risk.ts";
@@ -35,6 +36,8 @@ export interface Plan
   readonly events: readonly PlannedEvent[];
   readonly results: readonly PolicyResult[];
   readonly releases: readonly ReleasingClaim[];
+  /** The keys of the gate taints that stay on the node, and that no policy will lift. */
+  readonly orphanedGates: readonly string[];
   /** The pods that the policies have restock remove, once all is written. */
   readonly recoveries: readonly Recovery[];
   /** It takes something off the node, so the policies must not come from a cache that is behind. */
@@ -116,6 +119,7 @@ function planClaims(context: Context): Plan {
     events: [...effects.events, ...(STATE in annotations ? unreadableEvents(context) : [])],
     results,
     releases: claims.releasing,
+    orphanedGates: orphanedGateKeys(isPaused(node) ? node : after, context.policies),
     dueToClose: gates.dueToClose,
     gateWaits: gates.gateWaits,
     losses: losses.losses,

@@ -146,7 +146,14 @@ test("install.yaml has the guard, and there is a manifest for each kind of older
 });
 
 test("on an older cluster install.yaml installs all but the guard, and check names the file that has it", async () => {
-  const { code, stderr } = await cluster.kubectl(["apply", "--validate=strict", "-f", join(out, "install.yaml")]);
+  const { code, stderr } = await cluster.kubectl([
+    "apply",
+    "--validate=strict",
+    "-f",
+    join(out, "crd.yaml"),
+    "-f",
+    join(out, "install.yaml"),
+  ]);
   const isOlder = fitting !== "install.yaml";
   assert.deepEqual([code, stderr.match(/no matches for kind "Mutating/g)?.length], isOlder ? [1, 6] : [0, undefined]);
   const { ok, cure } = await guardCheck();
@@ -171,16 +178,23 @@ test("the manifest for this cluster applies, and the controller works under its 
   await fleet.valueBecomes("new", DONGLE, "2/2");
 });
 
-test("deleting the manifest removes restock and keeps the policies, whose CRD can be deleted afterwards", async () => {
+test("deleting the manifest, even twice, removes restock and keeps the policies, whose CRD can be deleted afterwards", async () => {
   const { uid } = (await fleet.policy("new")).metadata;
   const deleteCrd = (...flags) => cluster.kubectl(["delete", "crd", "noderesourcepolicies.restock.dev", ...flags]);
   await becomes(async () => (await deleteCrd("--dry-run=server")).code, 1);
 
   // No controller manager is there to empty the namespace, so it never goes.
-  const { stderr } = await cluster.kubectl(["delete", "--wait=false", "-f", join(out, fitting)]);
-  assert.match(stderr, /^Error.*this CRD is kept, because deleting it would delete every NodeResourcePolicy.*\n$/);
+  const deleteAll = () =>
+    cluster.mustKubectl(["delete", "--wait=false", "--ignore-not-found", "-f", join(out, fitting)]);
+  await deleteAll();
+  await becomes(async () => (await deleteCrd("--dry-run=server")).code, 0);
+  await deleteAll();
   const left = await cluster.mustKubectl(["get", "--ignore-not-found", "-o", "name", "-f", join(out, fitting)]);
-  assert.deepEqual(left.match(/^\w+/gm), ["namespace", "customresourcedefinition"]);
+  assert.deepEqual(left.match(/^\w+/gm), ["namespace"]);
+  const { annotations } = JSON.parse(
+    await cluster.mustKubectl(["get", "-o", "json", "-f", join(out, "crd.yaml")]),
+  ).metadata;
+  assert.equal(annotations["kustomize.toolkit.fluxcd.io/prune"], "disabled");
   assert.equal((await fleet.policy("new")).metadata.uid, uid);
   await eventually(async () => (await deleteCrd()).code === 0);
 });

@@ -9,7 +9,7 @@ import { CHART, GUARD_FLAGS, mustHelm, render, set, tryHelm } from "../../harnes
 import { canTest, needs } from "../../harness/lanes.ts";
 import { DONGLE, daemonSetObject, GATE, GPU, valueIn, values } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
-import { eventually } from "../../harness/wait.ts";
+import { succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster({ flags: GUARD_FLAGS });
@@ -170,7 +170,7 @@ test("a CRD applied from crds/ is taken over with its policies, upgrades with th
   older.names.shortNames = ["older"];
   await cluster.mustKubectl(["apply", "-f", "-"], { input: JSON.stringify({ ...readCrd(), spec: older }) });
   // For a moment after its CRD has changed, the API server refuses a policy.
-  const { metadata } = await eventually(() => fleet.addPolicy("early", { advertise: [{ name: DONGLE, quantity: 4 }] }));
+  const { metadata } = await succeeds(() => fleet.addPolicy("early", { advertise: [{ name: DONGLE, quantity: 4 }] }));
   const install = ["install", "restock", CHART, ...set({ replicaCount: 0 })];
   assert.match((await tryHelm(cluster, install)).stderr, /cannot be imported/);
 
@@ -272,7 +272,7 @@ test("check finds each fault of an install, and gives its fix", async (t) => {
     autoscaler: /no cluster-autoscaler was found/,
   };
   const passing = ["taints", "autoscaler", ...(hasGuard ? [] : ["guard"])];
-  await eventually(async () => {
+  await succeeds(async () => {
     const { code, stdout } = await restock(cluster.kubeconfig, [
       "check",
       "-o",

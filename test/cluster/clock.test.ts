@@ -30,7 +30,7 @@ for (const [name, clockSkewSeconds] of [
     await fleet.reboot(name);
     const { lastTransitionTime } = await fleet.conditionBecomes(name, "ExtendedResourcesReady", "False");
     const { ready } = await fleet.statusOf(name, ({ waitingNodes }) => waitingNodes === 1);
-    const { eventTime } = await eventually(async () => (await fleet.events(name, "ResourceStripped"))[0] ?? false);
+    const { eventTime } = await eventually(async () => (await fleet.events(name, "ResourceStripped"))[0]);
     for (const time of [lastTransitionTime, ready.lastTransitionTime, eventTime])
       assert.ok(Math.abs(Date.parse(time) - Date.now()) < 120_000, time);
     assert.equal(ready.status, "True");

@@ -351,7 +351,7 @@ test("cleanup refuses while a controller holds the lease, fails if its work is u
   await api.delete(POLICIES);
   const [rediscovered] = (await json("discover", "-l", "pool=stuck")).items;
   assert.deepEqual(rediscovered.spec.advertise, [{ name: DONGLE, quantity: 4 }]);
-  assert.equal((await admin("cleanup", "--yes")).code, 0);
+  assert.equal((await admin("cleanup", "--yes", "--force")).code, 0);
   const nodes = (await api.list(NODES)).filter(({ metadata }) => !["stuck", "resting"].includes(metadata.name));
   assert.doesNotMatch(JSON.stringify(nodes), /restock|ExtendedResourcesReady|KubeletRestartSafe/);
   assert.deepEqual([await fleet.value("plan-a", DONGLE), await fleet.value("plan-a", GPU)], ["absent", "2/2"]);

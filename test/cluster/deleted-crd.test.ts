@@ -51,7 +51,9 @@ test("nodes are served while the CRD is gone, however long, and until their poli
   await assertServedAfterReimage("early", "second");
   for (const name of ["early", "late", "meant"]) await becomes(() => pending(first, name), 1);
   assert.deepEqual(
-    first.logs.filter(({ level }) => level === "warn").map(({ msg }) => /is the CRD installed/.test(msg)),
+    first.logs
+      .filter(({ level, reason }) => level === "warn" && reason !== "ReleasePending")
+      .map(({ msg }) => /is the CRD installed/.test(msg)),
     [true],
   );
 

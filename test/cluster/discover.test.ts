@@ -4,7 +4,7 @@ import { CRDS, DAEMON_SETS, NODES, POLICIES, SLICES } from "../../harness/api.ts
 import { canTest } from "../../harness/lanes.ts";
 import { DONGLE, daemonSetObject, MOUNTS_PLUGIN_FOLDER, sliceObject, values } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
-import { eventually } from "../../harness/wait.ts";
+import { eventually, succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster({ crd: false });
@@ -78,10 +78,10 @@ test("what discover prints for a mixed fleet applies as it is, changes nothing, 
     );
 
   await mayList(["", "nodes"]);
-  await eventually(async () => {
+  await succeeds(async () => {
     const { code, stderr } = await limited();
     assert.equal(code, 0, stderr);
-    assert.match(stderr, /may not list DaemonSets.*\n.*may not list ResourceSlices.*\n.*may not list policies/);
+    for (const kind of ["DaemonSets", "ResourceSlices"]) assert.match(stderr, new RegExp(`may not list ${kind}`));
   });
   await mayList(["", "nodes"], ["resource.k8s.io", "*"], ["restock.dev", "*"], ["apps", "daemonsets"]);
   const { stdout, stderr } = await eventually(async () => {
@@ -175,7 +175,7 @@ test("export reads the cluster's policies, and checks their labels against its N
       versions: [{ name: "v1", served: true, storage: true, schema }],
     },
   });
-  await eventually(() =>
+  await succeeds(() =>
     api.create("/apis/karpenter.sh/v1/nodepools", {
       apiVersion: "karpenter.sh/v1",
       kind: "NodePool",

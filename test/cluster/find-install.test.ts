@@ -51,7 +51,7 @@ test("where it may not look, cleanup refuses and names the flag, with which it w
   await cluster.grant("limited", [
     {
       apiGroups: ["", "restock.dev"],
-      resources: ["nodes", "nodes/status", "noderesourcepolicies"],
+      resources: ["nodes", "nodes/status", "pods", "noderesourcepolicies"],
       verbs: ["get", "list", "patch"],
     },
     { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["get"] },

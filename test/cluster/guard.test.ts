@@ -15,7 +15,7 @@ import { GUARD_FLAGS } from "../../harness/helm.ts";
 import { needs, offers } from "../../harness/lanes.ts";
 import { DONGLE, GATE, GPU, nodeObject, policyObject, requiring, valueIn, values } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../../harness/wait.ts";
 import { readPolicy, selects } from "../../src/api/policy.ts";
 import { KUBELETS_OWN_NAMES, VIRTUAL_KUBELET_LABELS, VIRTUAL_KUBELET_TAINT } from "../../src/model/kubelet-names.ts";
 import { slimNode } from "../../src/model/node.ts";
@@ -80,7 +80,7 @@ test("kubectl warns whoever takes a label from running pods, and of no other edi
   await fleet.addPod("done", "gpu-7", { nodeSelector: { spare: "x" }, status: { phase: "Succeeded" } });
   await becomes(() => listOn("gpu-7"), "hpc=true,rack");
 
-  await eventually(async () => {
+  await succeeds(async () => {
     const { code, stderr } = await tryLabel("gpu-7", "hpc-");
     assert.match(
       stderr,
@@ -406,7 +406,7 @@ test("a broken policy adds nothing, and keeps neither the node nor another polic
     };
   await api.patch(CRD, { spec });
   const add = (name, more) => addConfirmedPolicy(api, name, { ...inPool("lax"), ...more });
-  await eventually(() => add("no-selector", { ...GATED_GPUS, nodeSelector: undefined }));
+  await succeeds(() => add("no-selector", { ...GATED_GPUS, nodeSelector: undefined }));
   const requiringOnly = (rule) => ({ ...GATED_GPUS, nodeSelector: { matchExpressions: [rule] } });
   const broken = [
     { ...GATED_GPUS, nodeSelector: {} },

@@ -8,7 +8,7 @@ import { DONGLE, GPU } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { freePort, must, start } from "../../harness/processes.ts";
 import { prometheus } from "../../harness/tools.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, fleet } = await testCluster();
@@ -114,7 +114,7 @@ test("a real Prometheus scrapes the operator, and every query of the dashboard a
   );
   const alerts = rules.groups[0].rules.map(({ expr }) => /\w+\{[^}]*\}/.exec(expr)[0]);
   for (const expression of [...panels, ...alerts]) {
-    await eventually(async () => {
+    await succeeds(async () => {
       const series = await query(expression.replaceAll("$job", "restock").replaceAll("$__rate_interval", "1m"));
       assert.ok(series.length > 0 && series.every(({ value }) => value[1] !== "NaN"), expression);
     });

@@ -5,7 +5,7 @@ import { NODES } from "../../harness/api.ts";
 import { DONGLE, GPU, policyObject, valueIn, values } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
 import { start } from "../../harness/processes.ts";
-import { eventually } from "../../harness/wait.ts";
+import { eventually, succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster();
@@ -94,7 +94,7 @@ test("the debug log says why a node was planned and what came of it", async (t) 
   await fleet.addPolicy("debugged", { ...FOUR, waitFor: [{ name: GPU }] });
   await fleet.statusOf("debugged");
   await fleet.addNode("debugged");
-  const { level, triggers, writes, policies } = await eventually(() => planned(operator, "debugged")[0] ?? false);
+  const { level, triggers, writes, policies } = await eventually(() => planned(operator, "debugged")[0]);
   assert.deepEqual([level, triggers, writes], ["debug", ["node-changed"], 1]);
   assert.deepEqual(policies, [
     { name: "debugged", state: "waiting", problems: [`ResourceMissing: ${GPU}: 0 of 1 allocatable`] },
@@ -105,7 +105,7 @@ test("npm run dev runs the controller from source, and all of it ends with Ctrl-
   const dev = start(process.execPath, ["scripts/with-deps.js", "scripts/dev.ts"]);
   let output = "";
   for (const stream of [dev.stdout, dev.stderr]) stream.on("data", (chunk) => (output += chunk));
-  await eventually(() => assert.match(output, /"node":"gpu-1".*"reconciled a node"/), { timeoutMs: 90_000 });
+  await succeeds(() => assert.match(output, /"node":"gpu-1".*"reconciled a node"/), { timeoutMs: 90_000 });
   assert.match(output, /export KUBECONFIG=/);
   dev.kill("SIGINT");
   // The pipes close only when every process that holds them has ended.

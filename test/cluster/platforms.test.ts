@@ -1,5 +1,6 @@
 // The chart and `check` under other platforms' rules. Those cannot run here, so each rule is an admission policy or a
 // setting of this API server.
+
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
@@ -12,7 +13,7 @@ import { DONGLE, daemonSetObject, GATE, GPU } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
 import { must, scratchFolder } from "../../harness/processes.ts";
 import { helm, kubernetes } from "../../harness/tools.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const ADMISSION = "admissionregistration.k8s.io";
@@ -74,7 +75,7 @@ async function rowsOf(prefix, kubeconfig = cluster.kubeconfig) {
   return rows.map(({ result, message, cure }) => `${result}: ${message}${cure ? ` Fix: ${cure}` : ""}`).join("\n");
 }
 const rowsBecome = (prefix, expected, kubeconfig = undefined) =>
-  eventually(async () => assert.match(await rowsOf(prefix, kubeconfig), expected));
+  succeeds(async () => assert.match(await rowsOf(prefix, kubeconfig), expected));
 
 /** Denies what does not meet `expression`, until the test ends. */
 async function enforce(t, name, [operation, resource], expression, message) {
@@ -117,7 +118,7 @@ test("the default pod meets OpenShift's restricted-v2, which assigns the user it
     ].join(" && ")})`,
   ];
   await enforce(t, "restricted-v2", ["CREATE", "pods"], rules.join(" && "), "outside restricted-v2");
-  await eventually(() => assert.rejects(tryPod({ securityContext: { runAsUser: 65532 } }), /outside restricted-v2/));
+  await succeeds(() => assert.rejects(tryPod({ securityContext: { runAsUser: 65532 } }), /outside restricted-v2/));
   assert.equal((await tryPod()).spec.securityContext.runAsNonRoot, true);
 });
 
@@ -126,7 +127,7 @@ test("the default pod has the highest priority that needs no quota on GKE, and p
     tryPod({ priorityClassName: "system-cluster-critical" }),
     /insufficient quota to match these scopes/,
   );
-  const { spec } = await eventually(() => tryPod());
+  const { spec } = await succeeds(() => tryPod());
   assert.deepEqual([spec.priority, spec.preemptionPolicy], [1_000_000_000, "Never"]);
 });
 
@@ -237,7 +238,7 @@ test("check says what it could not prove to a user who may only read", async () 
   ]);
   // The second may impersonate anybody, but its context says to act as the reader.
   for (const credentials of [{ token: cluster.tokens.limited }, { token: cluster.tokens.admin, as: "limited" }]) {
-    await eventually(async () => {
+    await succeeds(async () => {
       const { stdout, stderr } = await restock(cluster.kubeconfigFor("limited", { credentials }), ["check"]);
       assert.match(stdout, new RegExp(`^taints +not proved +you may not impersonate ${ACCOUNT}$`, "m"));
       assert.match(stdout, /^label-guard +not proved +.*cannot patch resource "nodes"/m);

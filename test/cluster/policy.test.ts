@@ -6,7 +6,7 @@ import { CONTROLLER_RULES } from "../../harness/control-plane.ts";
 import { canTest } from "../../harness/lanes.ts";
 import { container, DONGLE, GATE, GPU, sliceObject, valueIn, values } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster();
@@ -328,7 +328,7 @@ test("a removed label turns KubeletRestartSafe False until it returns, and pod c
   await fleet.label("warned", { hpc: null });
   const { message } = await fleet.conditionBecomes("warned", "KubeletRestartSafe", "False");
   assert.equal(message, "A kubelet restart would kill default/week-old (NodeAffinity)");
-  await eventually(async () =>
+  await succeeds(async () =>
     assert.match(
       (await fleet.events("week-old", "KubeletRestartUnsafe"))[0].message,
       /kubectl label node warned hpc=true/,

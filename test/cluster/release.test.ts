@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { NODES } from "../../harness/api.ts";
-import { DONGLE, GPU, recordsIn, valueIn, values } from "../../harness/objects.ts";
-import { operatorFor, restock } from "../../harness/operator.ts";
+import { NODES, PODS } from "../../harness/api.ts";
+import { DONGLE, GPU, podObject, recordsIn, valueIn, values } from "../../harness/objects.ts";
+import { BUNDLE, NO_CONFIG, operatorFor, restock } from "../../harness/operator.ts";
+import { start, stop } from "../../harness/processes.ts";
+import { proxyFor } from "../../harness/proxy.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
@@ -35,6 +37,8 @@ for (const [name, make, exists] of [
     t.after(await api.watch(NODES, ({ object }) => object.metadata.name === name && seen.add(valueIn(object, DONGLE))));
     await make();
     await becomes(() => first.metric(`restock_problems{policy="${name}",reason="ReleasePending"}`), 1);
+    await first.logged(new RegExp(`"node":"${name}","reason":"ReleasePending"`));
+    await becomes(async () => (await fleet.events(name, "ReleasePending")).length, 1);
     if (exists) {
       const { ready, problems } = await fleet.statusOf(name, (status) => status.ready.status === "False");
       assert.deepEqual([ready.reason, problems[0].node], ["ReleasePending", name]);
@@ -161,4 +165,49 @@ test("a value that pods outgrow is never written, even at start-up", async (t) =
     cluster.writesTo("outgrown").flatMap(({ body }) => body.status?.capacity?.[DONGLE] ?? []),
     ["4"],
   );
+});
+
+test("a request to release that fails, or is interrupted, is withdrawn, and a mistyped policy is an error", async (t) => {
+  const operator = await operatorFor(t, cluster);
+  await servedNode("asked", SPEC);
+  await fleet.deletePolicy("asked");
+  await eventually(async () => (await fleet.events("asked", "ReleasePending")).length);
+  await operator.stop();
+  const isAsked = async () => recordsIn(await fleet.node("asked")).includes("restock.dev/release-now");
+
+  const proxy = await proxyFor(t, cluster);
+  // The first look at the answer fails, and so does the first try to withdraw.
+  let failures = 2;
+  proxy.decide = async () => ((await isAsked()) && failures-- > 0 ? 503 : undefined);
+  const failed = await restock(proxy.kubeconfig, ["release", "asked", "--yes"]);
+  assert.deepEqual([failed.code, await isAsked()], [2, false]);
+  assert.match(failed.stderr, /503/);
+
+  const child = start(process.execPath, [BUNDLE, "--kubeconfig", cluster.kubeconfig, "release", "asked", "--yes"], {
+    env: NO_CONFIG,
+  });
+  await eventually(isAsked);
+  await stop(child, "SIGINT");
+  assert.deepEqual([child.exitCode, await isAsked(), await fleet.value("asked", DONGLE)], [2, false, "4/4"]);
+
+  const typo = await admin("release", "--policy", "aksed", "--yes");
+  assert.deepEqual([typo.code, /no policy named "aksed"/.test(typo.stderr)], [2, true]);
+});
+
+test("cleanup leaves a value that a pod holds or waits for, until it is forced", async (t) => {
+  const operator = await operatorFor(t, cluster);
+  const names = ["holding", "awaited", "idle"];
+  for (const name of names) await fleet.addNode(name, { labels: { pool: "licensed", name } });
+  await fleet.addPolicy("licensed", { advertise: SPEC.advertise });
+  await fleet.statusOf("licensed", ({ readyNodes }) => readyNodes === 3);
+  await fleet.addPod("licensee", "holding", { requests: { [DONGLE]: 1 } });
+  await api.create(PODS, podObject("queued", { requests: { [DONGLE]: 1 }, nodeSelector: { name: "awaited" } }));
+  await operator.stop();
+  const dongles = () => Promise.all(names.map((name) => fleet.value(name, DONGLE)));
+
+  const { code, stdout } = await admin("cleanup", "-l", "pool=licensed", "--yes");
+  assert.deepEqual([code, await dongles(), recordsIn(await fleet.node("holding"))], [0, ["4/4", "4/4", "absent"], []]);
+  assert.match(stdout, /holding: example.com\/dongle stays, for default\/licensee; --force removes it/);
+  assert.equal((await admin("cleanup", "-l", "pool=licensed", "--yes", "--force")).code, 0);
+  assert.deepEqual(await dongles(), ["absent", "absent", "absent"]);
 });

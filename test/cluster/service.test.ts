@@ -1,4 +1,5 @@
 // Bringing a node back into service: the gate of a running node, the history of its losses, and recovery.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NODES, PODS } from "../../harness/api.ts";
@@ -6,7 +7,7 @@ import { CONTROLLER_RULES, LEASE_RULES, RECOVERY_RULES } from "../../harness/con
 import { GPU, isGated, ownedBy } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
 import { proxyFor } from "../../harness/proxy.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster();
@@ -35,7 +36,7 @@ test("a node that falls from 8/8 to 8/7 has a history and a taint, and status sa
   await becomes(() => operator.metric('restock_node_waiting{node="worn",policy="worn"}'), 1);
   await healthy("worn", 8);
   await becomes(() => fleet.gated("worn"), false);
-  await eventually(async () => {
+  await succeeds(async () => {
     const { stdout } = await cluster.kubectl(["describe", "node", "worn"]);
     assert.match(stdout, /Warning +ResourceLost .* example.com\/gpu fell from 8 to 7, of a capacity of 8/);
     assert.match(stdout, /Normal +ResourceRecovered .* example.com\/gpu rose again from 7 to 8/);

@@ -200,7 +200,7 @@ test("a pod that may lack its device is never said to, and recover evicts it onl
   const { stdout } = await status("doubt");
   assert.match(stdout, /^doubt +maybe-degraded.*May be without their device .*default\/suspect/ms);
   assert.doesNotMatch(stdout, /Without their device/);
-  assert.match((await status("-l", "pool=doubt")).stdout, /^doubt +1 +0 +0 +0 \(\+1 maybe\) +0/m);
+  assert.match((await status("-l", "pool=doubt")).stdout, /^doubt +1 +1 +0 +0 \(\+1 maybe\) +0/m);
 
   const recover = (...args) => restock(cluster.kubeconfig, ["recover", "doubt", "--yes", ...args]);
   const left = await recover();

@@ -1,5 +1,6 @@
 // Follows the manual's task pages on one cluster, each test going on where the last ended. The commands and their output
 // come from the pages. This file supplies what the nodes do in between, and checks what the sentences promise.
+
 import assert from "node:assert/strict";
 import { copyFileSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -20,7 +21,7 @@ import {
 } from "../../harness/objects.ts";
 import { isShownBy, stepsOf, terminalFor } from "../../harness/pages.ts";
 import { helm } from "../../harness/tools.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const PAGES = ["install", "first-policy", "troubleshooting", "change-a-value", "reboots", "upgrade"];
@@ -209,7 +210,7 @@ follow("change-a-value", async (page) => {
   await licencesBecome("6/6", "4/4", "4/4");
   await fleet.statusOf("canary", ({ readyNodes }) => readyNodes === 1);
   await page.through("kubectl apply -f gpu.yaml");
-  await eventually(async () => {
+  await succeeds(async () => {
     const { metadata, status } = await fleet.policy("gpu");
     assert.equal(status.observedGeneration, metadata.generation);
     assert.match(JSON.stringify(status), /1 of 3 nodes/);

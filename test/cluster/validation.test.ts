@@ -6,7 +6,7 @@ import { CRDS, POLICIES } from "../../harness/api.ts";
 import { readCrd } from "../../harness/control-plane.ts";
 import { DONGLE, policyObject } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
-import { eventually } from "../../harness/wait.ts";
+import { succeeds } from "../../harness/wait.ts";
 import { readPolicyFiles } from "../../src/cli/input/policies.ts";
 import { testCluster } from "../support/cluster.ts";
 
@@ -188,7 +188,7 @@ test("a policy that a laxer CRD let in stops no other, and what it owned stays",
     "x-kubernetes-preserve-unknown-fields": true,
   };
   await api.patch(`${CRDS}/${metadata.name}`, { spec });
-  await eventually(() =>
+  await succeeds(() =>
     fleet.editPolicy("lax", { nodeSelector: { matchLabels: null }, advertise: [{ name: "cpu", quantity: 1 }] }),
   );
   await api.create(POLICIES, { ...policyObject("garbage"), spec: { advertise: 7 } });

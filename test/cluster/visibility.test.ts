@@ -5,7 +5,7 @@ import { DONGLE, GPU, values } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { run } from "../../harness/processes.ts";
 import { prometheus } from "../../harness/tools.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster();
@@ -48,7 +48,7 @@ test("kubectl explain describes every field", async () => {
     ...(schema.items ? undescribed(schema.items, `${path}[]`) : []),
   ];
   assert.deepEqual(undescribed(readCrd().spec.versions[0].schema.openAPIV3Schema, "nrp"), []);
-  await eventually(async () =>
+  await succeeds(async () =>
     assert.match(await cluster.mustKubectl(["explain", "nrp.spec.gate.onTimeout"]), /What happens at the timeout/),
   );
 });

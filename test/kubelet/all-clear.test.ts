@@ -1,4 +1,5 @@
 // Cases in which it would be easy to say safe or ready, and wrong.
+
 import assert from "node:assert/strict";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -11,7 +12,7 @@ import { nextSecond } from "../../harness/kubelet/trial.ts";
 import { lane } from "../../harness/lanes.ts";
 import { container, DONGLE, GPU, podObject, values } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
 const LISTS_DEVICES = lane.isOn("ResourceHealthStatus");
@@ -153,7 +154,7 @@ await withMachine({}, (machine) => {
     const plugin = devicePlugin(GPU, 4);
     const held = await admittingOnce(t, machine, plugin.isRegistered);
     await Promise.all([
-      eventually(plugin.register, PATIENTLY),
+      succeeds(plugin.register, PATIENTLY),
       machine.startKubelet({ ...held, config: { nodeStatusUpdateFrequency: "5m" } }),
     ]);
     await becomes(() => machine.starts("served"), [true, true], PATIENTLY);

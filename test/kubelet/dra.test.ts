@@ -1,4 +1,5 @@
 // The real scheduler, with simulated nodes: a pool needs more than the one that a kubelet gives.
+
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
@@ -7,7 +8,7 @@ import { DEVICE_CLASSES, POLICIES, SLICES } from "../../harness/api.ts";
 import { needs } from "../../harness/lanes.ts";
 import { conditionIn, sliceObject } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
 const NAME = "nvidia.com/gpu";
@@ -44,9 +45,7 @@ await withMachine({ gates: ["DRAExtendedResource"], controllers: "resourceclaim-
       await addPodFor("on-old", "old");
       await addPodFor("on-new", "new");
       assert.equal(await scheduledBy("on-old"), "plugin");
-      await eventually(async () =>
-        assert.equal(conditionIn(await fleet.pod("on-new"), "PodScheduled").status, "False"),
-      );
+      await succeeds(async () => assert.equal(conditionIn(await fleet.pod("on-new"), "PodScheduled").status, "False"));
       await api.create(SLICES, sliceObject("new", DRIVER, 8));
       assert.equal(await scheduledBy("on-new"), "DRA");
       await fleet.statusOf(metadata.name, ({ readyNodes, problems }) => readyNodes === 2 && problems.length === 0);

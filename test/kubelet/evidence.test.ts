@@ -1,4 +1,5 @@
 // Policies that are wrong, on a real kubelet.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { PODS } from "../../harness/api.ts";
@@ -10,7 +11,7 @@ import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { canTest, lane } from "../../harness/lanes.ts";
 import { container, DONGLE, GPU, values } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, succeeds } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
 await withMachine({ flags: GUARD_FLAGS }, (machine) => {
@@ -137,8 +138,6 @@ await withMachine({ flags: GUARD_FLAGS }, (machine) => {
     );
     assert.equal(await fleet.value(NODE, DONGLE), "3/3");
     await becomes(doubted, [DONGLE]);
-    await eventually(async () =>
-      assert.equal((await fleet.node(NODE)).metadata.annotations["restock.dev/plugins"], GPU),
-    );
+    await succeeds(async () => assert.equal((await fleet.node(NODE)).metadata.annotations["restock.dev/plugins"], GPU));
   });
 });

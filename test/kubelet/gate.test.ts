@@ -6,7 +6,7 @@ import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { canTest } from "../../harness/lanes.ts";
 import { claimObject, conditionIn, GATE, GPU, sliceObject } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
 const DRIVER = "gpu.example.com";
@@ -17,9 +17,7 @@ await withMachine({ graceSeconds: 12 }, (machine) => {
   const { cluster, api, fleet } = machine;
   const gateBecomes = (closed) => becomes(() => fleet.gated(NODE), closed);
   const keptOff = (name) =>
-    eventually(async () =>
-      assert.match(conditionIn(await fleet.pod(name), "PodScheduled").message, /untolerated taint/),
-    );
+    succeeds(async () => assert.match(conditionIn(await fleet.pod(name), "PodScheduled").message, /untolerated taint/));
 
   test("pods stay Pending until the plugin registers, then run with their device, and a reimage closes the gate again", async (t) => {
     await machine.reset(registered);

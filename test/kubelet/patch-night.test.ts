@@ -1,5 +1,6 @@
 // One node through a night of restarts and reboots, each test going on where the last ended. At first the cluster has
 // never seen restock.
+
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
@@ -16,7 +17,7 @@ import { BUNDLE, NO_CONFIG, operatorFor, restock } from "../../harness/operator.
 import { hasExited, start } from "../../harness/processes.ts";
 import { kubernetes } from "../../harness/tools.ts";
 import { startPlugin } from "../../harness/trial/plugin.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../../harness/wait.ts";
 import { rulesOf } from "../../src/kubelet/versions.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
@@ -114,12 +115,9 @@ function night(machine) {
       kubeReserved: { memory: "0.1Gi", cpu: "100m", "ephemeral-storage": "1M" },
       reservedSystemCPUs: "0",
       evictionHard: { "memory.available": "1Mi", "nodefs.available": "1.1%" },
-      // For /configz: this API server has no certificate to show the kubelet.
-      authentication: { anonymous: { enabled: true } },
-      authorization: { mode: "AlwaysAllow" },
     };
     const asked = await restock(cluster.kubeconfig, ["preflight", NODE, "--kubelet-config=-", "-o", "json"], {
-      input: JSON.stringify({ kind: "KubeletConfiguration", ...config }),
+      input: JSON.stringify({ apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration", ...config }),
     });
     const [{ pods, allocatable }] = JSON.parse(asked.stdout).nodes;
     assert.deepEqual(
@@ -146,7 +144,7 @@ function night(machine) {
       ["cpu", "memory", "ephemeral-storage", "pods"],
     );
     const configz = await cluster.mustKubectl(["get", "--raw", `/api/v1/nodes/${NODE}/proxy/configz`]);
-    await eventually(async () => {
+    await succeeds(async () => {
       const again = await restock(cluster.kubeconfig, ["preflight", NODE, "--kubelet-config=-"], { input: configz });
       assert.match(again.stderr, /^Allocatable on node-1 stays as it is/);
     });
@@ -263,7 +261,5 @@ function night(machine) {
   });
 }
 
-// The API server reaches the kubelet for /configz, and there is no DNS. In a suite, the hooks run before the machine stops.
-await withMachine({ crd: false, flags: ["--kubelet-preferred-address-types=InternalIP"] }, (machine) =>
-  describe("patch night", () => night(machine)),
-);
+// In a suite, the hooks run before the machine stops.
+await withMachine({ crd: false }, (machine) => describe("patch night", () => night(machine)));

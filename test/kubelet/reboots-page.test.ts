@@ -1,4 +1,5 @@
 // The commands of docs/reboots.md that ask a kubelet. test/cluster/task-pages.test.ts runs the others.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
@@ -6,7 +7,7 @@ import { reportOn, standInFor } from "../../harness/kubelet/stand-in.ts";
 import { GPU } from "../../harness/objects.ts";
 import { stepsOf, terminalFor } from "../../harness/pages.ts";
 import { startPlugin } from "../../harness/trial/plugin.ts";
-import { eventually } from "../../harness/wait.ts";
+import { succeeds } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
 const onThisNode = (text) => text.replaceAll("gpu-1", NODE);
@@ -25,7 +26,7 @@ await withMachine({ crd: false }, (machine) => {
     t.after(() => plugin.stop().then(() => machine.powerOff()));
     await machine.fleet.valueBecomes(NODE, GPU, "1/1");
     await machine.runPod("holder", { requests: { [GPU]: 1 } });
-    await eventually(() => fails(/holder +UnexpectedAdmissionError +certain/));
+    await succeeds(() => fails(/holder +UnexpectedAdmissionError +certain/));
 
     await (await standInFor(t, machine, { resources: [GPU] })).exited();
     await fails(/the stand-in does not cover it, since it was run by hand/);

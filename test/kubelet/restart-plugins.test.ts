@@ -1,4 +1,5 @@
 // `recovery.restartPlugins`, with the real kubelet and DaemonSet controller.
+
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:net";
@@ -9,7 +10,7 @@ import { devicePlugin } from "../../harness/kubelet/device-plugin.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { container, daemonSetObject, GPU, MOUNTS_PLUGIN_FOLDER } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
 await withMachine({}, (machine) => {
@@ -20,7 +21,7 @@ await withMachine({}, (machine) => {
     const plugin = devicePlugin(GPU, 2);
     const server = createServer((socket) => {
       socket.on("error", () => {}).unref();
-      void eventually(plugin.register);
+      void succeeds(plugin.register);
     });
     await once(server.listen(0, "127.0.0.1"), "listening");
     t.after(() => server.close());
@@ -57,7 +58,7 @@ await withMachine({}, (machine) => {
 
     await machine.restartKubelet();
     await fleet.valueBecomes(NODE, GPU, "0/0");
-    await eventually(async () =>
+    await succeeds(async () =>
       assert.match(
         (await fleet.problemOf("gpu", "ResourceMissing")).message,
         /has been running since .* has reported no device/,

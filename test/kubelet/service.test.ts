@@ -1,4 +1,5 @@
 // Bringing a node back into service, with the real kubelet, scheduler and workload controllers.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ignore, PODS } from "../../harness/api.ts";
@@ -8,7 +9,7 @@ import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { canTest, kubeletFlagsFor, lane } from "../../harness/lanes.ts";
 import { conditionIn, container, GPU, podObject } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../../harness/wait.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
 
 const ONE_GPU = { requests: { [GPU]: 1 } };
@@ -23,7 +24,7 @@ await withMachine({ gates: ["ResourceHealthStatus"] }, (machine) => {
   test("a lost device closes the gate and its return opens it; a restart of the plugin or the kubelet does neither", async (t) => {
     await machine.reset();
     const plugin = devicePlugin(GPU, 2);
-    await eventually(plugin.register);
+    await succeeds(plugin.register);
     await fleet.valueBecomes(NODE, GPU, "2/2");
     await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU, allHealthy: true }], gate: { whileRunning: {} } });
     const operator = await operatorFor(t, cluster);
@@ -37,7 +38,7 @@ await withMachine({ gates: ["ResourceHealthStatus"] }, (machine) => {
     for (const interrupt of [machine.restartKubelet, plugin.stop]) {
       await interrupt();
       await isReady("False");
-      await eventually(plugin.register);
+      await succeeds(plugin.register);
       await isReady("True");
     }
     await becomes(told, ["ResourceLost", "ResourceRecovered"]);
@@ -46,7 +47,7 @@ await withMachine({ gates: ["ResourceHealthStatus"] }, (machine) => {
     plugin.lose("device-0");
     await becomes(() => fleet.gated(NODE), true);
     await machine.addPod("train", ONE_GPU);
-    await eventually(async () =>
+    await succeeds(async () =>
       assert.match(conditionIn(await fleet.pod("train"), "PodScheduled").message, /untolerated taint/),
     );
     plugin.regain("device-0");
@@ -95,7 +96,7 @@ await withMachine({ gates: ["ResourceHealthStatus"] }, (machine) => {
     await cluster.grant("restock", [...CONTROLLER_RULES, ...RECOVERY_RULES]);
     await machine.reset(LISTING_DEVICES);
     const plugin = devicePlugin(GPU, 8);
-    await eventually(plugin.register);
+    await succeeds(plugin.register);
     const recovery = { deleteRefusedPods: true, evictPodsWithoutDevice: true };
     await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU }], gate: {}, recovery });
     await startWorkloads(t);
@@ -120,7 +121,7 @@ await withMachine({ gates: ["ResourceHealthStatus"] }, (machine) => {
       await machine.reimage(LISTING_DEVICES);
       await become({ deployment: ["no device"], statefulset: ["no device"], job: ["no device"], bare: ["no device"] });
       operator = await operatorFor(t, cluster);
-      await eventually(plugin.register);
+      await succeeds(plugin.register);
       await become({ deployment: ["device"] });
       await operator.logged(/statefulset-0.*disruption budget/, PATIENTLY);
       await becomes(reported, ["bare", "job", "statefulset"]);
@@ -135,7 +136,7 @@ await withMachine({ gates: ["ResourceHealthStatus"] }, (machine) => {
     await become({ bare: ["refused"] });
     for (const app of ["deployment", "job"])
       await eventually(async () => (await fates(app)).includes("refused"), PATIENTLY);
-    await eventually(plugin.register);
+    await succeeds(plugin.register);
     await become({ deployment: ["device"], statefulset: ["device"], bare: ["refused"] });
     // A 1.30 kubelet admits even a Failed pod again, and overwrites its reason.
     const rewritten = lane.atLeast("1.31") ? [] : ["crashed"];

@@ -1,4 +1,5 @@
 // The install of docs/reboots.md on a node with a real systemd. Each test goes on where the last one ended.
+
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, afterEach, test } from "node:test";
@@ -14,7 +15,7 @@ import { stepsOf } from "../../harness/pages.ts";
 import { must, stopAll } from "../../harness/processes.ts";
 import { SLOWLY, startEmulatedNode } from "../../harness/vm/node.ts";
 import { deployPlugin } from "../../harness/vm/plugin.ts";
-import { becomes, eventually } from "../../harness/wait.ts";
+import { becomes, succeeds } from "../../harness/wait.ts";
 import { withRoot } from "../support/kubelet/suite.ts";
 
 const GPU = "nvidia.com/gpu";
@@ -144,7 +145,7 @@ await withRoot(async () => {
   test("a stand-in that never listens holds the kubelet up for a while only, and is not killed for it", async () => {
     await node.write(DROP_IN, "[Service]\nExecStart=\nExecStart=/bin/sleep 1000\n");
     await node.run(`cd /root; systemctl stop ${UNIT} || true\n${INSTALL}`);
-    await eventually(async () =>
+    await succeeds(async () =>
       assert.deepEqual([await property(UNIT, "SubState"), await property(UNIT, "Result")], ["running", "success"]),
     );
   });

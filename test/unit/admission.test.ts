@@ -2,16 +2,19 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { container, DONGLE, GPU, requiring } from "../../harness/objects.ts";
 import { preflight, unchecked } from "../../src/cli/commands/preflight/query.ts";
+import { kubeletConfigSchema } from "../../src/kubelet/config.ts";
 import { explain } from "../../src/kubelet/explain.ts";
 import { reasonOf } from "../../src/kubelet/refusal.ts";
 import { rulesOf } from "../../src/kubelet/versions.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { gpuPod, inputFor, pod, rawNode, shown, withStatus } from "../support/planning.ts";
 
+const DEFAULTS = kubeletConfigSchema.parse({});
+
 function ask(pods, { event = "restart", allocatable = {}, under = [], ...options } = {}) {
   const node = rawNode({ resources: { [GPU]: 2, [DONGLE]: 1 }, byHand: [DONGLE], ...options });
   const conditions = under.map((kind) => ({ type: `${kind}Pressure`, status: "True" }));
-  return preflight(inputFor(withStatus(node, { allocatable, conditions }), [], { pods }), event);
+  return preflight(inputFor(withStatus(node, { allocatable, conditions }), [], { pods }), event, { running: DEFAULTS });
 }
 const judge = (pods, options) => ask(pods, options).refusals;
 const cores = (name, second, cpu, more = {}) => pod(name, { second, requests: { cpu }, ...more });
@@ -376,4 +379,12 @@ test("a kubelet that is newer or older than the rules is named as unchecked", ()
       .match(/v1[.\d]+/g),
     ["v1.29.1", "v1.38.0"],
   );
+});
+
+test("no label edit is offered that would leave the pod's affinity unmet", () => {
+  const zone = (operator, values) => ({ key: "zone", operator, values });
+  const fixFor = (...matchExpressions) =>
+    explain("n", judge([pod("a", { affinity: requiring({ matchExpressions }) })], { labels: { zone: "bad" } })[0]).fix;
+  assert.equal(fixFor(zone("NotIn", ["bad"])).text, "kubectl label node n zone-");
+  assert.equal(fixFor(zone("Exists"), zone("NotIn", ["bad"])).kind, "advice");
 });

@@ -1,7 +1,8 @@
 // A kubelet's configuration as `preflight` reads it. test/kubelet/patch-night.test.ts holds the arithmetic to a real kubelet.
+
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { stringify } from "yaml";
 import { container, GPU, nodeObject, ownedBy, podObject } from "../../harness/objects.ts";
@@ -10,6 +11,8 @@ import { scratchFolder } from "../../harness/processes.ts";
 import { preflight } from "../../src/cli/commands/preflight/query.ts";
 import { readKubeletConfig } from "../../src/cli/input/kubelet-config.ts";
 import { resizesOf } from "../../src/kubelet/change.ts";
+import { faultsOf, reservedOf } from "../../src/kubelet/config.ts";
+import { explain } from "../../src/kubelet/explain.ts";
 import { reasonOf } from "../../src/kubelet/refusal.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { gpuPod, inputFor, NOW, pod, rawNode, shown, stamp, withStatus } from "../support/planning.ts";
@@ -18,6 +21,7 @@ const [MI, GI] = [2 ** 20, 2 ** 30];
 const HEAD = { apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration" };
 const folder = scratchFolder();
 function saved(content, name = "config.yaml") {
+  mkdirSync(dirname(join(folder, name)), { recursive: true });
   writeFileSync(join(folder, name), content);
   return join(folder, name);
 }
@@ -82,8 +86,11 @@ for (const [form, content] of Object.entries({
   "a blank field": `${YAML}evictionHard:\n`,
 })) {
   test(`a configuration is read from ${form}`, async () => {
-    const { maxPods, reserved, evictionHard, shutsDownGracefully } = await readKubeletConfig(saved(content));
-    assert.deepEqual([maxPods, reserved.get("memory"), evictionHard, shutsDownGracefully], [7, GI, undefined, false]);
+    const config = await readKubeletConfig(saved(content));
+    assert.deepEqual(
+      [config.maxPods, reservedOf(config, "memory"), config.evictionHard, faultsOf(config)],
+      [7, GI, undefined, []],
+    );
   });
 }
 
@@ -101,6 +108,7 @@ for (const [content, error] of [
   [`${KIND}evictionHard: {nodefs.available: 101%}`, /not "101%"/],
   [`${KIND}reservedSystemCPUs: 3-1`, /must be a list of CPUs/],
   [`${KIND}shutdownGracePeriod: "30"`, /must be a duration/],
+  [`${KIND}shutdownGracePeriod: ${"11s".repeat(28)}x`, /must be a duration, such as 30s/],
 ]) {
   test(`a configuration is refused: ${error.source}`, () =>
     assert.rejects(readKubeletConfig(saved(content)), (thrown) => {
@@ -141,7 +149,7 @@ test("under the stand-in a reboot is a race whatever the file shows, and a shutd
     ["holder UnexpectedAdmissionError possible"],
     ["holder Terminated possible", "plain Terminated possible"],
   ];
-  assert.deepEqual(await ask(covered, undefined), RACE);
+  assert.deepEqual(await ask(covered, undefined), [...RACE, "plain Terminated possible"]);
   assert.deepEqual(await ask(covered, { shutdownGracePeriod: "0s" }), RACE);
   assert.deepEqual(await ask(rawNode({ resources: { [GPU]: 1 } }), {}), RACE);
   assert.deepEqual(await ask(covered, { shutdownGracePeriod: "0m30s" }), ENDED);
@@ -168,7 +176,10 @@ test("preflight judges a file of nodes and pods with no cluster, by the version 
   const [same, newer, smaller, absent, podless] = await Promise.all([
     ask([]),
     ask(["n", "--kubelet-version", "1.34"]),
-    ask(["-l", "pool=n", "--kubelet-config", "-"], `${KIND}maxPods: 1\npodspercore: 1\nevictionHard: {}`),
+    ask(
+      ["-l", "pool=n", "--kubelet-config", "-"],
+      `${KIND}maxPods: 1\npodspercore: 1\nevictionHard: {}\napiVersion: ${HEAD.apiVersion}`,
+    ),
     ask(["m"]),
     restock(null, ["preflight", "--nodes", "-"], { input: JSON.stringify(nodes[0]) }),
   ]);
@@ -183,8 +194,78 @@ test("preflight judges a file of nodes and pods with no cluster, by the version 
   assert.match(smaller.stderr, /<stdin>:3:14 podspercore: the kubelet ignores this field; did you mean "podsPerCore"/);
   assert.match(
     smaller.stderr,
-    /Allocatable on n: pods 110 -> 1\..*Not checked: the kubelet's flags and drop-in files/s,
+    /Allocatable on n: pods 110 -> 1\..*Not checked: the kubelet's flags and any drop-in files/s,
   );
   assert.match(absent.stderr, /the file has no node named "m"/);
   assert.match(podless.stderr, /found no Pod .* kubectl get nodes,pods --all-namespaces/);
+});
+
+test("drop-ins are merged in the kubelet's order, from their folder, its parent, or a second flag", async () => {
+  const dropIn = (name, fields) => saved(stringify({ ...HEAD, ...fields }), `etc/config.json.d/${name}`);
+  const main = saved(
+    JSON.stringify({ ...HEAD, maxPods: 50, systemReserved: { cpu: "1", memory: "1Gi" } }),
+    "etc/config.json",
+  );
+  saved("kind: Config", "etc/kubelet.conf");
+  dropIn("10-first.conf", { maxPods: 9, systemReserved: { memory: "2Gi" } });
+  dropIn("20-more/pods.conf", { maxPods: 2, ...ONE_THRESHOLD });
+  dropIn("30-ignored.conf.bak", { maxPods: 99 });
+  const after = async (...paths) => {
+    const resizes = resizesOf(slimNode(rawNode()), { config: await readKubeletConfig(...paths) });
+    return Object.fromEntries(resizes.map(({ name, to }) => [name, to]));
+  };
+  const ofDropIns = { memory: 29 * GI, "ephemeral-storage": LESS_A_TENTH, pods: 2 };
+  assert.deepEqual(await after(`${main}.d`), ofDropIns);
+  assert.deepEqual(await after(dirname(main)), { cpu: 7000, ...ofDropIns });
+  assert.deepEqual(await after(main, `${main}.d`), { cpu: 7000, ...ofDropIns });
+
+  dropIn("15-old.conf", { apiVersion: "kubelet.config.k8s.io/v1" });
+  assert.match(faultsOf(await readKubeletConfig(dirname(main))).join(), /^apiVersion must be/);
+  dropIn("40-bad.conf", { maxPods: "2" });
+  await assert.rejects(after(dirname(main)), ({ errors }) => /40-bad.conf:3:10 maxPods/.test(errors[0].message));
+});
+
+const tolerating = (tolerationSeconds) => ({
+  tolerations: ["unreachable", "not-ready"].map((name) => ({
+    key: `node.kubernetes.io/${name}`,
+    operator: "Exists",
+    effect: "NoExecute",
+    tolerationSeconds,
+  })),
+});
+const owned = (kind = "ReplicaSet") => ({ metadata: ownedBy(kind, "owner") });
+const holder = (spec) => gpuPod("a", shown("main", -3000), spec);
+
+for (const [story, subject, expected, downtimeSeconds = 375, event = "reboot"] of [
+  [
+    "a bare pod with the default toleration",
+    pod("a", tolerating(300)),
+    /^it is evicted .* 300 s.*tolerationSeconds: 375/,
+  ],
+  ["a pod with no toleration", pod("a"), /away for 0 s/],
+  [
+    "a pod that holds a device, beside its other risk",
+    holder({ ...tolerating(300), ...owned() }),
+    /plugin is back; also, it is evicted/,
+  ],
+  ["no pod that tolerates the downtime", pod("a", tolerating(375)), /^$/],
+  ["no pod that tolerates it for good", pod("a", tolerating(undefined)), /^$/],
+  ["no pod that is replaced and holds nothing", pod("a", { ...tolerating(300), ...owned() }), /^$/],
+  ["no DaemonSet's pod", holder(owned("DaemonSet")), /plugin is back$/],
+  ["no pod in a short reboot", pod("a", tolerating(300)), /^$/, 120],
+  ["no pod in a restart", pod("a", tolerating(300)), /^$/, 375, "restart"],
+]) {
+  test(`the downtime evicts ${story}`, async () => {
+    const input = inputFor(rawNode({ resources: { [GPU]: 1 } }), [], { pods: [subject] });
+    const { refusals } = preflight(input, event, { downtimeSeconds, running: await configOf({}) });
+    assert.match(refusals.map((each) => explain("n", each).fact).join(), expected);
+  });
+}
+
+test("a graceful shutdown counts under the running configuration too, since that may be what shuts down", async () => {
+  const input = inputFor(rawNode(), [], { pods: [pod("a", owned())] });
+  const [running, config] = [await configOf({ shutdownGracePeriod: "30s" }), await configOf({})];
+  for (const change of [{ running }, { running, config }])
+    assert.deepEqual(findings(preflight(input, "reboot", change)), ["a Terminated possible"]);
+  assert.deepEqual(findings(preflight(input, "reboot", {})), []);
 });

@@ -123,3 +123,14 @@ test("a change says whether the policy was edited, or the node had lost the valu
   assert.match(why(node, 8), /4\/4 -> 8\/8 \(the policy p has changed its quantity\)/);
   assert.match(why(patched(node, { status: values({ [DONGLE]: 0 }) }), 4), /\(the policy p declares it\)/);
 });
+
+test("a value whose label has gone is put back after a 0, and its policy goes on saying so", () => {
+  const policies = [policy("p", { advertise: [{ name: DONGLE, fromLabel: "count" }] })];
+  const served = reconcile(rawNode({ labels: { pool: "n", count: "4" } }), policies).node;
+  let node = patched(served, { metadata: { labels: { count: null } } });
+  for (const time of [1, 2]) {
+    const result = reconcile(withStatus(node, values({ [DONGLE]: 0 })), policies);
+    assert.deepEqual([valueIn(result.node, DONGLE), reasonsIn(result)], ["4/4", ["MissingLabel"]], `time ${time}`);
+    node = result.node;
+  }
+});

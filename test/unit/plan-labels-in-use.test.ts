@@ -2,8 +2,18 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { requiring } from "../../harness/objects.ts";
 import { cleanup } from "../../src/cli/commands/cleanup/query.ts";
-import { slimNode } from "../../src/model/node.ts";
-import { later, NOTHING, NOW, patched, pod, policy, reconcile, SECOND, settled } from "../support/planning.ts";
+import {
+  inputFor,
+  later,
+  NOTHING,
+  NOW,
+  patched,
+  pod,
+  policy,
+  reconcile,
+  SECOND,
+  settled,
+} from "../support/planning.ts";
 
 const LIST = "restock.dev/labels-in-use";
 const POLICIES = [policy("p", { releaseAfterSeconds: 0 })];
@@ -115,4 +125,4 @@ for (const [story, policies, world, expected] of [
     assert.equal(listIn(reconcile(busy, policies, later(3600, world))), expected));
 }
 
-test("cleanup removes the list", () => assert.equal(cleanup(slimNode(busy), [], true).annotations[LIST], null));
+test("cleanup removes the list", () => assert.equal(cleanup(inputFor(busy, [])).annotations[LIST], null));

@@ -18,6 +18,7 @@ import {
   settled,
   shown,
   stamp,
+  withReady,
   withStatus,
 } from "../support/planning.ts";
 
@@ -60,6 +61,16 @@ for (const [state, world, words] of [
   ["initializing", initializing(shown("driver", 0)), /waiting for its init container driver/],
   ["silent", initializing(shown("driver", 0), { restartPolicy: "Always" }), /but has reported no device/],
   ["silent", initializing(shown("driver", 0, { state: "exited" })), /but has reported no device/],
+  [
+    "init-not-started",
+    having({
+      initContainerStatuses: [
+        shown("driver", 0, { state: "exited" }),
+        { name: "toolkit", state: { waiting: { reason: "PodInitializing" } } },
+      ],
+    }),
+    /has not started its init container toolkit/,
+  ],
   ["silent", having(RUNNING), /pod default\/x has been running since 2026-06-01T11:59:00Z, but has reported no device/],
   ["terminating", having(RUNNING, { metadata: { deletionTimestamp: stamp(NOW) } }), /is being deleted$/],
 ]) {
@@ -107,4 +118,12 @@ test("a lost device lists the pods that hold its name, whether or not the minimu
   assert.deepEqual(rowAt("8", "7"), ["running", "train=1"]);
   assert.deepEqual(rowAt("1", "1"), ["running", "train=1"]);
   assert.deepEqual(rowAt("0", "0"), ["silent", "train=1"]);
+});
+
+test("a node that is powered off is not blamed on its plugin", () => {
+  const [{ message, plugin }] = status(inputFor(withReady(node, "Unknown"), policies, having(RUNNING))).resources;
+  assert.deepEqual(
+    [plugin.state, message],
+    ["node-down", `${GPU}: 0 of 2 allocatable; the node is down, so no plugin can report`],
+  );
 });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { daemonSetObject, GPU, sliceObject, values } from "../../harness/objects.ts";
-import { RestartBudget } from "../../src/controller/node/restart-budget.ts";
+import { RestartBudget } from "../../src/controller/node/budgets.ts";
 import { slimSlice } from "../../src/model/dra.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { slimDaemonSet } from "../../src/model/workload.ts";
@@ -225,8 +225,10 @@ function budgetFor(count, records = {}) {
   const budget = new RestartBudget({ items });
   const due = [{ daemonSet, policies: restarting() }];
   const allowedAt = (now) =>
-    [...items.values()].filter((node) => budget.ask(node, due, now).allowed.length > 0).map(({ name }) => name);
-  return { items, allowedAt, wakeOf: (name, now) => budget.ask(items.get(name), due, now).wakeAt };
+    [...items.values()]
+      .filter((node) => budget.ask(node, due, due[0].policies, now).allowed.length > 0)
+      .map(({ name }) => name);
+  return { items, allowedAt, wakeOf: (name, now) => budget.ask(items.get(name), due, due[0].policies, now).wakeAt };
 }
 
 test("the limit is a tenth of the nodes, rounded up", () => {
@@ -247,4 +249,22 @@ test("a forged record takes one place at most, and for an hour at most", () => {
   const forever = (name) => ({ name, restartedAt: "2999-01-01T00:00:00Z" });
   const { allowedAt, wakeOf } = budgetFor(20, { 19: [forever(daemonSet), forever(daemonSet)], 18: [forever("a/b")] });
   assert.deepEqual([allowedAt(NOW), wakeOf("n1", NOW)], [["n0", "n19"], NOW + HOUR]);
+});
+
+test("a silent plugin that mounts all of the kubelet's folder is restarted", () => {
+  const volumes = [{ name: "all", hostPath: { path: "/var/lib/kubelet/" } }];
+  assert.deepEqual(story({ pods: [pluginPod("first", { volumes })] }).at(300), ["first"]);
+});
+
+test("policies that name one DaemonSet share a tenth of its nodes", () => {
+  const names = Array.from({ length: 20 }, (_, index) => `n${index}`);
+  const items = new Map(names.map((name) => [name, { ...slimNode(rawNode({ labels: { pool: name } })), name }]));
+  const all = names.map((name) => ({
+    ...restarting({}, [], { nodeSelector: { matchLabels: { pool: name } } })[0],
+    name,
+  }));
+  const budget = new RestartBudget({ items });
+  const isAllowed = (name, index) =>
+    budget.ask(items.get(name), [{ daemonSet, policies: [all[index]] }], all, NOW).allowed[0];
+  assert.deepEqual(names.filter(isAllowed), ["n0", "n1"]);
 });

@@ -2,11 +2,15 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { STAND_IN } from "../../harness/kubelet/stand-in.ts";
-import { readyCondition, sliceObject, values } from "../../harness/objects.ts";
+import { conditionIn, readyCondition, sliceObject, values } from "../../harness/objects.ts";
+import { preflight } from "../../src/cli/commands/preflight/query.ts";
+import { status } from "../../src/cli/commands/status/query.ts";
+import { verdictOn } from "../../src/cli/commands/wait/query.ts";
 import { slimSlice } from "../../src/model/dra.ts";
 import { describeRelease } from "../../src/plan/index.ts";
 import {
   gpuPod,
+  inputFor,
   NOW,
   patched,
   pluginPod,
@@ -253,6 +257,26 @@ always("a plugin that reports after a plan is not stripped again for the same bo
     reconcile(reported, policies, world).plan.changes.filter(({ cause }) => cause.kind === "new-boot"),
     [],
   );
+});
+
+always("the commands say of a plan's result what its conditions and its metrics do", ({ node, policies, world }) => {
+  const input = inputFor(node, policies, world);
+  const { plan } = reconcile(node, policies, world);
+  // A command always has the pods, the slices and the queue, and waits on no cache.
+  if (input.pods.freshness !== "current" || world.slices === "pending" || plan.results.length === 0) return;
+  const found = status(input);
+  if (found.policies.length === 0) return;
+  const named = (items) => items.map((each) => (each.pod ?? each).name);
+  assert.equal(found.restartSafe, conditionIn(node, "KubeletRestartSafe")?.status ?? "Unknown");
+  assert.deepEqual(
+    [named(found.podsAtRisk), named(found.podsWithoutDevice)],
+    [named(plan.atRisk), named(plan.withoutDevice)],
+  );
+  const lacks = found.resources.some(({ policy, missing }) => missing && found.policies.includes(policy));
+  assert.equal(conditionIn(node, "ExtendedResourcesReady").status, lacks ? "False" : "True");
+  if (lacks || found.gates.length + found.heldPods.length > 0) assert.equal(verdictOn(input).ready, false);
+  const refused = named(preflight(input, "restart").refusals);
+  for (const name of named(plan.atRisk)) assert.ok(refused.includes(name), name);
 });
 
 // The records that a reconcile meets are ones that restock wrote, in the life of a random node.

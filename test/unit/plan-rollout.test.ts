@@ -168,3 +168,13 @@ test("the list of edits stays short, keeps the value that all nodes had, and dro
   const ahead = [{ name: DONGLE, source: "quantity: 4", editedAt: stamp(NOW + 86_400 * SECOND) }];
   assert.equal(Date.parse(editsOf(spread(4), ahead, NOW)[0].editedAt), NOW + SECOND);
 });
+
+test("going back is an undo for a day after a rollout has ended, and later a rollout of its own", () => {
+  const fourAfter = (seconds) => {
+    const fleet = fleetOf(100);
+    fleet.at(0, spread(8));
+    fleet.at(1001, spread(8));
+    return fleet.at(seconds, spread(4));
+  };
+  assert.deepEqual([fourAfter(86_000), fourAfter(30 * 86_400)], [{ 4: 100 }, { 8: 100 }]);
+});

@@ -65,6 +65,14 @@ for (const [story, looks, expected, oldBootId] of [
   test(`wait: ${story}`, () => assert.match(awaitedAfter(looks, oldBootId), expected));
 }
 
+test("wait: a kubelet that has renewed its Lease twice, and has not reported since its start, is not back", () => {
+  const node = { ...slimNode(bare), reportedAt: NOW };
+  const heartbeats = { renewals: 2, last: { renewTime: stamp(NOW + 30_000) } };
+  const after = (second) => awaitedOfKubelet(node, heartbeats, undefined, [NOW - 9e6, NOW + second * 1000]);
+  assert.match(after(10), /has yet to report/);
+  assert.deepEqual([after(0), after(8 * 3600)], [undefined, undefined]);
+});
+
 const gated = [policy("p", { ...gpus, gate: {} })];
 const plain = [policy("p", gpus)];
 const served = settled({ resources: { [GPU]: 2, [DONGLE]: 0 } }, ...plain);

@@ -1,100 +1,23 @@
-// A kubelet's configuration, for `--kubelet-config`. Of the fields that restock reads, it refuses what the kubelet would.
+// A kubelet's configuration, from the files of `--kubelet-config` or from the running kubelet.
+
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { distance } from "fastest-levenshtein";
-import * as z from "zod";
+import PQueue from "p-queue";
+import type { KubeClient } from "../../kube/client.ts";
+import { NODES } from "../../kube/resources.ts";
 import { parseDocuments, type Source } from "../../kube/yaml.ts";
-import type { KubeletConfig, Threshold } from "../../kubelet/change.ts";
-import { parseAmount, parseNano } from "../../model/quantity.ts";
-import { note } from "../terminal.ts";
-import { check } from "./check.ts";
+import { CONFIG_VERSION, type KubeletConfig, kubeletConfigSchema as schema } from "../../kubelet/config.ts";
+import { byName } from "../../model/collections.ts";
+import { isUp, type Node } from "../../model/node.ts";
+import { note, progress } from "../terminal.ts";
+import { check, throwIfAny } from "./check.ts";
 import type { Path } from "./locate.ts";
-import { explained, faultAt, isObject, type Manifest } from "./manifests.ts";
+import { explained, faultAt, isObject, type Manifest, withoutNulls } from "./manifests.ts";
 import { readSources } from "./sources.ts";
 
 const KIND = "KubeletConfiguration";
 const MAKE_IT = "kubectl get --raw /api/v1/nodes/NODE/proxy/configz";
-
-/** Text that `parse` reads. */
-const parsed = <T>(parse: (text: string) => T | undefined, expected: string) =>
-  z.string().transform((text, context) => {
-    const value = parse(text);
-    if (value === undefined) context.addIssue(`must be ${expected}, not ${JSON.stringify(text)}`);
-    return value ?? z.NEVER;
-  });
-
-const mapOf = <S extends z.ZodType>(keys: readonly string[], value: S) =>
-  z.strictObject(Object.fromEntries(keys.map((key) => [key, value.optional()])));
-
-function parseThreshold(text: string): Threshold | undefined {
-  if (text === "0%" || text === "100%") return { amount: 0 };
-  if (/^(\d+\.?\d*|\.\d+)%$/.test(text)) {
-    const percent = Number.parseFloat(text);
-    return percent <= 100 ? { percent } : undefined;
-  }
-  const amount = parseAmount("memory", text);
-  return amount ? { amount } : undefined;
-}
-
-/** How many CPUs a list such as `0-3,8` names. Its ranges may overlap. */
-function countCpus(text: string): number | undefined {
-  const cpus = new Set<number>();
-  for (const range of text === "" ? [] : text.split(",")) {
-    const [, first, last = first] = /^(\d{1,5})(?:-(\d{1,5}))?$/.exec(range) ?? [];
-    if (first === undefined || Number(first) > Number(last)) return undefined;
-    for (let cpu = Number(first); cpu <= Number(last); cpu++) cpus.add(cpu);
-  }
-  return cpus.size;
-}
-
-/** Whether one of Go's durations is longer than 0. */
-const isNonZero = (text: string): boolean | undefined =>
-  /^(0|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+)$/.test(text) ? /[1-9]/.test(text) : undefined;
-
-const RESERVABLE = ["cpu", "memory", "ephemeral-storage", "pid"];
-
-const reservations = mapOf(
-  RESERVABLE,
-  parsed((text) => (text.startsWith("-") ? undefined : parseNano(text)), "a quantity, such as 500m or 2Gi"),
-).default({});
-
-const SIGNALS = [
-  "memory.available",
-  "allocatableMemory.available",
-  "pid.available",
-  ...["nodefs", "imagefs", "containerfs"].flatMap((disk) => [`${disk}.available`, `${disk}.inodesFree`]),
-];
-
-const schema = z.object({
-  systemReserved: reservations,
-  kubeReserved: reservations,
-  reservedSystemCPUs: parsed(countCpus, "a list of CPUs, such as 0-3,8").default(0),
-  evictionHard: mapOf(
-    SIGNALS,
-    parsed(parseThreshold, "a quantity above 0 or a percentage, such as 500Mi or 10%"),
-  ).optional(),
-  mergeDefaultEvictionSettings: z.boolean().default(false),
-  localStorageCapacityIsolation: z.boolean().default(true),
-  maxPods: z.int().min(0).default(0),
-  podsPerCore: z.int().min(0).default(0),
-  shutdownGracePeriod: parsed(isNonZero, "a duration, such as 30s").default(false),
-  shutdownGracePeriodByPodPriority: z.array(z.unknown()).default([]),
-});
-
-function configOf(fields: z.output<typeof schema>): KubeletConfig {
-  const { systemReserved, kubeReserved, evictionHard } = fields;
-  // 0.1Gi is no whole number of bytes, and the kubelet rounds up only what is left.
-  const reservedOf = (name: string) =>
-    Number(((systemReserved[name] ?? 0n) + (kubeReserved[name] ?? 0n)) / (name === "cpu" ? 10n ** 6n : 10n ** 9n));
-  return {
-    reserved: new Map(RESERVABLE.map((name) => [name, reservedOf(name)])),
-    reservedCpus: fields.reservedSystemCPUs,
-    evictionHard,
-    mergeDefaultEvictionSettings: fields.mergeDefaultEvictionSettings,
-    localStorageCapacityIsolation: fields.localStorageCapacityIsolation,
-    maxPods: fields.maxPods,
-    podsPerCore: fields.podsPerCore,
-    shutsDownGracefully: fields.shutdownGracePeriod || fields.shutdownGracePeriodByPodPriority.length > 0,
-  };
-}
 
 /** The kubelet takes the last of a repeated key, as when a line has been appended to its file. */
 const configsIn = (source: Source): Manifest[] =>
@@ -121,19 +44,89 @@ function warnOfMisspellings({ body, fault }: Manifest): void {
   }
 }
 
-/** Reads the kubelet's own file, kubeadm's file or ConfigMap, or the output of /configz. */
-export async function readKubeletConfig(path: string): Promise<KubeletConfig> {
-  const sources = await readSources([path]);
-  const [manifest, ...more] = sources.flatMap(configsIn);
-  const name = path === "-" ? "<stdin>" : path;
+/** The `.conf` files below a folder, in the kubelet's order. */
+const dropInsUnder = (folder: string): string[] =>
+  readdirSync(folder, { withFileTypes: true })
+    .sort(byName)
+    .flatMap((entry) => {
+      const path = join(folder, entry.name);
+      if (entry.isDirectory()) return dropInsUnder(path);
+      return entry.name.endsWith(".conf") ? path : [];
+    });
+
+function onlyOne(found: readonly Manifest[], name: string): Manifest {
+  const [manifest, ...more] = found;
   if (!manifest)
     throw new Error(
       `found no "kind: ${KIND}" in ${name}; give the kubelet's --config file, or make one with: ${MAKE_IT}`,
     );
-  if (more.length > 0) throw new Error(`found ${more.length + 1} objects of kind ${KIND} in ${name}; give one`);
-  warnOfMisspellings(manifest);
+  if (more.length > 0) throw new Error(`found ${found.length} objects of kind ${KIND} in ${name}; give one`);
+  return manifest;
+}
+
+/** A file, a folder of drop-ins, or a folder with the main file and its drop-ins in `NAME.d`. */
+async function configsAt(path: string): Promise<Manifest[]> {
+  const each = async (files: readonly string[]) =>
+    (await readSources(files)).map((source) => onlyOne(configsIn(source), source.name));
+  if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) return each([path]);
+  const entries = readdirSync(path)
+    .sort()
+    .map((name) => join(path, name));
+  const main = (await readSources(entries.filter((file) => /\.(ya?ml|json)$/i.test(file)))).flatMap(configsIn);
+  const folders = main.length > 0 ? entries.filter((entry) => entry.endsWith(".d")) : [path];
+  const dropIns = await each(folders.flatMap(dropInsUnder));
+  return main.length === 0 && dropIns.length > 0 ? dropIns : [onlyOne(main, path), ...dropIns];
+}
+
+/** As a JSON merge patch: maps are merged, and all else is replaced. */
+const merged = (base: unknown, patch: unknown): unknown =>
+  isObject(base) && isObject(patch)
+    ? { ...base, ...Object.fromEntries(Object.entries(patch).map(([key, value]) => [key, merged(base[key], value)])) }
+    : patch;
+
+/** The first of these is the kubelet's own file, kubeadm's, or the output of /configz. The rest are merged into it. */
+export async function readKubeletConfig(...paths: string[]): Promise<KubeletConfig> {
+  const manifests: Manifest[] = [];
+  for (const path of paths) manifests.push(...(await configsAt(path)));
   const errors: Error[] = [];
-  const fields = check(schema, manifest, errors);
-  if (!fields) throw new AggregateError(errors);
-  return configOf(fields);
+  for (const manifest of manifests) {
+    warnOfMisspellings(manifest);
+    check(schema, manifest, errors);
+  }
+  throwIfAny(errors);
+  const [main = {}, ...dropIns] = manifests.map(({ body }) => body);
+  // The kubelet fills in the main file's defaults first, so a drop-in's threshold is added to those.
+  const hasThresholds = !main.evictionHard && dropIns.some(({ evictionHard }) => evictionHard);
+  const defaults = hasThresholds ? { evictionHard: { "memory.available": "100Mi", "nodefs.available": "10%" } } : {};
+  const config = schema.parse(withoutNulls([defaults, ...dropIns].reduce<unknown>(merged, main)));
+  // One file of another version stops the kubelet, whatever the later ones say.
+  const odd = manifests.find(({ body }) => body.kind && body.apiVersion !== CONFIG_VERSION);
+  return odd ? { ...config, apiVersion: "" } : config;
+}
+
+/** After so many failures and no answer, the user may not ask, or the API server cannot reach the kubelets. */
+const MOST_FAILURES = 16;
+
+/** What each node's kubelet runs with, by the node's name, where its /configz can be read. */
+export async function readRunningConfigs(
+  client: KubeClient,
+  nodes: readonly Node[],
+): Promise<Map<string, KubeletConfig>> {
+  const configs = new Map<string, KubeletConfig>();
+  let failures = 0;
+  const read = async ({ name }: Node) => {
+    if (failures >= MOST_FAILURES && configs.size === 0) return;
+    progress(() => `read the configuration of ${configs.size} kubelets`);
+    try {
+      const request = { verb: "get", resource: NODES, name, subresource: "proxy/configz", timeoutMs: 5000 } as const;
+      configs.set(
+        name,
+        schema.parse(withoutNulls((await client.json<{ kubeletconfig: unknown }>(request)).kubeletconfig)),
+      );
+    } catch {
+      failures++;
+    }
+  };
+  await new PQueue({ concurrency: 16 }).addAll(nodes.filter(isUp).map((node) => () => read(node)));
+  return configs;
 }

@@ -1,17 +1,22 @@
 import { isDeepStrictEqual } from "node:util";
-import { isValid, type Policy, removalsOf, usesDra } from "../../api/policy.ts";
+import { daemonSetsNamedBy, isValid, type Policy, removalsOf, usesDra } from "../../api/policy.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { Informer } from "../../kube/informer.ts";
+import { type Cached, Informer, type InformerOptions, type RawObject } from "../../kube/informer.ts";
 import {
   ACTIVE_PODS,
+  DAEMON_SETS,
   DEVICE_CLASSES,
   DEVICE_TAINT_RULES,
+  FAILED_PODS,
   NODES,
   PODS,
   type Resource,
   resourceName,
   SLICES,
+  UNSCHEDULED_PODS,
 } from "../../kube/resources.ts";
+import { refusedFor } from "../../kubelet/refusal.ts";
+import { asksForAny } from "../../model/container.ts";
 import {
   type DeviceClass,
   type DraNames,
@@ -28,14 +33,31 @@ import {
 import { isSameNode, type Node, type RawNode, slimNode } from "../../model/node.ts";
 import { isSamePod, isSameToAdmission, type Pod, slimPod } from "../../model/pod.ts";
 import type { RawPod } from "../../model/raw-pod.ts";
+import { identity } from "../../model/wire.ts";
+import { type DaemonSet, type RawWorkload, slimDaemonSet } from "../../model/workload.ts";
 import { currentPods, isAwaitedHeartbeat, type PlanInput } from "../../plan/index.ts";
 import type { Log } from "../../telemetry/log.ts";
-import { NodeIndex } from "./node-index.ts";
-import { PluginDaemonSets } from "./plugin-daemon-sets.ts";
 import { PolicyCache, type PolicyListener } from "./policy-cache.ts";
-import { QueuedPods } from "./queued-pods.ts";
 import { RecoveryRights } from "./recovery-rights.ts";
-import { RefusedPods } from "./refused-pods.ts";
+
+/** Pods or slices, by the node they are on; under "", the slices that are no one node's own. */
+class NodeIndex<T extends { readonly uid: string; readonly nodeName: string }> {
+  readonly #byNode = new Map<string, readonly T[]>();
+
+  on(nodeName: string): readonly T[] {
+    return this.#byNode.get(nodeName) ?? [];
+  }
+
+  /** Lists are replaced, never edited, so a plan that is under way keeps a consistent view. */
+  replace(before: T | undefined, after: T | undefined): void {
+    if (before) {
+      const rest = this.on(before.nodeName).filter(({ uid }) => uid !== before.uid);
+      if (rest.length > 0) this.#byNode.set(before.nodeName, rest);
+      else this.#byNode.delete(before.nodeName);
+    }
+    if (after) this.#byNode.set(after.nodeName, this.on(after.nodeName).concat(after));
+  }
+}
 
 export interface CacheListener extends PolicyListener {
   /** Not for a heartbeat, unless a plan waits for it. */
@@ -48,44 +70,65 @@ export interface CacheListener extends PolicyListener {
   onQueue(): void;
 }
 
-const staleAmong = (informers: readonly ({ resource: Resource; isStale: boolean } | undefined)[]): string[] =>
-  informers.flatMap((informer) => (informer?.isStale ? resourceName(informer) : []));
+const staleAmong = (informers: readonly { resource: Resource; isStale: boolean }[]): string[] =>
+  informers.flatMap((informer) => (informer.isStale ? resourceName(informer) : []));
+
+interface Runner {
+  run(stop: AbortSignal): Promise<void>;
+}
 
 /** restock's view of the cluster. A standby keeps it warm too. */
 export class Caches {
   readonly policies: PolicyCache;
   readonly nodes: Informer<RawNode, Node>;
   readonly recoveryRights: RecoveryRights;
-  readonly #pods: Informer<RawPod, Pod> | undefined;
+  readonly #pods: Informer<RawPod, Pod>;
+  readonly #queued: Informer<RawPod, Pod>;
+  readonly #refused: Informer<RawPod, Pod>;
+  readonly #daemonSets: Informer<RawWorkload, Cached & { readonly daemonSet: DaemonSet }>;
   readonly #classes: Informer<RawDeviceClass, DeviceClass>;
   readonly #slices: Informer<RawSlice, Slice>;
   readonly #taintRules: Informer<RawTaintRule, TaintRule>;
-  readonly #queued: QueuedPods | undefined;
-  readonly #refused: RefusedPods | undefined;
-  readonly #daemonSets: PluginDaemonSets | undefined;
+  /** Those that have yet to start, each with when it is needed. */
+  readonly #unstarted: Map<Runner, () => boolean>;
   readonly #podIndex = new NodeIndex<Pod>();
+  readonly #refusedIndex = new NodeIndex<Pod>();
   readonly #sliceIndex = new NodeIndex<Slice>();
-  readonly #started = new Set<object>();
   #draNames: DraNames = new Map();
+  /** The DaemonSets that policies name as their plugins. */
+  #plugins = new Set<string | undefined>();
+  /** Undefined after a change, until a plan asks for it. */
+  #queue: readonly Pod[] | undefined;
+  #hasShrunk = false;
 
   constructor(
     client: KubeClient,
     log: Log,
-    watchPods: boolean,
-    listener: CacheListener,
+    private readonly watchPods: boolean,
+    private readonly listener: CacheListener,
     private readonly stop: AbortSignal,
   ) {
-    const onState = () => listener.onCacheState();
+    const onState = () => {
+      listener.onCacheState();
+      this.startNeeded();
+    };
+    const informer = <Raw extends RawObject, T extends Cached>(options: InformerOptions<Raw, T>) =>
+      new Informer(client, log, { onState, ...options });
+    const podsIn = (fieldSelector: string) => ({ resource: PODS, query: { fieldSelector }, slim: slimPod });
+    const onQueue = () => {
+      this.#queue = undefined;
+      listener.onQueue();
+    };
+
     this.policies = new PolicyCache(client, log, {
       ...listener,
       onPolicy: (before, after) => {
-        this.#watchSlicesIfNeeded();
-        this.#watchDaemonSetsIfNeeded();
-        if (after) this.#watchForRecovery(after);
+        this.#plugins = new Set(this.policies.all.flatMap(daemonSetsNamedBy));
+        this.startNeeded();
         listener.onPolicy(before, after);
       },
     });
-    this.nodes = new Informer(client, log, {
+    this.nodes = informer({
       resource: NODES,
       // A parsed page of Nodes is the largest thing that restock ever holds.
       pageSize: 50,
@@ -95,84 +138,99 @@ export class Caches {
         if (!before || !after || !isSameNode(before, after) || isAwaitedHeartbeat(before, after))
           listener.onNode(before, after);
       },
-      onState: () => {
-        onState();
-        // Not sooner: the API server would take twice as long over the nodes, and a strip waits for those.
-        if (this.#pods) this.#start(this.#pods);
+    });
+    this.#pods = informer({ ...podsIn(ACTIVE_PODS), onChange: (before, after) => this.#onPod(before, after) });
+    this.#queued = informer({
+      ...podsIn(UNSCHEDULED_PODS),
+      onChange: (before, after) => {
+        if (!(before && after) && asksForAny((after ?? before)?.containers ?? []) && this.#queued.state === "synced")
+          onQueue();
+      },
+      onState: onQueue,
+    });
+    this.#refused = informer({
+      ...podsIn(FAILED_PODS),
+      onChange: (...versions) => {
+        const [before, after] = versions.map((pod) => (pod && refusedFor(pod) ? pod : undefined));
+        this.#refusedIndex.replace(before, after);
+        if (before ?? after) listener.onContents((after ?? before)?.nodeName ?? "");
       },
     });
-    this.#pods = watchPods
-      ? new Informer<RawPod, Pod>(client, log, {
-          resource: PODS,
-          query: { fieldSelector: ACTIVE_PODS },
-          slim: slimPod,
-          keyBy: "uid",
-          onChange: (before, after) => {
-            this.#podIndex.replace(before, after);
-            const isSame = this.#daemonSets?.isNamed((after?.daemon ?? before?.daemon)?.daemonSet)
-              ? isSamePod
-              : isSameToAdmission;
-            if (before && after && isSame(before, after)) return;
-            if (after?.replacedBy && after.stage === "running" && before?.stage !== "running")
-              listener.onPodStarted(after);
-            if (this.#pods?.state === "synced") listener.onContents((after ?? before)?.nodeName ?? "");
-          },
-          onState,
-        })
-      : undefined;
-    this.#classes = new Informer<RawDeviceClass, DeviceClass>(client, log, {
+    this.#daemonSets = informer({
+      resource: DAEMON_SETS,
+      optional: true,
+      slim: (raw: RawWorkload) => ({ ...identity(raw.metadata), daemonSet: slimDaemonSet(raw) }),
+      // A DaemonSet's status changes with each of its pods, and is no reason to plan.
+      onChange: (before, after) => {
+        if (
+          this.#plugins.has((after ?? before)?.daemonSet.id) &&
+          !isDeepStrictEqual(before?.daemonSet, after?.daemonSet)
+        )
+          onState();
+      },
+    });
+    this.#classes = informer({
       resource: DEVICE_CLASSES,
       optional: true,
       slim: slimDeviceClass,
-      keyBy: "uid",
       onChange: (before, after) => {
         if (before?.serves === undefined && after?.serves === undefined) return;
         this.#draNames = draNamesOf(this.#classes.items.values());
-        this.#watchSlicesIfNeeded();
         onState();
       },
-      onState,
     });
-    this.#slices = new Informer<RawSlice, Slice>(client, log, {
+    this.#slices = informer({
       resource: SLICES,
       optional: true,
       slim: slimSlice,
-      keyBy: "uid",
       onChange: (before, after) => {
         this.#sliceIndex.replace(before, after);
         const nodeName = (after ?? before)?.nodeName;
         if (nodeName) listener.onContents(nodeName);
         else if (this.#slices.state === "synced") onState();
       },
-      onState,
     });
-    this.#taintRules = new Informer<RawTaintRule, TaintRule>(client, log, {
+    this.#taintRules = informer({
       resource: DEVICE_TAINT_RULES,
       optional: true,
       slim: slimTaintRule,
-      keyBy: "uid",
       onChange: (before, after) => {
         if (this.#taintRules.state === "synced" && !isDeepStrictEqual(before?.blocks, after?.blocks)) onState();
       },
-      onState,
     });
-    this.#queued = watchPods ? new QueuedPods(client, log, () => listener.onQueue()) : undefined;
-    this.#refused = watchPods ? new RefusedPods(client, log, (name) => listener.onContents(name)) : undefined;
-    this.#daemonSets = watchPods ? new PluginDaemonSets(client, log, onState) : undefined;
     this.recoveryRights = new RecoveryRights(client, log, watchPods, onState);
+
+    const some = (needs: (policy: Policy) => unknown) => this.policies.all.some(needs);
+    const restsOnSlices = () => some((policy) => usesDra(policy, this.#draNames));
+    this.#unstarted = new Map<Runner, () => boolean>([
+      [this.policies.informer, () => true],
+      [this.nodes, () => true],
+      [this.#classes, () => true],
+      // Not sooner: the API server would take twice as long over the nodes, and a strip waits for those.
+      [this.#pods, () => watchPods && !this.nodes.isOnFirstList],
+      [this.#queued, () => watchPods && this.#hasShrunk],
+      [this.#refused, () => watchPods && some((policy) => isValid(policy) && policy.spec.recovery?.deleteRefusedPods)],
+      [this.#daemonSets, () => watchPods && this.#plugins.size > 0],
+      // A large DRA fleet has many slices.
+      [this.#slices, restsOnSlices],
+      [this.#taintRules, restsOnSlices],
+      [this.recoveryRights, () => some((policy) => removalsOf(policy).length > 0)],
+    ]);
+  }
+
+  startNeeded(): void {
+    for (const [runner, isNeeded] of this.#unstarted)
+      if (isNeeded() && this.#unstarted.delete(runner)) void runner.run(this.stop);
   }
 
   /** Unscheduled pods are watched only once a value has had to shrink. */
   watchQueue(): void {
-    if (this.#queued) this.#start(this.#queued.informer);
+    this.#hasShrunk = true;
+    this.startNeeded();
   }
 
   get draNames(): DraNames {
     return this.#draNames;
-  }
-
-  start(): void {
-    for (const informer of [this.policies.informer, this.nodes, this.#classes]) this.#start(informer);
   }
 
   /** The kinds that restock needs, and has not listed. Pods and slices are not among them: no strip waits for those. */
@@ -192,26 +250,26 @@ export class Caches {
   }
 
   get isListingPods(): boolean {
-    return this.#pods?.state === "pending";
+    return this.watchPods && this.#pods.state === "pending";
   }
 
   /** When each watch was last current, leaving out the optional APIs that the cluster lacks. */
   get lastSyncs(): [kind: string, at: number][] {
     const optional = [this.#classes, this.#slices].filter(
-      (informer) => this.#started.has(informer) && !informer.missing,
+      (informer) => !this.#unstarted.has(informer) && !informer.missing,
     );
-    return [this.policies.informer, this.nodes, ...(this.#pods ? [this.#pods] : []), ...optional].map(
+    return [this.policies.informer, this.nodes, ...(this.watchPods ? [this.#pods] : []), ...optional].map(
       ({ resource, lastSync }) => [resource.kind, lastSync],
     );
   }
 
   /** Whether the pods are listed, and their watch is unbroken. */
   get seesPods(): boolean {
-    return this.#pods?.isCurrent ?? false;
+    return this.#pods.isCurrent;
   }
 
   hasPod(uid: string): boolean {
-    return [this.#pods, this.#refused?.informer].some((informer) => informer?.items.has(uid));
+    return [this.#pods, this.#refused].some((informer) => informer.items.has(uid));
   }
 
   /** The stale caches among those that a policy's readiness rests on; with no policy, that every policy's does. */
@@ -229,9 +287,9 @@ export class Caches {
         slices: this.#slicesOn(node),
         taintRules: [...this.#taintRules.items.values()],
       },
-      queued: this.#queued?.all,
-      refused: this.#refused?.on(node.name) ?? [],
-      daemonSets: this.#daemonSets?.all,
+      queued: this.#queuedPods(),
+      refused: this.#refusedIndex.on(node.name),
+      daemonSets: this.#pluginDaemonSets(),
       policies: this.policies.all,
       statuses: this.policies.statuses,
       holdsReleases: this.policies.holdsReleasesOn(node),
@@ -240,7 +298,7 @@ export class Caches {
   }
 
   #podsOn({ name }: Node): PlanInput["pods"] {
-    if (!this.#pods) return { freshness: "off" };
+    if (!this.watchPods) return { freshness: "off" };
     const items = this.#pods.isCurrent ? this.#podIndex.on(name) : undefined;
     const kinds = staleAmong([this.nodes, this.policies.informer, this.#pods]);
     if (kinds.length > 0) return { freshness: "stale", kinds, items };
@@ -253,27 +311,24 @@ export class Caches {
     return isBehind ? "pending" : [...this.#sliceIndex.on(name), ...this.#sliceIndex.on("")];
   }
 
-  /** A large DRA fleet has many slices, so they are watched only once a policy rests on them. */
-  #watchSlicesIfNeeded(): void {
-    if (!this.policies.all.some((policy) => usesDra(policy, this.#draNames))) return;
-    this.#start(this.#slices);
-    this.#start(this.#taintRules);
+  #queuedPods(): PlanInput["queued"] {
+    if (this.#queued.state !== "synced") return undefined;
+    this.#queue ??= [...this.#queued.items.values()].filter(({ containers }) => asksForAny(containers));
+    return this.#queue;
   }
 
-  #watchDaemonSetsIfNeeded(): void {
-    this.#daemonSets?.onPolicies(this.policies.all);
-    if (this.#daemonSets?.isNeeded) this.#start(this.#daemonSets.informer);
+  #pluginDaemonSets(): PlanInput["daemonSets"] {
+    const { isOnFirstList, isCurrent, items } = this.#daemonSets;
+    if (!isCurrent) return isOnFirstList && this.watchPods ? "pending" : undefined;
+    return [...items.values()].map(({ daemonSet }) => daemonSet).filter(({ id }) => this.#plugins.has(id));
   }
 
-  #watchForRecovery(policy: Policy): void {
-    if (removalsOf(policy).length > 0) this.#start(this.recoveryRights);
-    if (isValid(policy) && policy.spec.recovery?.deleteRefusedPods && this.#refused)
-      this.#start(this.#refused.informer);
-  }
-
-  #start(informer: { run(stop: AbortSignal): Promise<void> }): void {
-    if (this.#started.has(informer)) return;
-    this.#started.add(informer);
-    void informer.run(this.stop);
+  #onPod(before: Pod | undefined, after: Pod | undefined): void {
+    this.#podIndex.replace(before, after);
+    const isSame = this.#plugins.has((after?.daemon ?? before?.daemon)?.daemonSet) ? isSamePod : isSameToAdmission;
+    if (before && after && isSame(before, after)) return;
+    if (after?.replacedBy && after.stage === "running" && before?.stage !== "running")
+      this.listener.onPodStarted(after);
+    if (this.#pods.state === "synced") this.listener.onContents((after ?? before)?.nodeName ?? "");
   }
 }

@@ -92,7 +92,7 @@ export class Announcer {
         urgent: priority === PRIORITY.urgent,
         writes,
         policies,
-        podsAtRisk: nodeResult?.risks.length,
+        podsAtRisk: nodeResult?.atRisk.length,
         nextPlanAt: wakeAt && timestamp(wakeAt),
       },
       nodeResult ? "reconciled a node" : "the node is gone",

@@ -1,47 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
-import { costsAPod, reasonOf } from "../../kubelet/refusal.ts";
-import {
-  describeRelease,
-  orphanedGateKeys,
-  type Plan,
-  type PlanInput,
-  type PolicyProblem,
-  type PolicyResult,
-} from "../../plan/index.ts";
+import { describeRelease, type Plan, type PolicyProblem } from "../../plan/index.ts";
 
-/** What the last reconcile of a node found. */
-export interface NodeResult {
-  readonly results: readonly PolicyResult[];
-  /** The kubelet's reason for each pod at risk. */
-  readonly risks: readonly string[];
-  /** Those of them that make `KubeletRestartSafe` False. */
-  readonly certainRisks: readonly string[];
-  /** What the node is about to lose. The policy that had it may be gone. With `hasLeft` it is the whole policy. */
-  readonly releases: readonly (PolicyProblem & { readonly hasLeft: boolean })[];
-  /** The pods whose removal has been refused or put off. */
+/** What is kept of a node's last plan, with the pods whose removal has been refused or put off. */
+export interface NodeResult extends Pick<Plan, "results" | "atRisk" | "releases" | "orphanedGates" | "unusedLabels"> {
   readonly unrecovered: readonly PolicyProblem[];
-  /** It has a gate's taint that no policy will lift. */
-  readonly orphaned: boolean;
-  readonly unusedLabels: Plan["unusedLabels"];
 }
 
 export const nodeResultOf = (
-  { node, policies }: PlanInput,
-  { results, atRisk, releases, unusedLabels }: Plan,
+  { results, atRisk, releases, orphanedGates, unusedLabels }: Plan,
   unrecovered: readonly PolicyProblem[] = [],
-): NodeResult => ({
-  results,
-  unrecovered,
-  unusedLabels,
-  risks: atRisk.map(({ cause }) => reasonOf(cause)),
-  certainRisks: atRisk.filter(costsAPod).map(({ cause }) => reasonOf(cause)),
-  releases: releases.map((release) => ({
-    policy: release.policy,
-    hasLeft: release.hasLeft,
-    problem: { resource: "", reason: "ReleasePending", message: describeRelease(release) },
-  })),
-  orphaned: orphanedGateKeys(node, policies).length > 0,
-});
+): NodeResult => ({ results, atRisk, releases, orphanedGates, unusedLabels, unrecovered });
 
 export const isShrinking = (nodeResult: NodeResult | undefined): boolean =>
   nodeResult?.results.some(({ problems }) => problems.some(({ reason }) => reason === "Shrinking")) ?? false;
@@ -59,7 +27,8 @@ export interface Reconciled {
   readonly resourceVersion?: string;
 }
 
-const inStatus = (result: NodeResult | undefined) => result && [result.results, result.releases, result.unrecovered];
+const inStatus = (result: NodeResult | undefined) =>
+  result && [result.results, result.releases.map(describeRelease), result.unrecovered];
 
 /** Whether two results give the policies the same status. */
 export const isSameInStatus = (a: NodeResult | undefined, b: NodeResult | undefined): boolean =>

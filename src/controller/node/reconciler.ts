@@ -21,12 +21,11 @@ import {
 import type { Metrics } from "../../telemetry/metrics.ts";
 import type { Caches } from "../cache/caches.ts";
 import type { Announcer } from "./announcer.ts";
+import type { GateBudget, RestartBudget } from "./budgets.ts";
 import type { Contests } from "./contests.ts";
-import type { GateBudget } from "./gate-budget.ts";
 import { type NodeResult, nodeResultOf, type Reconciled } from "./node-result.ts";
 import type { Job } from "./queue.ts";
 import type { Recoverer } from "./recoverer.ts";
-import type { RestartBudget } from "./restart-budget.ts";
 
 export interface ReconcilerParts {
   readonly client: KubeClient;
@@ -78,11 +77,11 @@ export class Reconciler {
         // A write may have begun a contest, which the result must tell of.
         if (current !== node && contests.on(name, performance.now()).contests.length > 0) continue;
         gateBudget.settled(name);
-        restartBudget.note(current, now);
+        restartBudget.onNode(name, now);
         const recovering = recoverer.recover(input, plan.recoveries);
         const ownWakes = [contested.wakeAt, recovering.wakeAt].map((at) => at && now + Math.ceil(at - plannedAt));
         return {
-          nodeResult: nodeResultOf({ ...input, node: current }, plan, recovering.problems),
+          nodeResult: nodeResultOf(plan, recovering.problems),
           writes,
           wakeAt: earliest([plan.wakeAt, ...ownWakes], now),
           plannedAt,
@@ -109,7 +108,7 @@ export class Reconciler {
     const input = { ...caches.inputFor(node, client.now()), contests: contests.on(name, performance.now()).contests };
     const plan = planNode(input);
     return {
-      ...nodeResultOf(input, plan),
+      ...nodeResultOf(plan),
       results: plan.results.map((result) => afterFailedWrites(result, messageOf(error))),
     };
   }
@@ -146,7 +145,7 @@ export class Reconciler {
     const due = plan.pluginRestarts.filter(({ dueAt }) => dueAt <= input.now);
     if (due.length > 0 && this.parts.caches.recoveryRights.allows("delete")) {
       if (due.some(({ isRecorded }) => isRecorded)) await this.#awaitWatch(input.node);
-      const { allowed, wakeAt } = this.parts.restartBudget.ask(input.node, due, input.now);
+      const { allowed, wakeAt } = this.parts.restartBudget.ask(input.node, due, input.policies, input.now);
       input = { ...input, allowedRestarts: allowed };
       plan = planNode(input);
       plan = { ...plan, wakeAt: earliest([plan.wakeAt, wakeAt], input.now) };

@@ -5,6 +5,7 @@ import {
   brokenExpression,
   DRA_UNAVAILABLE,
   describeProblem,
+  describeRelease,
   isOverdue,
   type PolicyResult,
   type Problem,
@@ -112,11 +113,11 @@ export function summarize(
     named.set(policy.name, summary);
   }
   for (const [node, { results, releases, unrecovered }] of nodeResults) {
-    for (const { policy, problem } of [...releases, ...unrecovered])
-      named.get(policy)?.addProblem(node, problem, false);
-    for (const { policy, hasLeft } of releases) {
-      const summary = named.get(policy);
-      if (summary && hasLeft) summary.leaving++;
+    for (const { policy, problem } of unrecovered) named.get(policy)?.addProblem(node, problem, false);
+    for (const release of releases) {
+      const summary = named.get(release.policy);
+      summary?.addProblem(node, { resource: "", reason: "ReleasePending", message: describeRelease(release) }, false);
+      if (summary && release.hasLeft) summary.leaving++;
       else if (summary) summary.hasDroppedName = true;
     }
     for (const result of results) {

@@ -82,7 +82,7 @@ export class StatusWriter {
         this.touch();
         continue;
       }
-      await this.#write(policy, summary, stored.status).catch((error) => {
+      await this.#write(policy, summary, stored.status, stored.resourceVersion).catch((error) => {
         succeeded = false;
         if (isActive())
           this.log.warn({ policy: policy.name, ...errorFields(error) }, "cannot write the policy's status");
@@ -105,10 +105,16 @@ export class StatusWriter {
     return count;
   }
 
-  async #write(policy: Policy, summary: PolicySummary, stored: PolicyStatus | undefined): Promise<void> {
+  async #write(
+    policy: Policy,
+    summary: PolicySummary,
+    stored: PolicyStatus | undefined,
+    resourceVersion: string,
+  ): Promise<void> {
     const status = policyStatus(policy, summary, stored, this.options.caches.draNames, this.client.now());
     if (isDeepStrictEqual(status, stored)) return;
-    const body = { metadata: { uid: policy.uid }, status };
+    // The status builds on the stored one. After a conflict the watch brings that, and all is summed up again.
+    const body = { metadata: { uid: policy.uid, resourceVersion }, status };
     await this.client
       .json({
         verb: "patch",
@@ -119,6 +125,6 @@ export class StatusWriter {
         body,
         fence: this.options.fence,
       })
-      .catch(tolerate(404));
+      .catch(tolerate(404, 409));
   }
 }

@@ -133,12 +133,12 @@ function obstacleTo(context: Context, node: Node, pod: Pod, watched: WatchedPlug
   const { name, spent, restartedAt = 0 } = watched;
   if (spent)
     return `a restart at ${timestamp(restartedAt)} did not help, and restock will not try again until the resource returns or the node boots`;
-  if (!pod.isDevicePlugin)
+  if (!pod.isDevicePlugin && !pod.mountsKubeletFolder)
     return "it does not mount the kubelet's device-plugins folder, so it may not be a device plugin";
   return isPaused(node) ? OBSTACLES.paused : whyNotReplaced(context, node, pod, name);
 }
 
-const OVER_LIMIT = "a tenth of the policy's nodes have had a plugin restarted in the last hour";
+const OVER_LIMIT = "a tenth of the policy's nodes, or of the DaemonSet's, have had a plugin restarted in the last hour";
 
 interface Outcome extends Effects {
   readonly watched: WatchedPlugin;

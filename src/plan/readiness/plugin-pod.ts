@@ -5,7 +5,7 @@ import type { ValidPolicy } from "../../api/policy.ts";
 import { unmetPlacement } from "../../kubelet/placement.ts";
 import type { Activity } from "../../model/daemon.ts";
 import { covers } from "../../model/names.ts";
-import { type Node, namesOn } from "../../model/node.ts";
+import { isDown, type Node, namesOn } from "../../model/node.ts";
 import { type Placement, type Pod, podId } from "../../model/pod.ts";
 import { describeRequirement } from "../../model/selector.ts";
 import { describeTaint, untoleratedTaints } from "../../model/taint.ts";
@@ -19,7 +19,15 @@ export interface PluginPod {
   readonly daemonSet: string;
   readonly pod: Pod | undefined;
   /** `silent`: it runs, and the node has none of the name. `absent`: it has no pod here, and nothing shows why. */
-  readonly state: "no-daemonset" | "not-selected" | "kept-off" | "absent" | "terminating" | "silent" | Activity["kind"];
+  readonly state:
+    | "no-daemonset"
+    | "not-selected"
+    | "kept-off"
+    | "absent"
+    | "node-down"
+    | "terminating"
+    | "silent"
+    | Activity["kind"];
   readonly message: string;
 }
 
@@ -68,6 +76,8 @@ function describeActivity(activity: Activity, { runningSince = 0 }: Pod): string
       return "is pulling its image or mounting its volumes";
     case "initializing":
       return `is waiting for its init container ${activity.container} to finish`;
+    case "init-not-started":
+      return `has not started its init container ${activity.container}, though those before it have finished; see its Events`;
     case "pull-failed":
       return `cannot pull the image ${activity.image} (${activity.reason})`;
     case "crash-looping":
@@ -98,6 +108,7 @@ export function pluginPodOf(
   const { items } = surroundings.pods;
   if (daemonSet === undefined || !items) return undefined;
   const [pod] = podsOfDaemonSet(items, daemonSet);
+  if (isDown(node)) return { daemonSet, pod, state: "node-down", message: "the node is down, so no plugin can report" };
   const isReported = namesOn(node).some((each) => covers(name, each) && isPositive(valueOn(node, each)));
   const { state, message } = pod?.daemon
     ? whatItDoes(pod, pod.daemon.activity, isReported)

@@ -89,13 +89,16 @@ interface Target {
 function targetOf(context: Context, match: Match, recorded: Advertised | undefined): Target {
   const { node, pods } = context;
   const { name, count } = match.entry;
+  const used = Math.min(inUse(pods.items ?? [], name), MAX_COUNT);
+  // The label may have gone for a moment, and a 0 would cost the pods at the next kubelet start.
+  if (count === undefined && recorded?.count && node.allocatable.get(name) === 0)
+    return { write: { to: Math.max(recorded.count, used), cause: { kind: "last-known" } } };
   if (count === undefined) return {};
   // Delete, never zero: the kubelet forgives an absent key but kills running pods over a 0.
   if (count === 0) return { write: { to: undefined, cause: { kind: "declared-zero", policy: match.claim.policy } } };
   const withheld = whyWithheld(context, name);
   if (withheld === "pods-unseen") return {};
   const isBlind = pods.freshness !== "current" && pods.freshness !== "off";
-  const used = Math.min(inUse(pods.items ?? [], name), MAX_COUNT);
   if (isBlind && (node.allocatable.get(name) ?? 0) > (withheld ? count : Math.max(count, used)))
     return {
       shrinks: `once restock has an up-to-date list of ${pods.freshness === "stale" ? pods.kinds.join(" and ") : "pods"}`,
@@ -129,7 +132,8 @@ export function advertise(context: Context) {
     const kubeletWrote = isKubeletsToo(context, name, recorded) || undefined;
     const lowering = shrinks !== undefined || isWithheld || waits || undefined;
     if (count > 0 && (write || shrinks)) owned.set(name, { name, count, lowering, kubeletWrote });
-    else if ((!write || waits) && recorded) owned.set(name, { ...recorded, kubeletWrote });
+    else if ((match.entry.count === undefined || !write || waits) && recorded)
+      owned.set(name, { ...recorded, kubeletWrote });
 
     const report = (reason: Reason, message: string) =>
       problems.push({ policy: match.claim.policy, problem: { resource: name, reason, message } });

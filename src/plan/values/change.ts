@@ -17,6 +17,7 @@ export type ChangeCause =
       readonly kind:
         | "in-use"
         | "queue"
+        | "last-known"
         | "release-pending"
         | "hides-dra"
         | "undeclared"
@@ -77,6 +78,8 @@ function describeCause(cause: ChangeCause): string {
       return `it has been 0/0 for ${cause.seconds} s and no pod requests it`;
     case "in-use":
       return "started pods hold that much";
+    case "last-known":
+      return "its value cannot be worked out now, so it goes back to the last one that could";
     case "queue":
       return "it is removed so that Pending pods cannot take it, until started pods hold no more than is declared";
     case "release-pending":

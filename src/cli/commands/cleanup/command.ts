@@ -9,20 +9,20 @@ import { getNode, patchNode, patchNodeStatus } from "../../../kube/nodes.ts";
 import { NODES } from "../../../kube/resources.ts";
 import { sortedSet } from "../../../model/collections.ts";
 import { isPaused, type Node, PAUSED, type RawNode, slimNode } from "../../../model/node.ts";
-import { messageOf, namesOf, plural } from "../../../model/text.ts";
-import { showValue, statusPatch, taintPatch, type Writes } from "../../../plan/index.ts";
+import { podId } from "../../../model/pod.ts";
+import { messageOf, namesOf, plural, someOf } from "../../../model/text.ts";
+import { showValue, statusPatch, taintPatch } from "../../../plan/index.ts";
 import { editNode } from "../../edit-node.ts";
 import { findInstall, namespacesWithInstall, namespacesWithLease } from "../../install.ts";
 import { liveLeaseHolder } from "../../lease-holder.ts";
 import { loadWithoutNodes } from "../../load.ts";
 import { handle, namespaceOption, selectorOption, yesOption } from "../../options.ts";
 import { confirm, EXIT, type ExitCode, note, print, progress } from "../../terminal.ts";
-import { cleanup, managerPatch } from "./query.ts";
+import { type Cleanup, cleanup, managerPatch, type Scope } from "./query.ts";
 
-interface CleanupOptions extends ConfigOptions {
+interface CleanupOptions extends ConfigOptions, Scope {
   readonly namespace?: string;
   readonly selector?: string;
-  readonly keepValues?: boolean;
   readonly dryRun?: boolean;
   readonly yes?: boolean;
 }
@@ -30,7 +30,7 @@ interface CleanupOptions extends ConfigOptions {
 /** Long enough for a controller that runs elsewhere, or with no lease, to show itself. */
 const RECHECK_AFTER_MS = 2000;
 
-async function clean(client: KubeClient, node: Node, writesFor: (node: Node) => Writes): Promise<void> {
+async function clean(client: KubeClient, node: Node, writesFor: (node: Node) => Cleanup): Promise<void> {
   if (isPaused(node)) return;
   const writes = writesFor(node);
   const status = statusPatch(node, writes);
@@ -64,7 +64,7 @@ async function runningController(client: KubeClient, given: string | undefined):
   return undefined;
 }
 
-function printDryRun(node: Node, { changes, annotations, droppedConditions, taintChanges }: Writes): void {
+function printDryRun(node: Node, { changes, annotations, droppedConditions, taintChanges }: Cleanup): void {
   const items = [
     ...changes.map(({ resource, from }) => `${resource} (${showValue(resource, from)})`),
     ...taintChanges.map(({ key }) => `the taint ${key}`),
@@ -82,8 +82,8 @@ async function runCleanup(options: CleanupOptions): Promise<ExitCode> {
   if (running && !options.dryRun) throw new Error(`${running}, and would put everything back; uninstall it first`);
   if (running) note(`warning: ${running}, so cleanup would not run without --dry-run`);
 
-  const { policies } = await loadWithoutNodes(client);
-  const writesFor = (node: Node) => cleanup(node, policies, options.keepValues ?? false);
+  const { inputOf } = await loadWithoutNodes(client, { pods: !options.keepValues && !options.force });
+  const writesFor = (node: Node) => cleanup(inputOf(node), options);
   const ifTraced = (raw: RawNode): Node[] => {
     const node = slimNode(raw);
     const writes = writesFor(node);
@@ -98,6 +98,9 @@ async function runCleanup(options: CleanupOptions): Promise<ExitCode> {
     note("There is nothing to clean up: restock has left nothing on any node.");
     return EXIT.nothing;
   }
+  for (const node of traced)
+    for (const { resource, pods } of writesFor(node).needed)
+      print(`${node.name}: ${resource} stays, for ${someOf(pods.map(podId), 3)}; --force removes it`);
   if (options.dryRun) {
     for (const node of traced) printDryRun(node, writesFor(node));
     note(`${plural(traced.length, "node")} would be cleaned; nothing was changed.`);
@@ -149,6 +152,7 @@ export function addCleanup(program: Command): void {
     .command("cleanup")
     .description("remove what restock wrote to nodes, once the controller is gone")
     .option("--keep-values", "leave the resources, and remove only annotations, conditions and taints")
+    .option("--force", "also remove a resource that a pod holds or waits for")
     .option("--dry-run", "say what would be removed, and change nothing")
     .addOption(namespaceOption())
     .addOption(selectorOption())

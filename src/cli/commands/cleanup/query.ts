@@ -1,6 +1,10 @@
-import { livePoliciesOf, type Policy } from "../../../api/policy.ts";
-import { conditionOf, type Node, type RawNode, RESOURCES_READY, RESTART_SAFE } from "../../../model/node.ts";
+import { livePoliciesOf } from "../../../api/policy.ts";
+import { unmetPlacement } from "../../../kubelet/placement.ts";
+import { own } from "../../../model/collections.ts";
+import { conditionOf, namesOn, type RawNode, RESOURCES_READY, RESTART_SAFE } from "../../../model/node.ts";
+import { isRequested, type Pod } from "../../../model/pod.ts";
 import { isGateTaint, OWN_TAINT_VALUE } from "../../../model/taint.ts";
+import type { PlanInput } from "../../../plan/index.ts";
 import {
   changedAnnotations,
   changeOf,
@@ -14,13 +18,29 @@ import {
   type Writes,
 } from "../../../plan/index.ts";
 
+export interface Cleanup extends Writes {
+  /** The values that stay, each with the pods that need it. */
+  readonly needed: readonly { readonly resource: string; readonly pods: readonly Pod[] }[];
+}
+
+export interface Scope {
+  readonly keepValues?: boolean;
+  readonly force?: boolean;
+}
+
 /** Takes all that restock wrote off a node. A gate's taint goes too, since nothing would be left to lift it. */
-export function cleanup(node: Node, policies: readonly Policy[], keepValues: boolean): Writes {
+export function cleanup({ node, policies, pods, queued = [] }: PlanInput, { keepValues, force }: Scope = {}): Cleanup {
   const record = readRecord(node);
   const ownZeroes = record.plugins.filter(
     (name) => isExactly(valueOn(node, name), 0) && !node.kubeletWrote?.includes(name),
   );
-  const names = keepValues ? [] : [...new Set([...record.advertised, ...ownZeroes])];
+  // An earlier cleanup has taken the record, so only `managedFields` shows what that left.
+  const left = force ? namesOn(node).filter((name) => own(node.othersWrote, name) === "restock") : [];
+  const names = keepValues ? [] : [...new Set([...record.advertised, ...ownZeroes, ...left])];
+  const users = force ? [] : [...(pods.items ?? []), ...queued.filter((pod) => !unmetPlacement(pod, node))];
+  const values = names
+    .filter((name) => !isExactly(valueOn(node, name), undefined))
+    .map((resource) => ({ resource, pods: users.filter((pod) => isRequested([pod], resource)) }));
   const named = livePoliciesOf(policies, node).map(({ spec }) => spec.gate?.taintKey);
   const lifted = node.taints.filter(
     (taint) =>
@@ -29,9 +49,10 @@ export function cleanup(node: Node, policies: readonly Policy[], keepValues: boo
   );
   return {
     ...noWrites(node),
-    changes: names
-      .filter((name) => !isExactly(valueOn(node, name), undefined))
-      .map((name) => changeOf(node, "withdraw", name, undefined, { kind: "cleanup" })),
+    needed: values.filter(({ pods }) => pods.length > 0),
+    changes: values
+      .filter(({ pods }) => pods.length === 0)
+      .map(({ resource }) => changeOf(node, "withdraw", resource, undefined, { kind: "cleanup" })),
     annotations: changedAnnotations(node, {
       ...NO_RECORD,
       [LABELS_IN_USE]: undefined,

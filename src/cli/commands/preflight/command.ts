@@ -1,9 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { NODE_EVENTS, type NodeEvent } from "../../../kubelet/refusal.ts";
 import { findingOf } from "../../finding.ts";
-import { readKubeletConfig } from "../../input/kubelet-config.ts";
+import { readKubeletConfig, readRunningConfigs } from "../../input/kubelet-config.ts";
 import { loadFleet, sourceOf } from "../../load.ts";
-import { handle, outputOption, type ReaderOptions, selectorOption } from "../../options.ts";
+import { collect, handle, outputOption, type ReaderOptions, selectorOption, wholeNumber } from "../../options.ts";
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
 import { assumedSame, doubts, type Preflight, preflight, unchecked } from "./query.ts";
 import { printResizes, printResults, printSummary } from "./view.ts";
@@ -11,24 +11,32 @@ import { printResizes, printResults, printSummary } from "./view.ts";
 interface PreflightOptions extends ReaderOptions {
   readonly event: NodeEvent;
   readonly strict: boolean;
-  readonly kubeletConfig?: string;
+  readonly kubeletConfig?: string[];
+  readonly downtime: number;
   readonly kubeletVersion?: string;
   readonly nodes?: string;
 }
 
 async function runPreflight(options: PreflightOptions, names: string[]): Promise<ExitCode> {
   const { event, strict, output, kubeletConfig } = options;
-  if (kubeletConfig === "-" && options.nodes === "-")
+  if (kubeletConfig?.includes("-") && options.nodes === "-")
     throw new Error("only one of --kubelet-config and --nodes can be standard input");
   const question = {
-    config: kubeletConfig === undefined ? undefined : await readKubeletConfig(kubeletConfig),
+    config: kubeletConfig && (await readKubeletConfig(...kubeletConfig)),
     version: options.kubeletVersion,
+    downtimeSeconds: options.downtime,
     isOffline: options.nodes !== undefined,
   };
   const source = sourceOf(options);
   const { selector } = options;
   const { nodes, inputOf } = await loadFleet(source, { names, selector, pods: "required", policiesAreOptional: true });
-  const results = nodes.map((node) => preflight(inputOf(node), event, question));
+  // A restart with the same configuration goes the same way whatever that is.
+  const matters = event !== "restart" || question.config;
+  const running = matters && typeof source !== "string" ? await readRunningConfigs(source, nodes) : undefined;
+  const results = nodes.map((node) =>
+    preflight(inputOf(node), event, { ...question, running: running?.get(node.name) }),
+  );
+  const unread = matters ? nodes.filter(({ name }) => !running?.has(name)) : [];
   const passes = ({ verdict }: Preflight) => verdict === "safe" || (verdict === "possible" && !strict);
 
   const report = results.map((result) => ({
@@ -38,11 +46,11 @@ async function runPreflight(options: PreflightOptions, names: string[]): Promise
     pods: result.refusals.map((refusal) => findingOf(result.name, refusal)),
     ...(question.config && { allocatable: result.resizes, wontStart: result.wontStart ?? null }),
   }));
-  if (!printStructured(output, { event, unchecked: unchecked(nodes, question), nodes: report })) {
+  if (!printStructured(output, { event, unchecked: unchecked(nodes, question, unread), nodes: report })) {
     printResults(results, output === "wide");
     if (question.config) printResizes(results);
     printSummary(results, event);
-    const unseen = (output === "wide" ? unchecked : doubts)(nodes, question);
+    const unseen = (output === "wide" ? unchecked : doubts)(nodes, question, unread);
     if (unseen.length > 0) note(`Not checked: ${unseen.join("; ")}.`);
   }
   const passed = results.filter(passes);
@@ -58,12 +66,6 @@ function kubeletVersion(text: string): string {
   return `v${minor}${rest}`;
 }
 
-/** A second file would silently take the place of the first, where the user may mean a drop-in. */
-function oneFile(path: string, earlier: string | undefined): string {
-  if (earlier !== undefined) throw new InvalidArgumentError("Give one file, with any drop-in files merged into it.");
-  return path;
-}
-
 export function addPreflight(program: Command): void {
   const command = program
     .command("preflight")
@@ -71,10 +73,11 @@ export function addPreflight(program: Command): void {
     .argument("[node...]", "the nodes to check (default: all)")
     .addOption(new Option("--event <event>", "what is about to happen").choices(NODE_EVENTS).default("restart"))
     .option(
-      "--kubelet-config <file>",
-      "the configuration that the kubelet will start with, or - for standard input",
-      oneFile,
+      "--kubelet-config <path>",
+      "the configuration that the kubelet will start with: a file, a folder of drop-ins, or - for standard input; may be repeated",
+      collect,
     )
+    .option("--downtime <seconds>", "how long the node is away at a reboot or a reimage", wholeNumber(0, 604_800), 600)
     .option("--kubelet-version <version>", "the version that the kubelet will start as", kubeletVersion)
     .option("--nodes <path>", "read the nodes and their pods from this file, and use no cluster")
     .option("--strict", "fail a node even if a pod only might be killed", true)

@@ -1,14 +1,15 @@
-import { type KubeletChange, overReserved, type Resize, resizesOf } from "../../../kubelet/change.ts";
+import { type KubeletChange, type Resize, resizesOf, whyWontStart } from "../../../kubelet/change.ts";
 import type { NodeEvent, Refusal } from "../../../kubelet/refusal.ts";
 import { doubtAbout } from "../../../kubelet/versions.ts";
 import { sortedSet } from "../../../model/collections.ts";
 import type { Node } from "../../../model/node.ts";
 import { isDaemon } from "../../../model/pod.ts";
+import { namesOf } from "../../../model/text.ts";
 import { assess, type PlanInput } from "../../../plan/index.ts";
 
 const NEVER_CHECKED = [
-  "NUMA alignment and the CPU and memory managers",
-  "sysctls, AppArmor and other features of the machine",
+  "NUMA alignment, and what the CPU and memory managers give each pod",
+  "AppArmor and other features of the machine",
   "the kubelet's device checkpoint, which has nothing for a pod that started before its resource had a plugin",
   "disk, memory or PID pressure that the node does not report yet",
 ];
@@ -21,11 +22,17 @@ export interface Question extends KubeletChange {
 
 const minorOf = (version: string) => /1\.\d+/.exec(version)?.[0];
 
-/** What is not checked because of these nodes or this question, and so is news to the user. */
-export function doubts(nodes: readonly Node[], { config, version, isOffline }: Question = {}): string[] {
+/** What is not checked because of these nodes or this question, and so is news to the user. The /configz of `unread` is not known. */
+export function doubts(
+  nodes: readonly Node[],
+  { config, version, isOffline }: Question = {},
+  unread: readonly Node[] = [],
+): string[] {
   const isNewMinor = version && nodes.some(({ kubeletVersion }) => minorOf(kubeletVersion) !== minorOf(version));
   return [
-    config && "the kubelet's flags and drop-in files, which override its configuration file",
+    config && "the kubelet's flags and any drop-in files that were not given, which override its configuration file",
+    unread.length > 0 &&
+      `${config ? "a change of the CPU or memory manager's policy" : "graceful shutdown"} on ${namesOf(unread, 3)}, whose /configz was not read`,
     config && "whether the file's eviction thresholds put the node under pressure, and its other settings",
     isNewMinor && "all else that a new minor version changes, for which Kubernetes asks that you drain the node",
     isOffline && "pods that the file leaves out, and all that has changed since it was made",
@@ -38,9 +45,9 @@ export const assumedSame = ({ config, version }: Question): string =>
   [...(version ? [] : ["version"]), ...(config ? [] : ["configuration"])].join(" and ");
 
 /** All that is not checked. */
-export function unchecked(nodes: readonly Node[], question: Question = {}): string[] {
+export function unchecked(nodes: readonly Node[], question: Question = {}, unread: readonly Node[] = []): string[] {
   const same = assumedSame(question).replace(" and ", " or ");
-  return [...NEVER_CHECKED, ...(same ? [`a change of the kubelet's ${same}`] : []), ...doubts(nodes, question)];
+  return [...NEVER_CHECKED, ...(same ? [`a change of the kubelet's ${same}`] : []), ...doubts(nodes, question, unread)];
 }
 
 export interface Preflight {
@@ -66,7 +73,7 @@ export function preflight(input: PlanInput, event: NodeEvent, change: KubeletCha
   const refusals = assess(input).refusalsAt(event, change);
   // A boot stops a DaemonSet's pods in any case, and no drain moves them, so a drained node could never pass.
   const excused = refusals.filter(({ pod }) => event !== "restart" && isDaemon(pod));
-  const wontStart = overReserved(node, change);
+  const wontStart = whyWontStart(node, change, event === "reimage");
   const verdict = wontStart ? "unsafe" : verdictOn(refusals.filter((refusal) => !excused.includes(refusal)));
   return { name: node.name, verdict, refusals, excused, resizes: resizesOf(node, change), wontStart };
 }

@@ -9,7 +9,17 @@ import { type Change, noWrites, showValue, statusPatch } from "../../../plan/ind
 import { editNode } from "../../edit-node.ts";
 import { loadFleet, requireCrd } from "../../load.ts";
 import { handle, outputOption, type ReaderOptions, wholeNumber, yesOption } from "../../options.ts";
-import { confirm, EXIT, type ExitCode, note, paint, printStructured, printTable, progress } from "../../terminal.ts";
+import {
+  confirm,
+  EXIT,
+  type ExitCode,
+  interruption,
+  note,
+  paint,
+  printStructured,
+  printTable,
+  progress,
+} from "../../terminal.ts";
 import { isInDoubt, notProbed, probe, probeResult, putBack } from "./query.ts";
 
 interface ProbeOptions extends ReaderOptions {
@@ -83,13 +93,12 @@ async function runProbe(options: ProbeOptions, names: string[]): Promise<ExitCod
       options.yes,
     );
 
-  const stop = new AbortController();
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => stop.abort(new Error("interrupted")));
+  const stop = interruption();
   const zeroed = new Map<string, Zeroed>();
   const zeroAndWait = async () => {
     for (const { node, agreed } of planned) {
       await editNode(client, node, async (current) => {
-        stop.signal.throwIfAborted();
+        stop.throwIfAborted();
         const changes = zeroesFor(current).filter(({ resource }) => agreed.includes(resource));
         // Noted first, since a patch whose reply is lost may still have landed.
         zeroed.set(node.name, { node: current, changes });
@@ -100,7 +109,7 @@ async function runProbe(options: ProbeOptions, names: string[]): Promise<ExitCod
       });
     }
     const deadline = performance.now() + options.timeout * 1000;
-    return Promise.all([...zeroed.values()].map((each) => awaitReturn(client, each, deadline, stop.signal)));
+    return Promise.all([...zeroed.values()].map((each) => awaitReturn(client, each, deadline, stop)));
   };
   const results = await zeroAndWait().finally(() => putAllBack(client, [...zeroed.values()]));
 

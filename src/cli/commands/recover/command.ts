@@ -76,7 +76,7 @@ export function addRecover(program: Command): void {
   const command = program
     .command("recover")
     .description(
-      "delete the Failed pods that a kubelet refused or a shutdown ended, and evict pods that run without their device",
+      "delete the pods that a kubelet refused or a shutdown ended, and evict pods that run without their device",
     )
     .argument("[node...]", "the nodes to recover (default: all)")
     .option("--possible", "also evict the pods that may be without their device, though nothing proves it")

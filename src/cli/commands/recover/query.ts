@@ -1,4 +1,4 @@
-import { refusedFor, wasRefused, wasShutDown } from "../../../kubelet/refusal.ts";
+import { refusedFor, wasRefused } from "../../../kubelet/refusal.ts";
 import type { Node } from "../../../model/node.ts";
 import { type Pod, podId } from "../../../model/pod.ts";
 import { clip } from "../../../model/text.ts";
@@ -57,7 +57,7 @@ function ofDeclared(node: Node, each: Recovery, takesPossible: boolean): Leftove
 }
 
 function whyEnded(pod: Pod): string {
-  if (wasShutDown(pod)) return "a shutdown of the node ended it";
+  if (pod.shutDown) return "a shutdown of the node ended it";
   const resource = refusedFor(pod);
   if (resource !== undefined) return `the kubelet refused it for lack of ${resource}`;
   return `the kubelet refused it${pod.reason ? ` (${clip(pod.reason, 100)})` : ""}`;
@@ -88,13 +88,15 @@ function ofOther({ nodeName, namespace, name, reason }: Pod): OtherFailedPod {
   return { node: nodeName, namespace, name, message };
 }
 
-/** Every Failed pod of the node that is not being deleted already, and the pods that run without their device. */
+/** Every Failed or shut-down pod of the node that is not being deleted already, and the pods that run without their device. */
 export function leftovers(input: PlanInput, { possible = false } = {}): Leftovers {
   const { node, pods } = input;
   const declared = recover(input);
   const covered = new Set(declared.map(({ pod }) => pod));
-  const failed = (pods.items ?? []).filter((pod) => pod.failed && !pod.terminating && !covered.has(pod));
-  const isLeftover = (pod: Pod) => wasRefused(pod) || wasShutDown(pod);
+  const failed = (pods.items ?? []).filter(
+    (pod) => (pod.failed || pod.shutDown) && !pod.terminating && !covered.has(pod),
+  );
+  const isLeftover = (pod: Pod) => wasRefused(pod) || pod.shutDown;
   return {
     found: [
       ...declared.map((each) => ofDeclared(node, each, possible)),

@@ -3,14 +3,14 @@ import PQueue from "p-queue";
 import { pause } from "../../../kube/backoff.ts";
 import { KubeClient } from "../../../kube/client.ts";
 import type { ConfigOptions } from "../../../kube/config/index.ts";
-import { tolerate } from "../../../kube/errors.ts";
+import { hasStatus } from "../../../kube/errors.ts";
 import { patchNode } from "../../../kube/nodes.ts";
 import { isPaused, type Node, PAUSED } from "../../../model/node.ts";
-import { namesOf, plural } from "../../../model/text.ts";
-import { contextOf, describeRelease, RELEASE_NOW, releaseRequestOf } from "../../../plan/index.ts";
+import { messageOf, namesOf, plural } from "../../../model/text.ts";
+import { contextOf, describeRelease, RELEASE_NOW, readRecord, releaseRequestOf } from "../../../plan/index.ts";
 import { loadFleet, readNodes } from "../../load.ts";
 import { handle, wholeNumber, yesOption } from "../../options.ts";
-import { confirm, EXIT, type ExitCode, note, print, progress } from "../../terminal.ts";
+import { confirm, EXIT, type ExitCode, interruption, note, print, progress } from "../../terminal.ts";
 
 interface ReleaseOptions extends ConfigOptions {
   readonly policy?: string;
@@ -20,9 +20,15 @@ interface ReleaseOptions extends ConfigOptions {
 }
 
 const POLL_MS = 500;
+const WITHDRAWALS = 5;
 
 async function findPending(client: KubeClient, names: readonly string[], policy: string | undefined) {
-  const { nodes, inputOf } = await loadFleet(client, { names, nodesAreOptional: names.length === 0 });
+  const { nodes, policies, inputOf } = await loadFleet(client, { names, nodesAreOptional: names.length === 0 });
+  const isKnown = (name: string) =>
+    policies.some((each) => each.name === name) ||
+    nodes.some((node) => readRecord(node).claims.some((claim) => claim.policy === name));
+  if (policy !== undefined && !isKnown(policy))
+    throw new Error(`there is no policy named "${policy}", and no node that was read has had one`);
   return nodes
     .map((node) => ({
       node,
@@ -33,29 +39,59 @@ async function findPending(client: KubeClient, names: readonly string[], policy:
     .filter(({ releases }) => releases.length > 0);
 }
 
-/** Sets or removes the request on each node. */
-const annotate = (client: KubeClient, requests: readonly (readonly [Node, string | null])[]) =>
-  new PQueue({ concurrency: 16 }).addAll(
-    requests.map(([{ name, uid }, request]) => () => {
-      const body = { metadata: { uid, annotations: { [RELEASE_NOW]: request } } };
-      return patchNode(client, name, body).catch(tolerate(404));
+/** Sets or removes the request on each node. It tries them all, and gives the nodes for which it failed. */
+async function annotate(client: KubeClient, requests: readonly (readonly [Node, string | null])[], stop?: AbortSignal) {
+  const failures: { node: Node; error: unknown }[] = [];
+  await new PQueue({ concurrency: 16 }).addAll(
+    requests.map(([node, request]) => async () => {
+      const body = { metadata: { uid: node.uid, annotations: { [RELEASE_NOW]: request } } };
+      if (stop?.aborted) return;
+      await patchNode(client, node.name, body).catch(
+        (error) => hasStatus(error, 404, 409) || failures.push({ node, error }),
+      );
     }),
   );
+  return failures;
+}
 
-/** The nodes that still have their request once the controller has answered none for `seconds`. */
-async function awaitController(client: KubeClient, names: readonly string[], asked: readonly Node[], seconds: number) {
-  const uids = new Set(asked.map(({ uid }) => uid));
-  let [left, deadline] = [asked, performance.now() + seconds * 1000];
-  while (left.length > 0 && performance.now() < deadline) {
-    progress(() => `waiting for the controller on ${plural(left.length, "node")}`);
-    await pause(POLL_MS);
-    const current = (await readNodes(client, { names, nodesAreOptional: true })).filter(
-      (node) => uids.has(node.uid) && releaseRequestOf(node).length > 0,
+/** A request that stayed behind would be answered whenever a controller next runs, and could end the wait for a mistake. */
+async function withdraw(client: KubeClient, asked: readonly Node[]): Promise<void> {
+  for (let [left, attempt] = [asked, 1]; left.length > 0; attempt++) {
+    const failures = await annotate(
+      client,
+      left.map((node) => [node, null]),
     );
-    if (current.length < left.length) deadline = performance.now() + seconds * 1000;
-    left = current;
+    const [first] = failures;
+    left = failures.map(({ node }) => node);
+    if (first && attempt === WITHDRAWALS)
+      throw new Error(
+        `${namesOf(left)} may still be released; remove the annotation ${RELEASE_NOW} by hand: ${messageOf(first.error)}`,
+      );
+    if (first) await pause(POLL_MS * attempt);
   }
-  return left;
+}
+
+/** Returns once the controller has answered every request, and throws once it has answered none for `seconds`. */
+async function awaitController(
+  client: KubeClient,
+  names: readonly string[],
+  left: Map<string, Node>,
+  seconds: number,
+  stop: AbortSignal,
+) {
+  for (let deadline = performance.now() + seconds * 1000; left.size > 0; ) {
+    if (performance.now() > deadline)
+      throw new Error(
+        `the controller did not release ${namesOf([...left.values()])} within ${seconds} s; run restock check to see whether it is running, or restock cleanup if it is uninstalled`,
+      );
+    progress(() => `waiting for the controller on ${plural(left.size, "node")}`);
+    await pause(POLL_MS, stop);
+    stop.throwIfAborted();
+    const nodes = await readNodes(client, { names, nodesAreOptional: true });
+    const asking = new Set(nodes.filter((node) => releaseRequestOf(node).length > 0).map(({ uid }) => uid));
+    for (const uid of left.keys())
+      if (!asking.has(uid) && left.delete(uid)) deadline = performance.now() + seconds * 1000;
+  }
 }
 
 async function runRelease(options: ReleaseOptions, names: string[]): Promise<ExitCode> {
@@ -79,21 +115,16 @@ async function runRelease(options: ReleaseOptions, names: string[]): Promise<Exi
   }
 
   await confirm(`Release ${plural(agreed.length, "node")} now?`, options.yes);
-  await annotate(
-    client,
-    agreed.map(({ node, releases }) => [node, releases.map(({ policy }) => policy).join()]),
-  );
-  const asked = agreed.map(({ node }) => node);
-  const left = await awaitController(client, names, asked, options.timeout);
-  // A request that stayed behind could end the wait for a later mistake.
-  await annotate(
-    client,
-    left.map((node) => [node, null]),
-  );
-  if (left.length > 0)
-    throw new Error(
-      `the controller did not release ${namesOf(left)} within ${options.timeout} s; run restock check to see whether it is running, or restock cleanup if it is uninstalled`,
-    );
+  const stop = interruption();
+  const left = new Map(agreed.map(({ node }) => [node.uid, node]));
+  try {
+    const requests = agreed.map(({ node, releases }) => [node, releases.map(({ policy }) => policy).join()] as const);
+    const [failure] = await annotate(client, requests, stop);
+    if (failure) throw failure.error;
+    await awaitController(client, names, left, options.timeout, stop);
+  } finally {
+    await withdraw(client, [...left.values()]);
+  }
   note(`Released ${plural(agreed.length, "node")}.`);
   return paused.length > 0 ? EXIT.found : EXIT.nothing;
 }

@@ -1,6 +1,7 @@
 // What is wrong with one pod. All that is said of a bound pod comes from its node's status, so the two never differ.
 
 import { mayHaveExited, refusedFor, wasRefused } from "../../../kubelet/refusal.ts";
+import { activityOfContainer } from "../../../model/daemon.ts";
 import { covers } from "../../../model/names.ts";
 import { isDown } from "../../../model/node.ts";
 import { type Pod, podId, slimPod } from "../../../model/pod.ts";
@@ -22,9 +23,11 @@ interface Finding {
 /** The state that each finding about a bound pod stands for. The first that it has is the pod's. */
 const STATES = {
   Refused: "refused",
+  ShutDown: "shut-down",
   NodeGone: "unknown",
   NodeDown: "unknown",
   Held: "held",
+  CannotStart: "cannot-start",
   WithoutDevice: "without-device",
   MaybeWithoutDevice: "maybe-without-device",
   ResourceMissing: "maybe-without-device",
@@ -45,16 +48,28 @@ const lackOf = (found: NodeStatus | undefined, name: string | undefined): string
 
 const andNow = (lack: string | undefined): string => (lack ? `. The node still lacks ${lack}` : "");
 
-function refusal(pod: Pod, found: NodeStatus | undefined): OnNode {
+const nextStep = (pod: Pod): string =>
+  pod.replacedBy && !mayHaveExited(pod)
+    ? `It never starts again; clear it with: restock recover ${pod.nodeName}`
+    : "It never starts again, so delete it, and recreate it unless its owner does";
+
+function whyEnded(pod: Pod, found: NodeStatus | undefined): OnNode[] {
+  if (pod.shutDown) return [finding("ShutDown", undefined, `a shutdown of its node ended it. ${nextStep(pod)}`)];
+  if (!wasRefused(pod)) return [];
   const resource = refusedFor(pod);
   const what = `the kubelet refused it${resource ? ` for lack of ${resource}` : ""}`;
   const words = [pod.reason, pod.message?.replace(/\.?\s*$/, "")].filter(Boolean).join(": ");
-  const next =
-    pod.replacedBy && !mayHaveExited(pod)
-      ? `It never starts again; clear it with: restock recover ${pod.nodeName}`
-      : "It never starts again, so delete it, and recreate it unless its owner does";
-  return finding("Refused", resource, `${what} (${words})${andNow(lackOf(found, resource))}. ${next}`);
+  return [finding("Refused", resource, `${what} (${words})${andNow(lackOf(found, resource))}. ${nextStep(pod)}`)];
 }
+
+/** The runtime's own words, as for a CDI device that it cannot resolve. */
+const blockedContainers = ({ status }: RawPod): OnNode[] =>
+  [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])].flatMap((container) => {
+    const activity = activityOfContainer(container);
+    return activity.kind === "blocked"
+      ? finding("CannotStart", undefined, `its container ${activity.container} cannot start (${activity.why})`)
+      : [];
+  });
 
 /** The kubelet does not say whose device has gone, so any pod that holds the name may be the one. */
 function lostUnder(pod: Pod, { node }: NodeInput, found: NodeStatus): OnNode[] {
@@ -73,9 +88,9 @@ function lostUnder(pod: Pod, { node }: NodeInput, found: NodeStatus): OnNode[] {
 
 const isThis = (pod: Pod) => (other: Pick<Pod, "namespace" | "name">) => podId(other) === podId(pod);
 
-function findingsOn(pod: Pod, input: NodeInput | undefined): OnNode[] {
+function findingsOn(raw: RawPod, pod: Pod, input: NodeInput | undefined): OnNode[] {
   const found = input && status(input);
-  if (pod.stage === "finished") return wasRefused(pod) ? [refusal(pod, found)] : [];
+  if (pod.stage === "finished") return whyEnded(pod, found);
   if (!input || !found) return [finding("NodeGone", undefined, "its node no longer exists")];
   if (isDown(input.node)) return [finding("NodeDown", undefined, "its node is down, so its status may be out of date")];
   const sure = [
@@ -91,6 +106,7 @@ function findingsOn(pod: Pod, input: NodeInput | undefined): OnNode[] {
   ];
   return [
     ...sure,
+    ...(sure.some(({ reason }) => reason === "Held") ? [] : blockedContainers(raw)),
     ...lostUnder(pod, input, found).filter(({ resource }) => sure.every((each) => each.resource !== resource)),
     ...found.podsAtRisk.filter(isThis(pod)).map(({ certainty, reason, message }) => {
       const [kind, would] =
@@ -108,7 +124,7 @@ export const needsAllNodes = (pod: Pod): boolean =>
 export function podStatus(raw: RawPod, inputs: readonly NodeInput[]) {
   const pod = slimPod(raw);
   const isPending = !pod.nodeName && pod.stage !== "finished";
-  const onNode = isPending ? [] : findingsOn(pod, inputs[0]);
+  const onNode = isPending ? [] : findingsOn(raw, pod, inputs[0]);
   const findings: Finding[] = needsAllNodes(pod)
     ? whyPending(pod, inputs)
     : onNode.map((each) => ({ ...each, nodes: [pod.nodeName] }));

@@ -1,8 +1,12 @@
+import type { CoreV1Event } from "@kubernetes/client-node";
 import type { KubeClient } from "../../../kube/client.ts";
 import { tolerate } from "../../../kube/errors.ts";
 import type { Lease } from "../../../kube/lease.ts";
-import { LEASES } from "../../../kube/resources.ts";
+import { list } from "../../../kube/list.ts";
+import { isField, LEASES, resource } from "../../../kube/resources.ts";
 import { sortedSet } from "../../../model/collections.ts";
+import { parseTime } from "../../../model/time.ts";
+import type { Wire } from "../../../model/wire.ts";
 import { loadFleet } from "../../load.ts";
 import { allocatableNames, notYet, type Verdict, verdictOn } from "./query.ts";
 import { awaitedOfKubelet, type Heartbeats, heard, type NodeLease } from "./query-kubelet.ts";
@@ -26,6 +30,7 @@ export class Observer {
   async look(): Promise<Verdict[]> {
     const { client, names } = this;
     const leases = await Promise.all(names.map((name) => this.#lease(name)));
+    const starts = await Promise.all(names.map((name) => this.#starts(name)));
     const question = { names, pods: true, readiness: true, daemonSets: "named", nodesAreOptional: true } as const;
     const { nodes, inputOf } = await loadFleet(client, question);
     return names.map((name, index) => {
@@ -35,9 +40,16 @@ export class Observer {
       const seen = sortedSet([...(this.#seen.get(name) ?? []), ...allocatableNames(node)]);
       this.#heartbeats.set(name, heartbeats);
       this.#seen.set(name, seen);
-      const awaited = awaitedOfKubelet(node, heartbeats, this.oldBootId);
+      const awaited = awaitedOfKubelet(node, heartbeats, this.oldBootId, starts[index]);
       return awaited === undefined ? verdictOn(inputOf(node), seen) : notYet(name, awaited);
     });
+  }
+
+  async #starts(name: string): Promise<number[] | undefined> {
+    const fieldSelector = `${isField("involvedObject.name", name)},involvedObject.kind=Node,reason=Starting,source=kubelet`;
+    const options = { resource: resource("Event", "events"), namespace: "default", query: { fieldSelector } };
+    const startedAt = ({ lastTimestamp }: Wire<CoreV1Event>) => parseTime(lastTimestamp) ?? 0;
+    return (await list(this.client, options, startedAt).catch(tolerate(403)))?.items;
   }
 
   async #lease(name: string): Promise<NodeLease | undefined> {

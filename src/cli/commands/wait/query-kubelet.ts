@@ -1,6 +1,9 @@
 // Whether what a Node shows can be believed yet. After a restart it goes on showing the last kubelet's values, Ready too.
-// A kubelet renews its Lease as it starts, and has reported its status by the time it does so again.
+// Two renewals of its Lease show that a kubelet is alive. As a rule it has reported by then, and its Event of a start tells
+// when it has not.
+
 import { bootIdOf, type Node } from "../../../model/node.ts";
+import { parseTime } from "../../../model/time.ts";
 
 const RENEWALS = 2;
 
@@ -38,14 +41,18 @@ export function heard(
 /** journalctl prints a boot ID without its dashes. */
 const plain = (bootId: string): string => bootId.replaceAll("-", "").toLowerCase();
 
-/** What must happen before the node's values mean anything. */
+/** What must happen before the node's values mean anything. `starts` are the times at which its kubelet started. */
 export function awaitedOfKubelet(
   node: Node,
-  { renewals }: Heartbeats,
+  { renewals, last }: Heartbeats,
   oldBootId: string | undefined,
+  starts: readonly number[] = [],
 ): string | undefined {
   if (oldBootId !== undefined && ["", plain(oldBootId)].includes(plain(bootIdOf(node))))
     return "it has not reported a new boot ID";
   if (renewals < RENEWALS) return `its kubelet may not be back: ${renewals} of ${RENEWALS} Lease renewals seen`;
+  // All three times are the node's. A start that lies ahead of the Lease was stamped by a clock that has since been set.
+  if (starts.some((at) => at > node.reportedAt && at <= (parseTime(last?.renewTime) ?? 0)))
+    return "its kubelet has started, and has yet to report its status";
   return node.ready === "True" ? undefined : "it is not Ready";
 }
