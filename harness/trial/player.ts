@@ -8,7 +8,7 @@ import { setTimeout } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { PLUGIN_FOLDER } from "../kubelet/device-plugin.ts";
 import { NODE_NAME as NODE } from "../kubelet/isolation.ts";
-import { nextSecond, shrinkNode } from "../kubelet/trial.ts";
+import { nextSecond, shrinkNode } from "../kubelet/prediction.ts";
 import { kubeletFlagsFor, lane } from "../lanes.ts";
 import { DONGLE, GPU, readyCondition, values } from "../objects.ts";
 import { eventually } from "../wait.ts";

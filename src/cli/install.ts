@@ -1,12 +1,14 @@
 // Where restock is installed, and how.
 
 import type { V1Deployment } from "@kubernetes/client-node";
+import { pause } from "../kube/backoff.ts";
 import type { KubeClient } from "../kube/client.ts";
-import { LEASE_NAME } from "../kube/lease.ts";
+import { LEASE_NAME, LEASE_SECONDS, readLease } from "../kube/lease.ts";
 import { list } from "../kube/list.ts";
 import { DEPLOYMENTS, LEASES, type Target } from "../kube/resources.ts";
 import { sortedSet } from "../model/collections.ts";
 import type { Raw } from "../model/wire.ts";
+import { progress } from "./terminal.ts";
 
 /** On all of the chart's objects, whatever the release is called. */
 export const PART_OF_RESTOCK = "app.kubernetes.io/part-of=restock";
@@ -56,4 +58,26 @@ export const namespacesWithLease = (client: KubeClient): Promise<string[]> =>
 async function namespacesOf(client: KubeClient, target: Target): Promise<string[]> {
   const { items } = await list(client, target, ({ metadata }: Raw<object>) => metadata.namespace ?? "default");
   return sortedSet(items);
+}
+
+/** A leader renews every 2 s. */
+const USUAL_WAIT_MS = 3000;
+
+/** Who holds the lease and is renewing it. Clocks may differ, so this watches for a renewal instead of reading its time. */
+export async function liveLeaseHolder(
+  client: KubeClient,
+  namespace: string,
+  patienceMs = 60_000,
+): Promise<string | undefined> {
+  const first = (await readLease(client, namespace))?.spec;
+  const startedAt = performance.now();
+  const deadline = startedAt + Math.min((first?.leaseDurationSeconds ?? LEASE_SECONDS) * 1000, patienceMs);
+  for (let spec = first; spec?.holderIdentity; spec = (await readLease(client, namespace))?.spec) {
+    if (spec.renewTime !== first?.renewTime) return spec.holderIdentity;
+    if (performance.now() > deadline) break;
+    if (performance.now() - startedAt > USUAL_WAIT_MS)
+      progress(() => `waiting to see whether ${first?.holderIdentity} renews the lease`);
+    await pause(250);
+  }
+  return undefined;
 }

@@ -5,7 +5,7 @@ import { describeRequirement } from "../model/selector.ts";
 import { describeTaint } from "../model/taint.ts";
 import { someOf } from "../model/text.ts";
 import { kubeletMayRestore, labelEdits } from "./placement.ts";
-import type { Cause, DeviceRace, Eviction, Refusal, Shortage } from "./refusal.ts";
+import { type Cause, type DeviceRace, type Eviction, type Refusal, reasonOf, type Shortage } from "./refusal.ts";
 
 /** A command can be run as it is. Advice is for a person to act on. */
 export interface Fix {
@@ -185,3 +185,12 @@ export function explain(node: string, refusal: Refusal): { fact: string; fix: Fi
   ].join("; ");
   return { fact, fix, message: `${fact}. Fix: ${fix.text}` };
 }
+
+/** A refusal as the commands give it in JSON. */
+export const findingOf = (node: string, refusal: Refusal) => ({
+  namespace: refusal.pod.namespace,
+  name: refusal.pod.name,
+  reason: reasonOf(refusal.cause),
+  certainty: refusal.certainty,
+  message: explain(node, refusal).message,
+});

@@ -5,7 +5,7 @@ import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
 import { admittingOnce, admittingOnceStripped } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { softThresholds } from "../../harness/kubelet/machine.ts";
-import { nextSecond, predictAndRestart, shrinkNode, TRIAL_MACHINE } from "../../harness/kubelet/trial.ts";
+import { nextSecond, PREDICTION_MACHINE, predictAndRestart, shrinkNode } from "../../harness/kubelet/prediction.ts";
 import { canTest, lane, offers } from "../../harness/lanes.ts";
 import { container, DONGLE, GPU, requiring, values } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
@@ -113,7 +113,7 @@ const BOUND = [
   [["one-too-many", {}, "OutOfpods"]],
 ];
 
-await withMachine(TRIAL_MACHINE, (machine) => {
+await withMachine(PREDICTION_MACHINE, (machine) => {
   const { cluster, api, fleet } = machine;
 
   async function addAll(seconds) {

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
 import { admittingOnceStripped } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
-import { nextSecond } from "../../harness/kubelet/trial.ts";
+import { nextSecond } from "../../harness/kubelet/prediction.ts";
 import { lane } from "../../harness/lanes.ts";
 import { DONGLE, GPU, readyCondition } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";

@@ -18,7 +18,7 @@ import {
 } from "../../plan/index.ts";
 import type { Log } from "../../telemetry/log.ts";
 import type { Metrics } from "../../telemetry/metrics.ts";
-import { DeclaredSeries } from "../../telemetry/series.ts";
+import { DeclaredSeries } from "../../telemetry/metrics.ts";
 import type { Reconciled } from "./node-result.ts";
 import { type Job, PRIORITY } from "./queue.ts";
 

@@ -7,8 +7,7 @@ import { errorFields, tolerate } from "../../kube/errors.ts";
 import type { Log } from "../../telemetry/log.ts";
 import type { Caches } from "../cache/caches.ts";
 import type { NodeResult } from "../node/node-result.ts";
-import { policyStatus } from "./status.ts";
-import { type PolicySummary, summarize } from "./summary.ts";
+import { type PolicySummary, policyStatus, summarize } from "./summary.ts";
 
 export interface StatusWriterOptions {
   readonly caches: Caches;

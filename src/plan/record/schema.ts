@@ -88,7 +88,7 @@ const claimSchema = z.object({
   advertised: storedList(advertisedSchema, inNameOrder),
   /** The names that a new boot zeroes. */
   plugins: names,
-  // gate/
+  // gate.ts
   gate: gateSchema.optional(),
   // readiness/
   supply: storedList(supplySchema, inNameOrder),

@@ -1,21 +1,31 @@
 import type { Command } from "commander";
 import { KubeClient } from "../../../kube/client.ts";
 import { tolerate } from "../../../kube/errors.ts";
-import { findInstall, namespacesWithInstall, PART_OF_RESTOCK } from "../../install.ts";
-import { liveLeaseHolder } from "../../lease-holder.ts";
+import { findInstall, type Install, liveLeaseHolder, namespacesWithInstall, PART_OF_RESTOCK } from "../../install.ts";
 import { loadFleet } from "../../load.ts";
 import { collect, handle, namespaceOption, outputOption, type ReaderOptions, selectorOption } from "../../options.ts";
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
 import { checkAutoscaler } from "./autoscaler.ts";
-import { checkController } from "./controller.ts";
 import { checkCrd, checkPolicies } from "./crd.ts";
-import { checkDaemonSets, checkOrphans, checkOwnTolerations } from "./gates.ts";
+import { checkDaemonSets, checkOrphans, checkOwnTolerations, checkTaints } from "./gates.ts";
 import { checkGuard } from "./guard.ts";
 import { checkLabelGuard } from "./label-guard.ts";
 import { checkPermissions, checkRecovery } from "./permissions.ts";
-import { failed, passed, type Result } from "./result.ts";
-import { checkTaints } from "./taints.ts";
-import { printChecks } from "./view.ts";
+import { failed, passed, printChecks, type Result } from "./result.ts";
+
+function checkController(install: Install | undefined, namespace: string): Result {
+  if (!install)
+    return failed(
+      "controller",
+      `no restock Deployment is in the namespace ${namespace}`,
+      "pass its namespace with -n, or install the chart",
+    );
+  const { name, available, replicas } = install;
+  const message = `${available} of ${replicas} replicas of ${name} are available`;
+  return available >= Math.max(1, replicas)
+    ? passed("controller", message)
+    : failed("controller", message, `kubectl -n ${namespace} describe pods -l ${PART_OF_RESTOCK}`);
+}
 
 interface CheckOptions extends ReaderOptions {
   readonly namespace?: string;

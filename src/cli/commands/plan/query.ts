@@ -1,6 +1,7 @@
 // What applying some policies would do, for `restock plan`.
 
 import { confirmedPluginsOf, livePoliciesOf, selects, type ValidPolicy } from "../../../api/policy.ts";
+import { findingOf } from "../../../kubelet/explain.ts";
 import { costsAPod } from "../../../kubelet/refusal.ts";
 import { sortedSet } from "../../../model/collections.ts";
 import type { Node } from "../../../model/node.ts";
@@ -20,7 +21,6 @@ import {
   recordedValue,
   rolloutsOf,
 } from "../../../plan/index.ts";
-import { findingOf } from "../../finding.ts";
 import type { NodeInput } from "../../fleet.ts";
 import { daemonSetIdOf, keptOff, wouldNotReturn } from "../../kept-off.ts";
 import { strandedPods } from "./query-stranded.ts";

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { findingOf } from "../../../kubelet/explain.ts";
 import { NODE_EVENTS, type NodeEvent } from "../../../kubelet/refusal.ts";
-import { findingOf } from "../../finding.ts";
 import { readKubeletConfig, readRunningConfigs } from "../../input/kubelet-config.ts";
 import { loadFleet, sourceOf } from "../../load.ts";
 import { collect, handle, outputOption, type ReaderOptions, selectorOption, wholeNumber } from "../../options.ts";

@@ -1,12 +1,11 @@
 import type { Command } from "commander";
 import { pause } from "../../../kube/backoff.ts";
 import { KubeClient } from "../../../kube/client.ts";
-import { getNode, patchNodeStatus } from "../../../kube/nodes.ts";
+import { editNode, getNode, patchNodeStatus } from "../../../kube/nodes.ts";
 import type { Node } from "../../../model/node.ts";
 import { slimNode } from "../../../model/node.ts";
 import { messageOf, plural, someOf } from "../../../model/text.ts";
 import { type Change, noWrites, showValue, statusPatch } from "../../../plan/index.ts";
-import { editNode } from "../../edit-node.ts";
 import { loadFleet, requireCrd } from "../../load.ts";
 import { handle, outputOption, type ReaderOptions, wholeNumber, yesOption } from "../../options.ts";
 import {

@@ -6,15 +6,13 @@ import { type Pod, slimPod } from "../../../model/pod.ts";
 import type { RawPod } from "../../../model/raw-pod.ts";
 import { plural } from "../../../model/text.ts";
 import type { NodeInput } from "../../fleet.ts";
-import { namespacesWithLease } from "../../install.ts";
-import { liveLeaseHolder } from "../../lease-holder.ts";
+import { liveLeaseHolder, namespacesWithLease } from "../../install.ts";
 import { loadFleet } from "../../load.ts";
 import { handle, outputOption, type ReaderOptions, selectorOption } from "../../options.ts";
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
 import { isShown, isTroubled, problemNodes, status } from "./query.ts";
 import { isPodTroubled, needsAllNodes, podStatus } from "./query-pod.ts";
-import { printSummary } from "./view.ts";
-import { printNodes } from "./view-nodes.ts";
+import { printNodes, printSummary } from "./view.ts";
 import { printPod } from "./view-pod.ts";
 
 interface StatusOptions extends ReaderOptions {

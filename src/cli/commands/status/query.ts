@@ -1,6 +1,7 @@
 // Why a node is, or is not, taking pods. Unlike a policy's result, this judges the values that the node has right now.
 
 import { isValid, type Policy } from "../../../api/policy.ts";
+import { findingOf } from "../../../kubelet/explain.ts";
 import { wasRefused } from "../../../kubelet/refusal.ts";
 import { groupBy, own, sortedSet } from "../../../model/collections.ts";
 import { covers, isExtendedName, isPattern } from "../../../model/names.ts";
@@ -38,7 +39,6 @@ import {
   valueOn,
   withCause,
 } from "../../../plan/index.ts";
-import { findingOf } from "../../finding.ts";
 import type { NodeInput } from "../../fleet.ts";
 import { daemonSetIdOf, keptOff, wouldNotReturn } from "../../kept-off.ts";
 

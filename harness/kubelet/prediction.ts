@@ -1,4 +1,5 @@
 // Puts preflight's prediction before the real kubelet.
+
 import { PODS } from "../api.ts";
 import { DONGLE, values } from "../objects.ts";
 import { restock } from "../operator.ts";
@@ -6,7 +7,7 @@ import { eventually } from "../wait.ts";
 import { NODE_NAME as NODE } from "./isolation.ts";
 
 /** The taint controller would evict pods before the kubelet could judge them. */
-export const TRIAL_MACHINE = { controllers: "*,-taint-eviction-controller", crd: false };
+export const PREDICTION_MACHINE = { controllers: "*,-taint-eviction-controller", crd: false };
 
 /** Returns once the API server would stamp a new pod with a later second than every pod so far. */
 export function nextSecond() {

@@ -8,7 +8,7 @@ import { PODS } from "../../harness/api.ts";
 import { devicePlugin, startDevicePlugin } from "../../harness/kubelet/device-plugin.ts";
 import { admittingOnce, admittingOnceStripped } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
-import { nextSecond } from "../../harness/kubelet/trial.ts";
+import { nextSecond } from "../../harness/kubelet/prediction.ts";
 import { lane } from "../../harness/lanes.ts";
 import { container, DONGLE, GPU, podObject, values } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
