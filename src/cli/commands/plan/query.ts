@@ -149,7 +149,8 @@ function planOf(current: NodeInput, rolling: NodeInput, application: Application
   const alreadyAtRisk = new Set(
     losses.length > 0
       ? assess(was)
-          .atRisk.filter(costsAPod)
+          .refusalsAt("restart")
+          .filter(costsAPod)
           .map(({ pod }) => podId(pod))
       : [],
   );
