@@ -229,14 +229,14 @@ await withMachine(PREDICTION_MACHINE, (machine) => {
     await machine.restartKubelet();
     await machine.assertUnharmed("once");
 
-    assert.deepEqual(await ask("--event=reboot"), [1, "once Failed certain"]);
+    assert.deepEqual(await ask("--event=reboot", "--downtime=60"), [1, "once Failed certain"]);
     await machine.powerOff();
     await machine.startKubelet();
     await machine.fateBecomes("once", "Failed");
     await becomes(async () => (await machine.starts("retried")).length, 2, { timeoutMs: 90_000 });
 
     await machine.runPod("again", { restartPolicy: "Never" });
-    assert.deepEqual(await ask("--event=reimage"), [1, "again Failed certain"]);
+    assert.deepEqual(await ask("--event=reimage", "--downtime=60"), [1, "again Failed certain"]);
     await machine.reimage();
     await machine.fateBecomes("again", "Failed");
   });

@@ -181,7 +181,8 @@ await withMachine({ crd: false }, (machine) => {
 
   test("a pod that requests 0 of a resource is named for each boot that fails it, and for no other", async (t) => {
     const named = async (event) => {
-      const { stdout } = await restock(cluster.kubeconfig, ["preflight", NODE, `--event=${event}`, "-o", "json"]);
+      const args = ["preflight", NODE, `--event=${event}`, "--downtime=60", "-o", "json"];
+      const { stdout } = await restock(cluster.kubeconfig, args);
       return JSON.parse(stdout).nodes[0].pods.map(({ name, reason }) => `${name} ${reason}`);
     };
     const FAILS = ["zero UnexpectedAdmissionError"];
