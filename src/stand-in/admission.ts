@@ -57,6 +57,15 @@ export function quietNeededMs({ pods, saved, remaining, asked }: Signs): number 
   return holders.every(({ uid, isListed }) => isListed || !remaining.has(uid)) ? QUIET_MS : DOUBTFUL_QUIET_MS;
 }
 
+/** A kubelet that is slow to list its pods is as slow to admit one, and the list stands still meanwhile. */
+const quietAfterAnswer = (tookMs: number): number => Math.min(tookMs * 10, 5000);
+
+/**
+ * A pod that the stand-in refuses is replaced, and refused again. Before 1.34 the kubelet lists Failed pods too, so its
+ * list would never stand still. Changes count only for this long after the first refusal.
+ */
+const CHURN_MS = 5000;
+
 const REWRITE_EVERY_MS = 2000;
 
 /** What the kubelet shows by this look, it had done by the time that it got the stand-in's lists, or very nearly. */
@@ -75,6 +84,8 @@ export class Admission {
   #listSince = 0;
   #rewrittenAt = 0;
   #looks = 0;
+  #slowestMs = 0;
+  #refusedAt = Infinity;
   #hadPodsAtOnce = false;
 
   constructor(
@@ -96,11 +107,13 @@ export class Admission {
     const pods = await listPods(this.api).catch(() => undefined);
     // Only the kubelet's own answers prove that the list stood still.
     if (!pods) return;
+    this.#slowestMs = Math.max(this.#slowestMs, performance.now() - askedAt);
     const list = pods
       .map(({ namespace, name, devices }) => `${namespace}/${name}/${devices.length}`)
       .sort()
       .join();
-    if (list !== this.#list) this.#listSince = performance.now();
+    if (this.asked.size > 0) this.#refusedAt = Math.min(this.#refusedAt, askedAt);
+    if (list !== this.#list && askedAt < this.#refusedAt + CHURN_MS) this.#listSince = performance.now();
     // Any plugin's list makes the kubelet write its checkpoint, which then shows the pods that it has given up.
     if (list !== this.#list || askedAt > this.#rewrittenAt + REWRITE_EVERY_MS) {
       this.#rewrittenAt = askedAt;
@@ -112,6 +125,6 @@ export class Admission {
     const quietMs = quietNeededMs({ pods, saved, remaining: this.remaining, asked: this.asked });
     if (hasListed) this.#looks++;
     if (Number.isFinite(quietMs) && this.#looks <= FIRST_LOOKS) this.#hadPodsAtOnce = true;
-    if (askedAt - this.#listSince >= quietMs) this.at = performance.now();
+    if (askedAt - this.#listSince >= Math.max(quietMs, quietAfterAnswer(this.#slowestMs))) this.at = performance.now();
   }
 }

@@ -214,7 +214,7 @@ test("a status that was built on an outdated copy of the policy is not written",
   await fleet.settle();
   for (const watch of proxy.watches("noderesourcepolicies")) watch.silence();
   await api.patch(`${POLICIES}/lagging/status`, { status: { confirmedPlugins: [GPU] } });
-  const writes = () => proxy.seen.filter(({ path }) => path.includes("lagging/status")).length;
+  const writes = () => proxy.seen.filter(({ path }) => path.includes("policies/lagging/status")).length;
   const before = writes();
   await fleet.addNode("lagging");
   await eventually(() => writes() > before);

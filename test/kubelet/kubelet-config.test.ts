@@ -127,10 +127,8 @@ await withMachine({ crd: false }, (machine) => {
 
     await machine.stopKubelet();
     // The merge drops an empty list, so the machine's own setting would turn into the default.
-    await machine.startKubelet({
-      config: { maxPods: 50, enforceNodeAllocatable: ["none"] },
-      flags: [`--config-dir=${folder}`],
-    });
+    const flags = [`--config-dir=${folder}`, "--enforce-node-allocatable="];
+    await machine.startKubelet({ config: { maxPods: 50 }, flags });
     await machine.fateBecomes("tuned", "SysctlForbidden");
     assert.notEqual((await machine.fleet.pod("safe")).status.phase, "Failed");
     await machine.fleet.valueBecomes(NODE, "pods", `2/${allocatable.find(({ name }) => name === "pods").to}`);

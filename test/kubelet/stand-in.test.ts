@@ -1,4 +1,5 @@
 // The pods that the stand-in is there for. The first four tests are four boots of one node, with the same pods.
+
 import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -9,6 +10,7 @@ import { startDevicePlugin, variableOf } from "../../harness/kubelet/device-plug
 import { withApiServerDown } from "../../harness/kubelet/hold.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
 import { admittingOnceListed, reportOn, STAND_IN, standInFor } from "../../harness/kubelet/stand-in.ts";
+import { lane } from "../../harness/lanes.ts";
 import { container, DONGLE, daemonSetObject, GPU, podObject } from "../../harness/objects.ts";
 import { startPlugin } from "../../harness/trial/plugin.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
@@ -164,7 +166,9 @@ await withMachine({}, (machine) => {
       await powerOff();
       const standIn = await standInFor(t, machine, { resources: [GPU, DONGLE] });
       standIn.child.kill("SIGSTOP");
-      await machine.startKubelet();
+      // As older kubelets do, it is to list Failed pods too. Each replacement that is refused then changes its list.
+      const flags = lane.minor === 34 ? ["--feature-gates=KubeletPodResourcesListUseActivePods=false"] : [];
+      await machine.startKubelet({ flags });
       await becomes(() => [...new Set(machine.denied())].sort(), HOLDERS);
       await machine.fateBecomes("bare", "UnexpectedAdmissionError");
       standIn.child.kill("SIGCONT");
