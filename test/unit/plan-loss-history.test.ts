@@ -5,6 +5,7 @@ import {
   dongles,
   gpus,
   later,
+  NOTHING,
   policy,
   reasonsIn,
   rebooted,
@@ -191,4 +192,14 @@ test("a kubelet's restart is no loss though the plugins under a pattern come bac
   assert.deepEqual(play(spec, [...restart, [70, having(8, 0)]]).told, [
     "70 ResourceLost: example.com/* fell from 10 to 8",
   ]);
+});
+
+test("a short value that a boot leaves as it is has not recovered", () => {
+  const policies = [policy("p", { waitFor: [{ name: GPU, minimum: 8 }] })];
+  const short = reconcile(
+    withStatus(settled({ resources: { [GPU]: 8 } }, ...policies), values({ [GPU]: 7 })),
+    policies,
+  );
+  const booted = reconcile(rebooted(short.node), policies);
+  assert.deepEqual([booted.plan.events, reconcile(booted.node, policies).patches], [[], NOTHING]);
 });

@@ -55,11 +55,11 @@ function readingsOf({ ownership }: Context, node: Node, readiness: Readiness): R
   });
 }
 
-function nextSupply({ node, now, rebooted }: Context, reading: Reading, stored: Supply): Supply {
+function nextSupply({ node, now, rebooted }: Context, reading: Reading, last: Supply): Supply {
   const { count, isShort, mayBeRestarting } = reading;
-  const before = { ...stored, zeroSince: undefined };
   // A boot starts from nothing. What was lost before it is still told of when it is back.
-  if (rebooted) return { ...before, count: stored.short || isStandingIn(node) ? 0 : (count ?? 0) };
+  const stored = rebooted ? { ...last, count: 0, zeroSince: undefined } : last;
+  const before = { ...stored, zeroSince: undefined };
   if (isDown(node) || isStandingIn(node)) return before;
   if (count === undefined) return stored;
   if (count >= stored.count || !isShort) return { ...before, count, short: (stored.short && isShort) || undefined };
