@@ -89,7 +89,11 @@ test("what discover prints for a mixed fleet applies as it is, changes nothing, 
     assert.doesNotMatch(result.stderr, /may not list/);
     return result;
   });
-  const asked = cluster.requests().map(({ verb, resource }) => `${verb} ${resource}`);
+  // The one request with no resource asks whether the cluster has the CRD.
+  const asked = cluster
+    .requests()
+    .filter(({ resource }) => resource)
+    .map(({ verb, resource }) => `${verb} ${resource}`);
   assert.deepEqual(
     new Set(asked),
     new Set(

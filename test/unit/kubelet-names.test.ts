@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { GPU, valueIn, values } from "../../harness/objects.ts";
+import { GPU, ownedBy, valueIn, values } from "../../harness/objects.ts";
 import { confirmedPluginsOf } from "../../src/api/policy.ts";
 import { preflight } from "../../src/cli/commands/preflight/query.ts";
 import { notProbed, probe } from "../../src/cli/commands/probe/query.ts";
@@ -103,7 +103,7 @@ test("probe refuses such a name, and still probes a plugin's beside it", () => {
 
 test("a pod that requests such a name waits for no plugin at a boot", () => {
   for (const [name, options] of CASES) {
-    const pods = [pod("platform", { requests: { [name]: 1 } })];
+    const pods = [pod("platform", { requests: { [name]: 1 }, metadata: ownedBy("ReplicaSet", "r") })];
     const input = inputFor(rawNode({ ...options, resources: { [name]: 8 } }), [], { pods });
     for (const event of ["reboot", "reimage"]) assert.deepEqual(preflight(input, event).refusals, []);
   }

@@ -215,6 +215,6 @@ for (const [story, node, options, expected] of [
 }
 
 test("a request of 0 costs nothing on a node that has no such plugin", () => {
-  const pods = [gpuPod("job", shown("main", -100), { requests: { [GPU]: 0 } })];
+  const pods = [gpuPod("job", shown("main", -100), { requests: { [GPU]: 0 }, metadata: ownedBy("ReplicaSet", "r") })];
   assert.deepEqual(preflight(inputFor(rawNode(), [], { pods }), "reboot").refusals, []);
 });
