@@ -198,14 +198,14 @@ spec:
                       name:
                         type: string
                         maxLength: 317
-                        description: The plugin's resource, such as nvidia.com/gpu, or a pattern that ends in *, such as akri.sh/*.
+                        description: The plugin's resource, such as nvidia.com/gpu; a pattern that ends in *, such as akri.sh/*; or * for those of every plugin.
                         x-kubernetes-validations:
                           - rule: self.contains('*') || (!self.contains('kubernetes.io/') && !self.startsWith('requests.') && self.indexOf('/') <= 244 && self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                             message: "must be an extended resource's name, such as example.com/dongle: a domain outside kubernetes.io that does not begin with 'requests.', a /, and up to 63 letters, digits, '-', '_' or '.'"
-                          - rule: "!self.contains('*') || (!self.contains('kubernetes.io/') && !self.startsWith('requests.') && self.indexOf('/') <= 244 && self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[*]$'))"
-                            message: a pattern needs a whole domain outside kubernetes.io and one * at its end, such as akri.sh/* or nvidia.com/mig-*
+                          - rule: "!self.contains('*') || (!self.contains('kubernetes.io/') && !self.startsWith('requests.') && self.indexOf('/') <= 244 && self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?)?[*]$'))"
+                            message: a pattern is * alone, or needs a whole domain outside kubernetes.io and one * at its end, such as akri.sh/* or nvidia.com/mig-*
                       minimum:
-                        description: How many must be allocatable; for a pattern, in total. The default is 1.
+                        description: How many must be allocatable; for a pattern, in total. The default is what the node had before its boot, name by name.
                         x-kubernetes-validations:
                           - rule: "type(self) in [int] ? self >= 0 && self <= 9007199254740992 : [quantity(self)].all(q, q.compareTo(quantity('0')) >= 0 && q.compareTo(quantity('8Pi')) <= 0 && (q.isInteger() || q.sub(int(q.asApproximateFloat() + 0.5)).compareTo(quantity('0')) == 0))"
                             message: must be a whole number of at least 0 and at most 8Pi, such as 4, 10k or 1.5Gi
@@ -448,14 +448,14 @@ spec:
                   maximum: 2147483647
                   description: With dryRun, the nodes whose resources or taints would change, or whose plugin would be restarted.
                 confirmedPlugins:
-                  maxItems: 30
+                  maxItems: 100
                   type: array
                   items:
                     type: string
                     maxLength: 317
-                  description: The resources under devicePlugins, other than patterns, that some matched node has reported. Only these are added at 0 to a new or rebooted node that lacks them.
+                  description: Up to 100 resources under devicePlugins that some matched node has reported. Only these are added at 0 to a node that lacks them. A pattern confirms none that a matched node has from another writer.
                 servedByDra:
-                  maxItems: 30
+                  maxItems: 100
                   type: array
                   items:
                     type: string

@@ -28,7 +28,7 @@ spec:
       # of your own. Do not use nvidia.com/gpu.count: it falls when a card is lost.
       minimum: 8
       pruneAfterSeconds: 3600
-    # A recreated Node has no resources yet for the pattern to match, so only exact names protect its pods. A name that
+    # On a recreated Node the guard knows only exact names, so these protect its pods while restock is down. A name that
     # the pool never has does no harm. With the mixed MIG strategy, add each profile that you use.
     - { name: nvidia.com/gpu, minimum: 0 }
     - { name: nvidia.com/gpu.shared, minimum: 0 }

@@ -37,7 +37,7 @@ export function fleetOf({ api }) {
     conditionBecomes: (name, type, status) =>
       eventually(async () => {
         const condition = await fleet.condition(name, type);
-        assert.equal(condition?.status, status);
+        assert.equal(condition?.status, status, JSON.stringify(condition));
         return condition;
       }),
 

@@ -14,7 +14,7 @@ import { eventually } from "../harness/wait.ts";
 
 const GPU = "nvidia.com/gpu";
 const LICENCE = "example.com/licence";
-const labels = { pool: "gpu", "nvidia.com/gpu.count": "2", hpc: "true" };
+const labels = { "kubernetes.io/os": "linux", pool: "gpu", "nvidia.com/gpu.count": "2", hpc: "true" };
 
 const say = (text = "") => console.log(text);
 const indented = (text) => say(text.trimEnd().replace(/^(?=.)/gm, "   "));
@@ -72,26 +72,28 @@ async function demo({ keep }) {
   };
   const allReady = (policy) => fleet.statusOf(policy, ({ readyNodes }) => readyNodes === names.length);
 
-  say("\n1. The way in. Two GPU nodes have licences that someone patched in. These commands change nothing.");
-  await show(["preflight"]);
-  const discovered = await show(["discover"], "discover | tee policies.yaml");
-  await show(["plan", "-f", "-"], "plan -f policies.yaml", { input: discovered });
+  say("\n1. See what a reboot would cost. This changes nothing.");
+  await show(["preflight", "--event", "reboot"]);
+  await fleet.deletePod("training");
 
   say(
-    "\n2. Install restock, as Helm would. Apply those policies, and give the pool a gate, which is the optional taint.",
+    "\n2. Install restock, as Helm would. The stand-in keeps such pods, but it needs a real node, so it is left out.",
   );
   await cluster.installCrd();
   await installLabelGuard(api);
   await startOperator(cluster, { args: ["--leader-elect"] });
-  await cluster.mustKubectl(["apply", "-f", "-"], { input: discovered });
-  await fleet.editPolicy("gpu", { gate: {} });
-  for (const policy of ["gpu", "all-nodes"]) await allReady(policy);
-  await show(["status"]);
 
-  say("\n3. A reboot would fail the GPU pod on gpu-2, and preflight says so beforehand.");
-  await show(["preflight", "gpu-2", "--event", "reboot"]);
-  indented("The stand-in keeps such pods. It needs a real kubelet, so this demo cannot show it; see docs/reboots.md.");
-  await fleet.deletePod("training");
+  say("\n3. Apply all-plugins.");
+  const apply = ["apply", "-f", "examples/all-plugins.yaml"];
+  indented(`$ kubectl ${apply.join(" ")}\n${await cluster.mustKubectl(apply)}`);
+  await allReady("all-plugins");
+  await show(["status"]);
+  indented("These nodes also have licences that someone patched in. discover writes the policy for those.");
+  const discovered = await show(["discover"], "discover | tee /dev/stderr | kubectl apply -f -");
+  await cluster.mustKubectl(["apply", "-f", "-"], { input: discovered });
+  indented("The demo also gives all-plugins a gate, which is the optional taint.");
+  await fleet.editPolicy("all-plugins", { gate: {} });
+  for (const policy of ["gpu", "all-plugins"]) await allReady(policy);
 
   say("\n4. After a reimage, gpu-2 still shows its GPUs. restock sets them to 0, so that no pod starts without one.");
   const gpus = (node) => `${GPU} ${valueIn(node, GPU)}, ${isGated(node) ? `tainted ${GATE}` : "no taint"}`;

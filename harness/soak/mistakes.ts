@@ -2,17 +2,17 @@
 import { GPU } from "../objects.ts";
 import { KEPT } from "./oracle.ts";
 
-export const LABEL = "gpus";
+/** Half of the nodes have a policy that names the plugin, and half have one for every plugin. By the label that selects them. */
+export const PLUGIN_ENTRIES = { gpus: GPU, plugins: "*" };
 
-const RIGHT = {
-  nodeSelector: { matchLabels: { [LABEL]: "true" } },
-  advertise: [{ name: KEPT, quantity: 1 }],
-  devicePlugins: [{ name: GPU }],
-  gate: { timeoutSeconds: 86_400, onTimeout: "Hold" },
-};
-
-export async function createMistakes(fleet, pick, onPluginDropped) {
-  let name = "gpus";
+export async function createMistakes(fleet, pick, label, onPluginDropped) {
+  const RIGHT = {
+    nodeSelector: { matchLabels: { [label]: "true" } },
+    advertise: [{ name: KEPT, quantity: 1 }],
+    devicePlugins: [{ name: PLUGIN_ENTRIES[label] }],
+    gate: { timeoutSeconds: 86_400, onTimeout: "Hold" },
+  };
+  let name = label;
   let renames = 0;
   let undo = async () => {};
   let isWrong = false;
@@ -36,13 +36,13 @@ export async function createMistakes(fleet, pick, onPluginDropped) {
   };
   /** Each gives the function that undoes it. */
   const kinds = [
-    () => edited({ nodeSelector: { matchLabels: { [LABEL]: "ture" } } }),
+    () => edited({ nodeSelector: { matchLabels: { [label]: "ture" } } }),
     () => edited({ advertise: null }),
     () => droppingPlugin(() => fleet.editPolicy(name, { devicePlugins: null })),
     () => deleted(name),
-    () => deleted(`gpus-${++renames}`),
+    () => deleted(`${label}-${++renames}`),
     async () => {
-      await deleted(`gpus-${++renames}`);
+      await deleted(`${label}-${++renames}`);
       return droppingPlugin(() => fleet.addPolicy(name, { ...RIGHT, devicePlugins: undefined }));
     },
   ];
@@ -65,8 +65,8 @@ export async function createMistakes(fleet, pick, onPluginDropped) {
       isWrong = true;
     },
     async blink(node) {
-      await fleet.label(node, { [LABEL]: null });
-      await fleet.label(node, { [LABEL]: "true" });
+      await fleet.label(node, { [label]: null });
+      await fleet.label(node, { [label]: "true" });
     },
   };
   return mistakes;

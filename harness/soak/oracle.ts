@@ -45,15 +45,17 @@ export function lostFrom(node, notes) {
 /** How a node differs from where it should end. */
 export function faultsOf(node, notes, quantities) {
   const declared = { ...declaredFor(notes.pool, quantities), [KEPT]: 1 };
+  // A pattern knows of no device on a Node whose plugin has never reported.
+  const lacks = !notes.pluginIsLive && (notes.hasBooted || !notes.isByPattern);
   const comparisons = [
     ...ADVERTISED.map((name) => [
       name,
       valueIn(node, name),
       name in declared ? `${declared[name]}/${declared[name]}` : "absent",
     ]),
-    [GPU, valueIn(node, GPU), notes.pluginIsLive ? "2/2" : "0/0"],
-    ["gated", isGated(node), !notes.pluginIsLive && (isGated(node) || !notes.mayHaveOpened)],
-    ["the condition", conditionIn(node, "ExtendedResourcesReady")?.status, notes.pluginIsLive ? "True" : "False"],
+    [GPU, valueIn(node, GPU), notes.pluginIsLive ? "2/2" : lacks ? "0/0" : "absent"],
+    ["gated", isGated(node), lacks && (isGated(node) || !notes.mayHaveOpened)],
+    ["the condition", conditionIn(node, "ExtendedResourcesReady")?.status, lacks ? "False" : "True"],
     ["cpu", valueIn(node, "cpu"), "8/8"],
   ];
   const wrong = comparisons.filter(([, actual, expected]) => actual !== expected);

@@ -1,21 +1,30 @@
 // The nodes and policies of a soak, the things that happen to them, and notes of what was done.
 import { NODES } from "../api.ts";
 import { GPU, valueIn, values } from "../objects.ts";
-import { createMistakes, LABEL } from "./mistakes.ts";
+import { createMistakes, PLUGIN_ENTRIES } from "./mistakes.ts";
 import { ADVERTISED, declaredFor, faultsOf, faultsOfPatch, lostFrom, PATIENT_POOL, POOLS } from "./oracle.ts";
 
 export async function createWorld(api, fleet, { pick, between, chance }, size) {
   const quantities = { fleet: 1, red: 2, blue: 3, fickle: 4 };
-  const notes = new Map(Array.from({ length: size }, (_, index) => [`soak-${index}`, { poolHistory: [] }]));
+  const labels = Object.keys(PLUGIN_ENTRIES);
+  const notes = new Map(
+    Array.from({ length: size }, (_, index) => {
+      const label = labels[index % labels.length];
+      return [`soak-${index}`, { poolHistory: [], label, isByPattern: PLUGIN_ENTRIES[label] === "*" }];
+    }),
+  );
   const faults = [];
   let fickleUndeclaredAt = Number.NEGATIVE_INFINITY;
   let isReleasing = false;
   let marks = 0;
   // A new Node that has no plugin on record yet has nothing to wait for, and a gate that has opened stays so until a boot.
-  const mistakes = await createMistakes(fleet, pick, async () => {
+  const onPluginDropped = async () => {
     for (const { metadata } of await api.list(NODES))
       if (!metadata.annotations?.["restock.dev/plugins"]) notes.get(metadata.name).mayHaveOpened = true;
-  });
+  };
+  const mistakes = {};
+  for (const label of labels) mistakes[label] = await createMistakes(fleet, pick, label, onPluginDropped);
+  const mistakesOn = (name) => mistakes[notes.get(name).label];
 
   const advertise = (pool) =>
     Object.entries(declaredFor(pool, quantities)).map(([name, quantity]) => ({ name, quantity }));
@@ -25,13 +34,22 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
   };
   async function create(name) {
     const pool = pick(POOLS);
-    Object.assign(notes.get(name), { pluginIsLive: false, marks: [], mayHaveOpened: await mistakes.mayLackPlugin() });
-    notePool(name, pool, await fleet.addNode(name, { labels: { pool, soak: "true", [LABEL]: "true" } }));
+    Object.assign(notes.get(name), {
+      pluginIsLive: false,
+      hasBooted: false,
+      marks: [],
+      mayHaveOpened: await mistakesOn(name).mayLackPlugin(),
+    });
+    notePool(
+      name,
+      pool,
+      await fleet.addNode(name, { labels: { pool, soak: "true", [notes.get(name).label]: "true" } }),
+    );
   }
 
   const happenings = {
-    mistake: mistakes.makeOrUndo,
-    blink: mistakes.blink,
+    mistake: (name) => mistakesOn(name).makeOrUndo(),
+    blink: (name) => mistakesOn(name).blink(name),
     async recreate(name) {
       await fleet.deleteNode(name);
       await create(name);
@@ -39,7 +57,7 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
     async reboot(name) {
       // The first identity is only recorded, so a boot before that is one that restock is not meant to see.
       if (!(await fleet.node(name)).metadata.annotations?.["restock.dev/plugins"]) return;
-      Object.assign(notes.get(name), { pluginIsLive: false, mayHaveOpened: false });
+      Object.assign(notes.get(name), { pluginIsLive: false, hasBooted: true, mayHaveOpened: false });
       await fleet.reboot(name);
     },
     async startPlugin(name) {
@@ -59,8 +77,10 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
         metadata: { resourceVersion: metadata.resourceVersion },
         status: values({ [resource]: value }),
       };
+      // A count that the kubelet writes is a plugin's, and the widest pattern would rightly take it over.
+      const manager = value && notes.get(name).isByPattern ? "someone" : "kubelet";
       await api
-        .strategicPatch(`${NODES}/${name}/status`, patch, { manager: "kubelet" })
+        .strategicPatch(`${NODES}/${name}/status`, patch, { manager })
         .catch((error) => error.status === 409 || Promise.reject(error));
     },
     async editPolicy() {
@@ -96,7 +116,7 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
     happenings,
     names: [...notes.keys()],
     faults,
-    undoMistakes: mistakes.undo,
+    undoMistakes: () => Promise.all(labels.map((label) => mistakes[label].undo())),
     judgePatch: (name, patch) =>
       faults.push(...faultsOfPatch(name, patch, notes.get(name), { fickleUndeclaredAt, isReleasing })),
 

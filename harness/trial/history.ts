@@ -99,6 +99,9 @@ export function historyOf(seed) {
     devicePlugins: [{ name: chance(0.15) ? "example.com/*" : GPU, minimum: pick([1, devices]) }],
     ...(chance(0.4) && { gate: {} }),
   };
+  const naming = seeded(`${seed}/all-plugins`);
+  if (naming.chance(0.45)) policy.devicePlugins = [{ name: "*" }];
+  else if (naming.chance(0.3)) delete policy.devicePlugins[0].minimum;
   const setting = { labels, policy, devices, pluginRunsAs: pick(["process", "pod"]), guard: chance(0.35), pods };
   const starts = some(1, chance(0.7) ? 2 : 1, (index) => randomStart(random, setting, index));
   const gateNewNodes = setting.guard && seeded(`${seed}/guard`).chance(0.5);

@@ -22,7 +22,8 @@ export function withMistakes(history) {
     return {
       ...history,
       handPatched: policy.advertise[0].quantity,
-      policy: { ...listing(DONGLE), advertise: [] },
+      // The widest pattern meets the name without being told of it.
+      policy: { ...(policy.devicePlugins[0].name === "*" ? policy : listing(DONGLE)), advertise: [] },
       starts: kept,
     };
   return { ...history, starts: kept.map((start) => ({ ...start, mistake: pick(PASSING) })) };

@@ -1,12 +1,12 @@
-import { byName, sortedSet } from "../model/collections.ts";
+import { byName, groupBy, sortedSet } from "../model/collections.ts";
 import type { DraNames } from "../model/dra.ts";
 import { isKubeletsOwnName } from "../model/kubelet-names.ts";
-import { STAND_IN } from "../model/names.ts";
+import { covers, STAND_IN } from "../model/names.ts";
 import type { Node } from "../model/node.ts";
 import { matchesAll, type Requirement, requirementsOf } from "../model/selector.ts";
 import { compileExpression, type Expression } from "./expression.ts";
 import { type Spec, specSchema } from "./schema.ts";
-import type { PolicyStatus } from "./status.ts";
+import { MAX_CONFIRMED, type PolicyStatus } from "./status.ts";
 
 export const GROUP = "restock.dev";
 export const VERSION = "v1alpha1";
@@ -107,7 +107,9 @@ export function usesDra(policy: Policy, draNames: DraNames): boolean {
   const { advertise = [], devicePlugins = [], waitFor = [] } = policy.spec;
   return (
     driversNamedBy(policy).length > 0 ||
-    [...advertise, ...devicePlugins, ...waitFor].some(({ name }) => draNames.has(name))
+    [...advertise, ...devicePlugins, ...waitFor].some(({ name }) =>
+      [...draNames.keys()].some((served) => covers(name, served)),
+    )
   );
 }
 
@@ -120,9 +122,29 @@ export function removalsOf(policy: Policy): ("delete" | "evict")[] {
   ];
 }
 
-/** `status.confirmedPlugins`, from the names that are there and those that nodes report now. */
-export function confirmedPluginsOf(policy: Policy, seen: Iterable<string>): string[] {
-  const isDeclared = (name: string) =>
-    !isValid(policy) || policy.spec.devicePlugins?.some((entry) => entry.name === name);
-  return sortedSet(seen).filter((name) => isDeclared(name) && !isKubeletsOwnName(name) && name !== STAND_IN);
+/** What a node shows of the names under a policy's `devicePlugins`. */
+export interface Sighting {
+  /** Those that its kubelet reports for a plugin. */
+  readonly reported: readonly string[];
+  /** Those that it has from another writer. */
+  readonly foreign: readonly string[];
+}
+
+/** `status.confirmedPlugins`, from the names that are there and what the matched nodes show now. */
+export function confirmedPluginsOf(policy: Policy, stored: readonly string[], seen: readonly Sighting[]): string[] {
+  const entries = isValid(policy) ? (policy.spec.devicePlugins ?? []) : undefined;
+  const reports = groupBy(
+    seen.flatMap(({ reported }) => reported),
+    String,
+  );
+  const foreign = new Set(seen.flatMap((each) => each.foreign));
+  const isExact = (name: string) => entries?.some((entry) => entry.name === name) ?? true;
+  const isCovered = (name: string) => entries?.some((entry) => covers(entry.name, name)) && !foreign.has(name);
+  // Some plugins make a name for each device. Then those that many nodes have come first.
+  const weightOf = (name: string) => (isExact(name) ? Number.MAX_SAFE_INTEGER : (reports.get(name)?.length ?? 0));
+  return sortedSet([...stored, ...reports.keys()])
+    .filter((name) => (isExact(name) || isCovered(name)) && !isKubeletsOwnName(name) && name !== STAND_IN)
+    .sort((a, b) => weightOf(b) - weightOf(a))
+    .slice(0, MAX_CONFIRMED)
+    .sort();
 }

@@ -69,7 +69,7 @@ export const extendedNameOrPattern: Rule<string>[] = [
     cel: `!self.contains('*') || (${FOREIGN_DOMAIN} && self.matches('${WILDCARD_PATTERN}'))`,
     holds: (name) => !name.includes("*") || isValidPattern(name),
     message:
-      "a pattern needs a whole domain outside kubernetes.io and one * at its end, such as akri.sh/* or nvidia.com/mig-*",
+      "a pattern is * alone, or needs a whole domain outside kubernetes.io and one * at its end, such as akri.sh/* or nvidia.com/mig-*",
   },
 ];
 

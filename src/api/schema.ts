@@ -129,11 +129,11 @@ const devicePlugin = field(
   z.strictObject({
     name: field(
       nameText(),
-      "The plugin's resource, such as nvidia.com/gpu, or a pattern that ends in *, such as akri.sh/*.",
+      "The plugin's resource, such as nvidia.com/gpu; a pattern that ends in *, such as akri.sh/*; or * for those of every plugin.",
       extendedNameOrPattern,
     ),
     minimum: quantity(
-      "How many must be allocatable; for a pattern, in total. The default is 1.",
+      "How many must be allocatable; for a pattern, in total. The default is what the node had before its boot, name by name.",
       wholeFrom(0),
     ).optional(),
     minimumFromLabel: labelKey(

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { field } from "./schema-rules.ts";
 
 export const MAX_PROBLEMS = 20;
+export const MAX_CONFIRMED = 100;
 export const MAX_EDITS_OF_A_NAME = 4;
 
 const count = (description: string) => field(z.int32(), description).optional();
@@ -45,11 +46,11 @@ export const statusSchema = field(
       "With dryRun, the nodes whose resources or taints would change, or whose plugin would be restarted.",
     ),
     confirmedPlugins: field(
-      z.array(z.string().max(317)).max(30),
-      "The resources under devicePlugins, other than patterns, that some matched node has reported. Only these are added at 0 to a new or rebooted node that lacks them.",
+      z.array(z.string().max(317)).max(MAX_CONFIRMED),
+      `Up to ${MAX_CONFIRMED} resources under devicePlugins that some matched node has reported. Only these are added at 0 to a node that lacks them. A pattern confirms none that a matched node has from another writer.`,
     ).optional(),
     servedByDra: field(
-      z.array(z.string().max(317)).max(30),
+      z.array(z.string().max(317)).max(MAX_CONFIRMED),
       "The confirmedPlugins that a DeviceClass also serves. They are added at 0 only where the kubelet is 1.36 or later.",
     ).optional(),
     edits: field(

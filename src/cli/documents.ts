@@ -14,7 +14,7 @@ export const formatOption = (): Option =>
 const NOT_YAML = /[\ufeff\ufffe\uffff]/g;
 
 /** As YAML documents, each under its comments, or as one `List` in JSON. */
-export function printDocuments(output: Output, documents: readonly Document[]): void {
+export function printDocuments(output: Output, documents: readonly Document[], flowLevel?: number): void {
   if (output === "json") {
     printStructured(output, { apiVersion: "v1", kind: "List", items: documents.map(({ body }) => body) });
     return;
@@ -22,6 +22,6 @@ export function printDocuments(output: Output, documents: readonly Document[]): 
   for (const { comments, body } of documents) {
     print("---");
     for (const comment of comments) print(`# ${comment.replace(NOT_YAML, "\ufffd")}`.trimEnd());
-    printStructured("yaml", body);
+    printStructured("yaml", body, flowLevel);
   }
 }

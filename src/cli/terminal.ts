@@ -55,15 +55,15 @@ export function printTable(header: readonly string[], rows: readonly (readonly C
 
 export type Output = "json" | "yaml" | "wide" | undefined;
 
-/** Prints the data if `-o json` or `-o yaml` was given, and says whether it did. */
-export function printStructured(output: Output, data: object): boolean {
+/** Prints the data if `-o json` or `-o yaml` was given, and says whether it did. Below `flowLevel`, YAML is inline. */
+export function printStructured(output: Output, data: object, flowLevel = -1): boolean {
   if (output !== "json" && output !== "yaml") return false;
   const json = JSON.stringify(data, null, 2);
   // Every string is quoted, so that the escapes below are escapes and a YAML 1.1 reader takes "no" for a string.
   const text =
     output === "json"
       ? json
-      : yaml.dump(JSON.parse(json), { forceQuotes: true, quotingType: '"', lineWidth: -1 }).trimEnd();
+      : yaml.dump(JSON.parse(json), { forceQuotes: true, quotingType: '"', lineWidth: -1, flowLevel }).trimEnd();
   for (const line of text.split("\n")) print(line);
   return true;
 }

@@ -11,7 +11,7 @@ import { setGauges } from "./gauges.ts";
 import { Announcer } from "./node/announcer.ts";
 import { GateBudget, RestartBudget } from "./node/budgets.ts";
 import { Contests } from "./node/contests.ts";
-import { isSameInStatus, isShrinking, type NodeResult } from "./node/node-result.ts";
+import { type IsProtected, isSameInStatus, isShrinking, type NodeResult } from "./node/node-result.ts";
 import { type Job, KeyedQueue, PRIORITY, type Priority, type Trigger } from "./node/queue.ts";
 import { Reconciler } from "./node/reconciler.ts";
 import { Recoverer } from "./node/recoverer.ts";
@@ -32,6 +32,8 @@ const FAILURES_BEFORE_REPORT = 3;
 export class Controller {
   readonly #stop = new AbortController();
   readonly #nodeResults = new Map<string, NodeResult>();
+  /** Of every node with devices, whether or not a policy selects it. */
+  readonly #protection = new Map<string, IsProtected>();
   readonly #shrinking = new Set<string>();
   readonly #contests = new Contests();
   readonly #caches: Caches;
@@ -133,6 +135,7 @@ export class Controller {
   onLeadership(): void {
     this.#queue.clear();
     this.#nodeResults.clear();
+    this.#protection.clear();
     this.#status.reset();
     this.#enqueue("became-leader");
   }
@@ -149,7 +152,7 @@ export class Controller {
     this.metrics.queueDepth.set(QUEUE, this.#queue.depth);
     this.metrics.leader.set({ name: "restock" }, this.options.isLeader() ? 1 : 0);
     const nodeResults = this.#isActive ? this.#nodeResults : undefined;
-    setGauges(this.metrics, this.#caches, nodeResults, this.options.metricsNodeNames);
+    setGauges(this.metrics, this.#caches, nodeResults, this.#protection.values(), this.options.metricsNodeNames);
   }
 
   get #isActive(): boolean {
@@ -231,6 +234,9 @@ export class Controller {
   }
 
   #record(name: string, nodeResult: NodeResult | undefined): void {
+    if (nodeResult?.isProtected && this.#caches.nodes.items.has(name))
+      this.#protection.set(name, nodeResult.isProtected);
+    else this.#protection.delete(name);
     const matters =
       nodeResult &&
       nodeResult.results.length + nodeResult.releases.length + nodeResult.orphanedGates.length > 0 &&

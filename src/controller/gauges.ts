@@ -3,7 +3,7 @@ import { compareText } from "../model/collections.ts";
 import { isOverdue, type Reason } from "../plan/index.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { Caches } from "./cache/caches.ts";
-import type { NodeResult } from "./node/node-result.ts";
+import type { IsProtected, NodeResult } from "./node/node-result.ts";
 import { summarize } from "./policy-status/summary.ts";
 
 /** These exist at zero, so that an alert or a panel on them has a series to look at. */
@@ -26,6 +26,7 @@ export function setGauges(
   metrics: Metrics,
   caches: Caches,
   nodeResults: ReadonlyMap<string, NodeResult> | undefined,
+  protection: Iterable<IsProtected>,
   namesNodes: boolean,
 ): void {
   const { nodes, overdueNodes, gatedNodes, problems, podsAtRisk, podsAtCertainRisk, podsWithoutDevice, lastSync } =
@@ -40,6 +41,7 @@ export function setGauges(
     podsWithoutDevice,
     lastSync,
     metrics.nodeWaiting,
+    metrics.deviceNodes,
   ])
     gauge.reset();
   for (const [kind, at] of caches.lastSyncs) lastSync.set({ kind }, at / 1000);
@@ -67,5 +69,8 @@ export function setGauges(
       for (const gauge of costsAPod(refusal) ? [podsAtRisk, podsAtCertainRisk] : [podsAtRisk])
         gauge.inc({ reason: reasonOf(refusal.cause) });
   }
+  for (const reimage of ["true", "false"])
+    for (const reboot of ["true", "false"]) metrics.deviceNodes.set({ reimage, reboot }, 0);
+  for (const { reimage, reboot } of protection) metrics.deviceNodes.inc({ reimage: `${reimage}`, reboot: `${reboot}` });
   if (namesNodes) nameOverdueNodes(metrics, nodeResults);
 }

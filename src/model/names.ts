@@ -8,7 +8,7 @@ export const QUALIFIED_PATTERN = `^(${DOMAIN}/)?${WORD}$`;
 export const LABEL_VALUE_PATTERN = `^(${WORD})?$`;
 export const EXTENDED_PATTERN = `^${DOMAIN}/${WORD}$`;
 export const NAMESPACED_PATTERN = `^${DNS_LABEL}/${DOMAIN}$`;
-export const WILDCARD_PATTERN = `^${DOMAIN}/([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[*]$`;
+export const WILDCARD_PATTERN = `^(${DOMAIN}/([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?)?[*]$`;
 
 /** A quota names the resource `requests.NAME`, and that domain must fit in 253 characters too. */
 export const MAX_RESOURCE_DOMAIN = 253 - "requests.".length;
@@ -30,10 +30,13 @@ export const STAND_IN = "restock.dev/stand-in";
 
 export const domainOf = (name: string): string => name.slice(0, name.indexOf("/") + 1);
 
+/** The widest pattern. */
+export const EVERY_PLUGIN = "*";
+
 export const isPattern = (declared: string): boolean => declared.endsWith("*");
 
 export const matchesPattern = (pattern: string, name: string): boolean =>
-  name.startsWith(pattern.slice(0, -1)) && isExtendedName(name);
+  name.startsWith(pattern.slice(0, -1)) && isExtendedName(name) && name !== STAND_IN;
 
 /** Whether a declared name, exact or a pattern, stands for this one. */
 export const covers = (declared: string, name: string): boolean =>

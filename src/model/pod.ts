@@ -35,6 +35,8 @@ export interface Pod extends Placement, Requests {
   /** `admitted`: the kubelet has taken it, but no container runs yet. */
   readonly stage: "bound" | "admitted" | "running" | "finished";
   readonly failed: boolean;
+  /** When its status was last written, by the API server's clock, if it has failed. */
+  readonly failedAt: number | undefined;
   /** Why it failed, if the kubelet says. */
   readonly reason: string | undefined;
   readonly message: string | undefined;
@@ -104,6 +106,9 @@ function stageOf({ phase, startTime }: NonNullable<RawPod["status"]>): Pod["stag
   return startTime ? "admitted" : "bound";
 }
 
+const phaseWrittenAt = ({ managedFields }: RawPod["metadata"]): number | undefined =>
+  parseTime(managedFields?.find(({ fieldsV1 }) => fieldsV1?.["f:status"]?.["f:phase"])?.time);
+
 function wasShutDown(status: NonNullable<RawPod["status"]>): boolean {
   if (stageOf(status) !== "finished") return false;
   // A kubelet that starts again may drop the pod's own reason, and leave only the condition.
@@ -150,6 +155,7 @@ export function slimPod(raw: RawPod): Pod {
     createdAt,
     stage: stageOf(status),
     failed: status.phase === "Failed",
+    failedAt: status.phase === "Failed" ? phaseWrittenAt(metadata) : undefined,
     reason: status.reason,
     message: status.phase === "Failed" ? status.message : undefined,
     shutDown: wasShutDown(status),

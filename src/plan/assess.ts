@@ -31,7 +31,7 @@ export function assess(input: PlanInput) {
   const values = planValues(context);
   const { readiness, devices, held, risk, refusalsAt } = assessWith(
     context,
-    values.changes.length === 0 ? values : { node, listed: record },
+    values.changes.length === 0 ? values : { node, listed: record, counts: values.counts },
   );
   const live = readiness.filter(({ claim }) => claim.phase === "active");
   return {
@@ -60,9 +60,11 @@ function frozenChecksOf(context: Context, claim: Claim, isSelected: boolean): Re
   const plugins = entries.filter(
     ({ list, name }) => isSelected && list === "devicePlugins" && claim.plugins.some((each) => covers(name, each)),
   );
-  return resourceChecksOf(context, context.node, { ...claim, resources: [...values, ...plugins] }).map((check) =>
-    check.list === "waitFor" ? { ...check, list: "advertise" } : check,
-  );
+  return resourceChecksOf(
+    context,
+    { node: context.node, counts: context.record.counts },
+    { ...claim, resources: [...values, ...plugins] },
+  ).map((check) => (check.list === "waitFor" ? { ...check, list: "advertise" } : check));
 }
 
 /** What a node lacks of the names that a policy had when it was put in `dryRun`, or broke. Nothing acts on those. */

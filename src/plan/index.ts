@@ -3,7 +3,7 @@
 export { type Assessment, assess } from "./assess.ts";
 export { type Context, contextOf } from "./claims/context.ts";
 export { brokenExpression } from "./claims/declared.ts";
-export { describeHolder, isExact } from "./claims/ownership.ts";
+export { describeHolder, isExact, policiesOf } from "./claims/ownership.ts";
 export { describeRelease, RELEASE_NOW, releasedAt, releaseRequestOf } from "./claims/release.ts";
 export type { RolloutSlot } from "./claims/rollout.ts";
 export { describeRollout, rolloutsOf } from "./claims/rollout.ts";
@@ -38,6 +38,7 @@ export {
 } from "./input.ts";
 export { changedAnnotations, hasLanded, noWrites, statusPatch, taintPatch, type Writes } from "./patch.ts";
 export { type Plan, planNode } from "./plan-node.ts";
+export { BOOT_PATIENCE_MS } from "./pods/boot-cost.ts";
 export { LABELS_IN_USE } from "./pods/labels-in-use.ts";
 export { describeMissingDevice } from "./pods/missing-devices.ts";
 export {
@@ -57,6 +58,7 @@ export {
   recoveryEvents,
 } from "./pods/recovery.ts";
 export { afterFailedWrites, isOverdue, type PolicyResult } from "./policy-result.ts";
+export { type Gap, type Protection, protectionOf } from "./protection.ts";
 export { pluginPodOf, withCause } from "./readiness/plugin-pod.ts";
 export { DRA_UNAVAILABLE, isAwaitedHeartbeat, type ResourceCheck } from "./readiness/readiness.ts";
 export { claimsOn, NO_RECORD, readRecord, UNKNOWN_POLICY } from "./record/record.ts";
@@ -74,6 +76,7 @@ export {
   type Value,
   valueOn,
 } from "./values/change.ts";
-export { isReportedByKubelet, isStrippable } from "./values/evidence.ts";
+export { hasGivenMinimum } from "./values/counts.ts";
+export { isReportedByKubelet, isStrippable, sightingOf } from "./values/evidence.ts";
 export { racesKubelet } from "./values/strip.ts";
 export { planValues } from "./values/values.ts";

@@ -13,12 +13,14 @@ import { orphanedGateKeys } from "./gate.ts";
 import type { PlanInput } from "./input.ts";
 import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
 import { type RestartRisk, reportRisk } from "./pods/at-risk.ts";
+import { type BootCost, reportBoot } from "./pods/boot-cost.ts";
 import { heldProblems } from "./pods/held.ts";
 import { LABELS_IN_USE, type LabelsInUse, labelsInUse } from "./pods/labels-in-use.ts";
 import type { PodsWithoutDevice } from "./pods/missing-devices.ts";
 import { type PluginRestarts, planPluginRestarts } from "./pods/plugin-restarts.ts";
 import { planRecovery, type Recovery } from "./pods/recovery.ts";
 import { inDryRun, type PolicyResult, policyResultOf, whilePaused } from "./policy-result.ts";
+import { type Protection, protectionOf } from "./protection.ts";
 import { type Losses, trackLosses } from "./readiness/losses.ts";
 import { readyCondition, staleConditionsOf } from "./readiness/readiness.ts";
 import { type Annotations, isSameRecord, recordAnnotations, STATE, stateOf } from "./record/record.ts";
@@ -35,6 +37,8 @@ export interface Plan
     Pick<LabelsInUse, "unusedLabels"> {
   readonly events: readonly PlannedEvent[];
   readonly results: readonly PolicyResult[];
+  readonly protection: Protection;
+  readonly bootCost: BootCost | undefined;
   readonly releases: readonly ReleasingClaim[];
   /** The keys of the gate taints that stay on the node, and that no policy will lift. */
   readonly orphanedGates: readonly string[];
@@ -81,13 +85,14 @@ function planClaims(context: Context): Plan {
   const after = { ...values.node, taints: gates.taints };
   const restarts = planPluginRestarts(context, after, gates);
   const safety = reportRisk(context, risk);
+  const boot = reportBoot(context, values, readiness, devices);
   const labels = labelsInUse(context);
   const notices = {
     problems: heldProblems(context, held),
     events: releaseEvents(claims.releasing, context.record.claims),
   };
 
-  const effects = allOf([values, ready, gates, losses, devices, notices, recovery, restarts, safety, labels]);
+  const effects = allOf([values, ready, gates, losses, devices, notices, recovery, restarts, safety, labels, boot]);
   const judged = readiness.flatMap((each) =>
     each.claim.phase === "active" ? policyResultOf(context, each.claim, each, gates, effects.problems, after) : [],
   );
@@ -96,6 +101,7 @@ function planClaims(context: Context): Plan {
     ...values.part,
     ...devices.part,
     ...restarts.part,
+    ...boot.part,
     ...(context.isServed && {
       bootedAt: bootedAtOf(context),
       staleConditions: staleConditionsOf(context),
@@ -123,6 +129,8 @@ function planClaims(context: Context): Plan {
     dueToClose: gates.dueToClose,
     gateWaits: gates.gateWaits,
     losses: losses.losses,
+    bootCost: boot.bootCost,
+    protection: protectionOf(context),
     withoutDevice: context.isServed ? devices.withoutDevice : [],
     recoveries: [...recovery.recoveries, ...restarts.recoveries],
     pluginRestarts: restarts.pluginRestarts,
@@ -145,6 +153,7 @@ const paused = (context: Context, plan: Plan): Plan => ({
   gateWaits: [],
   dueToClose: [],
   losses: [],
+  bootCost: undefined,
   recoveries: [],
   needsFreshSlices: false,
   needsFreshPolicies: false,

@@ -1,4 +1,4 @@
-import type { ValidPolicy } from "../api/policy.ts";
+import type { Sighting, ValidPolicy } from "../api/policy.ts";
 import { covers } from "../model/names.ts";
 import { isDown, isPaused, type Node } from "../model/node.ts";
 import { podId } from "../model/pod.ts";
@@ -14,7 +14,7 @@ import { withCause } from "./readiness/plugin-pod.ts";
 import type { Readiness } from "./readiness/readiness.ts";
 import { isClosed } from "./record/schema.ts";
 import { describeChange } from "./values/change.ts";
-import { isReportedByKubelet } from "./values/evidence.ts";
+import { sightingOf } from "./values/evidence.ts";
 
 /** How one node stands with one policy. */
 export interface PolicyResult {
@@ -25,8 +25,7 @@ export interface PolicyResult {
   readonly inGracePeriod: boolean;
   readonly wouldChange: boolean;
   readonly problems: readonly Problem[];
-  /** Its exact plugin names that this node's kubelet reports. */
-  readonly reported: readonly string[];
+  readonly sighting: Sighting;
   /** The changes that wait for this node's turn in a rollout. */
   readonly slots: readonly RolloutSlot[];
   readonly gate?: {
@@ -102,9 +101,7 @@ export function policyResultOf(
       ...contests.flatMap((contest) => contestedFor(policy, contest)),
       ...(state === "down" ? [] : [...unexplained, ...found, ...conflicts]),
     ].map((problem) => withCause(problem, policy, planned, context)),
-    reported: (policy.spec.devicePlugins ?? [])
-      .map(({ name }) => name)
-      .filter((name) => isReportedByKubelet(context, name)),
+    sighting: sightingOf(context, policy, planned),
     slots: claim.slots.filter(({ resource }) => context.ownership.advertised.get(resource)?.claim === claim),
     gate: spec && {
       key: spec.taintKey,
@@ -176,7 +173,7 @@ export function inDryRun({ node }: Context, policy: ValidPolicy, live: Outcome, 
   const result: PolicyResult = {
     state: "released",
     inGracePeriod: true,
-    reported: [],
+    sighting: { reported: [], foreign: [] },
     slots: [],
     ...found,
     problems: [...(found?.problems ?? []), ...restarts],

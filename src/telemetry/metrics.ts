@@ -58,6 +58,27 @@ export function createMetrics() {
       "Pods that run, or may run, without a device that the policy lists.",
       "policy",
     ),
+    deviceNodes: gauge(
+      "restock_device_nodes",
+      "Nodes with devices, by whether they are protected at a reimage and at a reboot: true or false.",
+      "reimage",
+      "reboot",
+    ),
+    boots: counter(
+      "restock_boots_total",
+      "Boots of nodes with devices. The outcome is back, or short if the devices were not all back in 15 minutes.",
+      "outcome",
+    ),
+    bootPods: counter(
+      "restock_boot_pods_total",
+      "What those boots did to the pods with devices. The outcome is kept, refused or without-device.",
+      "outcome",
+    ),
+    bootSeconds: histogram(
+      "restock_boot_duration_seconds",
+      "Time from seeing a boot until the node's devices were back.",
+      [5, 15, 30, 60, 120, 300, 600, 900],
+    ),
     changes: counter(
       "restock_changes_total",
       "Changes to nodes' resources. The action is restore, withdraw (removed), strip (set to 0) or prune (removed as unused).",

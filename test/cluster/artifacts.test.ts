@@ -55,7 +55,7 @@ test("the binary is a kubectl plugin that needs no node on the PATH", async () =
   assert.match(stdout, /gpu-1 +default\/solver +NodeAffinity +certain/);
   assert.equal(code, 1);
   const discovered = await kubectl("restock", "discover");
-  assert.match(discovered.stdout, /NodeResourcePolicy.*example\.com\/dongle/s);
+  assert.match(discovered.stdout, /NodeResourcePolicy.*all-plugins/s);
   assert.equal(discovered.code, 0);
   await becomes(async () => (await kubectl("restock", "__complete", "--", "status", "g")).stdout, "gpu-1\n:4\n");
 });

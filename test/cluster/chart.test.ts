@@ -266,12 +266,13 @@ test("check finds each fault of an install, and gives its fix", async (t) => {
     taints: /it can add restock.dev\/untolerated to gated/,
     tolerations: /could keep restock's own pods from.*gateTaintKeys/,
     policies: /gated is broken.*kubectl edit nrp gated/,
+    coverage: /a live policy lists every device/,
     daemonsets: /default\/plugin off.*operator: Exists/,
     nodes: /open the gate on orphan.*kubectl taint node orphan/,
     recovery: /it is on in gated, but the controller may not delete pods.*recovery.enabled=true/,
     autoscaler: /no cluster-autoscaler was found/,
   };
-  const passing = ["taints", "autoscaler", ...(hasGuard ? [] : ["guard"])];
+  const passing = ["taints", "coverage", "autoscaler", ...(hasGuard ? [] : ["guard"])];
   await succeeds(async () => {
     const { code, stdout } = await restock(cluster.kubeconfig, [
       "check",

@@ -55,7 +55,6 @@ test("commands that run on a clock a day ahead still take a new node for new, an
   };
   await fleet.addNode("young-full", { labels: { pool: "young" }, resources: { [GPU]: 8 } });
   await fleet.addNode("young-empty", { labels: { pool: "young" }, resources: { [GPU]: 0 } });
-  assert.match(await skewed(["discover", "-l", "pool=young"]), /starting or degraded/);
   const gated = JSON.stringify(policyObject("young", { devicePlugins: [{ name: GPU }], gate: {} }));
   assert.match(await skewed(["plan", "-f", "-", "-l", "pool=young"], gated), /\+ taint /);
 

@@ -349,7 +349,7 @@ test("cleanup refuses while a controller holds the lease, fails if its work is u
   assert.deepEqual([await fleet.value("stuck", DONGLE), recordsIn(await fleet.node("stuck"))], ["4/4", []]);
 
   await api.delete(POLICIES);
-  const [rediscovered] = (await json("discover", "-l", "pool=stuck")).items;
+  const [, rediscovered] = (await json("discover", "-l", "pool=stuck")).items;
   assert.deepEqual(rediscovered.spec.advertise, [{ name: DONGLE, quantity: 4 }]);
   assert.equal((await admin("cleanup", "--yes", "--force")).code, 0);
   const nodes = (await api.list(NODES)).filter(({ metadata }) => !["stuck", "resting"].includes(metadata.name));

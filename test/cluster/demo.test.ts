@@ -21,6 +21,7 @@ await must("cp", [
   "harness",
   "crds",
   "charts",
+  "examples",
   "node_modules",
   cwd,
 ]);
@@ -60,9 +61,11 @@ test("as a user other than root, the demo shows the way in, each failure and a h
   assert.match(opening, /the nodes are simulated/);
   const kept = /gpu-1 has example.com\/licence 4\/4, nvidia.com\/gpu 2\/2.*\n +gpu-2 has example.com\/licence 4\/4/;
   const expected = [
-    [/\$ restock preflight\n +2 of 2 nodes safe.*\$ restock discover.*example.com\/licence.*\$ restock plan/s],
-    [/\$ restock status\n +POLICY/],
-    [/default\/training +UnexpectedAdmissionError/, /stand-in .* needs a real kubelet/],
+    [/\$ restock preflight --event reboot\n.*default\/training +UnexpectedAdmissionError/s],
+    [/stand-in .* needs a real node/],
+    [
+      /all-plugins created.*\$ restock status\n +POLICY.*at a reimage: 2 of 2 nodes.*\$ restock discover.*example.com\/licence/s,
+    ],
     [/before +nvidia.com\/gpu 2\/2, no taint\n +after +nvidia.com\/gpu 0\/0, tainted/, /after .* 2\/2, no taint/],
     [/before +example.com\/licence absent\n +after +example.com\/licence 4\/4 +\(\d+ ms\)/],
     [
@@ -70,7 +73,7 @@ test("as a user other than root, the demo shows the way in, each failure and a h
       /after +KubeletRestartSafe False: .*week-old-job.*kubectl label node gpu-1 hpc=true.*after +KubeletRestartSafe True/s,
     ],
     [/"pool":"gpi".*\$ restock status.*licence +- +4\/4.*ReleasePending on 2 nodes/s, kept],
-    [/\$ restock status\n +POLICY.*\n +all-nodes .*\n +gpu +2 +2 /, kept],
+    [/\$ restock status\n +POLICY.*\n +all-plugins .*\n +gpu +2 +2 /, kept],
   ];
   assert.equal(steps.length, expected.length);
   for (const [index, step] of steps.entries()) for (const pattern of expected[index]) assert.match(step, pattern);

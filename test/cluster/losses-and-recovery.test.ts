@@ -95,8 +95,8 @@ test("of 100 nodes that lose their plugin, no more than maxNodes are ever closed
   const proxy = await proxyFor(t, cluster);
   const standby = await operatorFor(t, cluster, { args, kubeconfig: proxy.kubeconfig });
   const isOfNodes = (path) => path.startsWith(`${NODES}?`);
-  proxy.decide = ({ path }) => (isOfNodes(path) ? "silence" : undefined);
   await eventually(() => proxy.watches(`${NODES}?`).length > 0);
+  proxy.decide = ({ path }) => (isOfNodes(path) ? "silence" : undefined);
   for (const watch of proxy.watches(`${NODES}?`)) watch.silence();
   await fleet.editPolicy("rollout", { gate: { whileRunning: { maxNodes: "10%" } } });
   await becomes(async () => [closed.size, await spared(leader)], [10, 90]);

@@ -74,7 +74,7 @@ test("wait outlasts an API server that is away, and says what it took a node to 
     "node/back",
   ]);
   assert.deepEqual([code, stdout, reads], [0, `back is ready: ${GPU} 2/2\n`, 4]);
-  assert.match(stderr, /^waiting for the API server.*no NodeResourcePolicy CRD, so this waits for at least 1 of each/s);
+  assert.match(stderr, /^waiting for the API server.*the earlier count of \S+ is unknown/s);
 });
 
 test("wait exits 1 and says what is missing, shows that on a terminal, and exits 2 at once for a mistake", async () => {

@@ -162,7 +162,7 @@ test("on a seeded fleet they agree, for one node or all, from the API or from a 
 
   const all = await succeeds(async () => {
     const [{ nodes: found }, table, nodes] = await Promise.all([json("status"), admin("status"), api.list(NODES)]);
-    for (const { name, restartSafe, waitingFor, unwritten } of found) {
+    for (const { name, restartSafe, waitingFor, unwritten } of found.filter(({ policies }) => policies.length > 0)) {
       const said = (type) =>
         conditionIn(
           nodes.find(({ metadata }) => metadata.name === name),
@@ -202,7 +202,9 @@ test("on a seeded fleet they agree, for one node or all, from the API or from a 
       assert.deepEqual(JSON.parse(JSON.stringify(status(input))), found);
       assert.equal(preflight(input, "restart").verdict, verdict);
       for (const { name } of found.podsAtRisk) assert.ok(pods.some((pod) => pod.name === name));
-      if (found.resources.length > 0) assert.equal(verdictOn(input).ready, found.state === "ready");
+      // wait also judges what no policy declares.
+      if (found.resources.length > 0 && (found.state !== "ready" || found.undeclared.length === 0))
+        assert.equal(verdictOn(input).ready, found.state === "ready");
     }
 });
 

@@ -356,7 +356,7 @@ test("every example applies, and makes a node that has its devices ready", async
   await api.delete(POLICIES);
   await operatorFor(t, cluster);
   await fleet.addNode("example-gpu", {
-    labels: { pool: "gpu", "nvidia.com/gpu.count": "8" },
+    labels: { "kubernetes.io/os": "linux", pool: "gpu", "nvidia.com/gpu.count": "8" },
     resources: { "nvidia.com/gpu": 8 },
   });
   await fleet.addNode("example-net", {

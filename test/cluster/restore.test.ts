@@ -227,6 +227,6 @@ test("plugins that fall to 110/0 with no new boot are all named in the condition
   await advertisedNode("virt", { devicePlugins: names.map((name) => ({ name })) }, { resources: each(110) });
   await fleet.kubeletWrites("virt", { allocatable: each("0") });
   const { message } = await fleet.conditionBecomes("virt", "ExtendedResourcesReady", "False");
-  assert.equal(message, names.map((name) => `${name}: 0 of 1 allocatable`).join("; "));
+  assert.equal(message, names.map((name) => `${name}: 0 of 110 allocatable`).join("; "));
   for (const name of names) assert.equal(await fleet.value("virt", name), "110/0");
 });

@@ -59,10 +59,11 @@ test("the oracle catches planted bugs: a missed boot, a blind taint write, and a
     ["plan/patch.ts", "metadata: { resourceVersion: node.resourceVersion }, spec", "metadata: {}, spec"],
     ["plan/values/advertise.ts", "if (count === 0)", "if (count === 0 || node.capacity.get(name) === 77)"],
   ]);
-  const nodes = 10;
+  const nodes = 20;
   async function story(fleet, happen) {
     // The other writer gets in ahead of some of these taints. The seed alone decides how many.
-    for (let index = 0; index < nodes; index++) await becomes(() => fleet.gated(`soak-${index}`), true);
+    // Every other node has the policy that names the plugin, and so is gated as it joins.
+    for (let index = 0; index < nodes; index += 2) await becomes(() => fleet.gated(`soak-${index}`), true);
     await happen("startPlugin", "soak-0");
     await becomes(() => fleet.gated("soak-0"), false);
     await happen("reboot", "soak-0");

@@ -21,7 +21,7 @@ async function addNode(name, gpus, { labels = {}, taints = [], ...options } = {}
 }
 
 const operator = await startOperator(cluster);
-await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU, daemonSet: "default/plugin" }] });
+await fleet.addPolicy("gpu", { devicePlugins: [{ name: GPU, minimum: 1, daemonSet: "default/plugin" }] });
 await addNode("empty", 0);
 await addNode("full", 1);
 await addNode("gated", 1, { taints: [GATE] });

@@ -38,6 +38,10 @@ gpu-42:
 POLICY   NODES   READY   WAITING   DEGRADED   DOWN   NOTE
 gpu      60      59      1         0          0
 trying   60      -       -         -          -      dryRun
+
+Protected at a reimage: 60 of 60 nodes with devices.
+Protected at a reboot: 0 of 60 nodes with devices.
+  Not gpu-10, gpu-11, gpu-12, gpu-13, gpu-14 and 55 more: no stand-in answers for example.com/gpu. Fix: add it to the chart's standIn.resources, if its plugin suits the stand-in.
 `,
   );
   assert.equal(code, 1);
@@ -105,7 +109,7 @@ test("a node that loses a value while its policy is in dryRun lacks it, and noth
     const { code, stdout } = await status("-l", "pool=paused");
     assert.match(stdout, /^paused +waiting +example.com\/dongle +4 +0\/0/m);
     assert.match(stdout, /dongle: 0 of 4 allocatable; the policy paused is in dryRun, so nothing repairs it/);
-    assert.match(stdout, /gpu: 0 of 1 allocatable; the policy paused is in dryRun/);
+    assert.match(stdout, /gpu: 0 of 2 allocatable; the policy paused is in dryRun/);
     assert.equal(code, 1);
   };
   await assertLacking();
@@ -178,7 +182,7 @@ test("a name that two policies declare has one row, and the winner is named", as
   const { stdout } = await status("twice", "-o", "wide");
   assert.deepEqual(
     stdout.match(/^twice .*/gm).map((row) => row.split(/ +/).slice(2, 7).join(" ")),
-    [`${DONGLE} 4 4/4 0 first`, `${GPU} >=1 8/8 0 first,second`],
+    [`${DONGLE} 4 4/4 0 first`, `${GPU} >=8 8/8 0 first,second`],
   );
   assert.match(stdout, /dongle is not advertised by the policy second: the policy first advertises it/);
 });

@@ -61,9 +61,9 @@ const CASES = [
   [plugin("name: a.io/b, draDriver: D_"), /must be a driver's name/],
   [plugin('name: "a.io/*", draDriver: d.io'), /draDriver cannot be used with a pattern/],
   ...["akri.sh/*", "nvidia.com/mig-*"].map((name) => [plugin(`name: "${name}", minimum: 0, pruneAfterSeconds: 600`)]),
-  ...["*", "akri*", "*/gpu", "a.io/*x", "a.io/**", "kubernetes.io/*"].map((name) => [
+  ...["**", "akri*", "*/gpu", "a.io/*x", "a.io/**", "kubernetes.io/*"].map((name) => [
     plugin(`name: "${name}"`),
-    /a pattern needs a whole domain/,
+    /a pattern is \* alone, or needs a whole domain/,
   ]),
   [plugin("name: memory"), EXTENDED],
   [plugin("name: a.io/b, pruneAfterSeconds: 599"), /600/],

@@ -44,7 +44,10 @@ test("a name that the kubelet reports by itself is never stripped, confirmed or 
       const start = settled({ ...options, resources: { [name]: 8 } }, ...policies);
       for (const raw of [start, rebooted(start), withReady(start, "Unknown")]) {
         const { node, plan } = reconcile(raw, policies);
-        assert.deepEqual([valueIn(node, name), guarded(node), plan.results[0].reported], ["8/8", undefined, []]);
+        assert.deepEqual(
+          [valueIn(node, name), guarded(node), plan.results[0].sighting.reported],
+          ["8/8", undefined, []],
+        );
       }
       assert.deepEqual(reasonsIn(reconcile(start, policies)), ["WrongWriter"], declared);
       assert.deepEqual(reconcile(start, policies).patches, NOTHING);
@@ -76,7 +79,7 @@ test("such a name leaves an earlier release's record, whether its policy is live
     const virtual = reconcile(patched(recorded, { metadata: VIRTUAL[0] }), policies).node;
     assert.deepEqual([valueIn(virtual, GPU), guarded(virtual)], ["2/2", undefined]);
   }
-  assert.deepEqual(confirmedPluginsOf(policy("p", spec), names), [GPU]);
+  assert.deepEqual(confirmedPluginsOf(policy("p", spec), names, []), [GPU]);
 });
 
 test("a virtual kubelet contradicts a policy only over a name that it has", () => {

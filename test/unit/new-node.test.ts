@@ -19,7 +19,10 @@ created.metadata.managedFields = [
 
 test("the guard's zero is not written again, and does not confirm the name", () => {
   const result = reconcile(created, POLICIES, later(1));
-  assert.deepEqual([result.plan.changes, result.plan.taintChanges, result.plan.results[0].reported], [[], [], []]);
+  assert.deepEqual(
+    [result.plan.changes, result.plan.taintChanges, result.plan.results[0].sighting.reported],
+    [[], [], []],
+  );
   assert.deepEqual(reasonsIn(result), ["ResourceMissing"]);
 });
 

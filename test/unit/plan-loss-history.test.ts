@@ -29,7 +29,11 @@ function play(specs, steps) {
         ? step(last.node)
         : withStatus(last.node, { capacity: { [GPU]: capacity }, allocatable: { [GPU]: allocatable } });
     last = reconcile(node, policies, later(second));
-    told.push(...last.plan.events.map(({ reason, note }) => `${second} ${reason}: ${note.replace(`${GPU} `, "")}`));
+    told.push(
+      ...last.plan.events
+        .filter(({ reason }) => reason !== "BootFinished")
+        .map(({ reason, note }) => `${second} ${reason}: ${note.replace(`${GPU} `, "")}`),
+    );
     losses.push(...last.plan.losses);
   }
   return { told, losses, last };
@@ -63,7 +67,7 @@ for (const [name, spec, steps, told] of [
   ["a device that vanishes", EIGHT, [[1, "7/7"]], ["1 ResourceLost: fell from 8 to 7"]],
   [
     "a new layout that meets the minimum",
-    gpus,
+    { devicePlugins: [{ name: GPU, minimum: 1 }] },
     [
       [1, "4/4"],
       [9, "8/8"],

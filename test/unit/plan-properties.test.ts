@@ -45,7 +45,10 @@ const entry = oneOf(
 const spec = fc
   .record({
     entries: fc.tuple(...NAMES.map(() => entry)),
-    pattern: rarely(oneOf({ name: "a.io/*" }, { name: "a.io/*", minimum: 0, pruneAfterSeconds: 600 })),
+    pattern: fc.oneof(
+      fc.constant(undefined),
+      oneOf({ name: "*" }, { name: "*" }, { name: "a.io/*" }, { name: "a.io/*", minimum: 0, pruneAfterSeconds: 600 }),
+    ),
     priority: fc.nat(1),
     releaseAfterSeconds: oneOf(undefined, 0, 0, 100),
     rolloutSeconds: oneOf(0, 0, 600),
@@ -87,6 +90,9 @@ const mishap = fc.oneof(
     .map((bootID) => JSON.stringify({ bootID, registered: [NAMES[0]], leftAt: stamp(NOW) }))
     .map((text) => ({ metadata: { annotations: { [STAND_IN]: text } } })),
   oneOf("True", "False", "Unknown").map((status) => ({ status: { conditions: [readyCondition(status)] } })),
+  oneOf("a.io/x=0", "a.io/x=1", "b.io/z=x").map((text) => ({
+    metadata: { annotations: { "restock.dev/release-now": text } },
+  })),
   oneOf("0", "3", "x", null).map((count) => ({ metadata: { labels: { count } } })),
   fc
     .subarray([...KEYS, "node.kubernetes.io/out-of-service", "theirs"])
@@ -106,7 +112,7 @@ const mishap = fc.oneof(
 const step = fc.record({
   mishap,
   specs: fc.option(fc.array(spec, { maxLength: 3 }), { nil: undefined, freq: 2 }),
-  seconds: oneOf(0, 40, 1000),
+  seconds: oneOf(0, 40, 40, 1000, 1000, 4000),
   pods: fc.oneof(oneOf("interrupted", "off"), fc.array(amounts, { maxLength: 2 })),
   slices: oneOf("pending", "unavailable", [], [slimSlice(sliceObject("n", "d", 1))]),
   containerState: oneOf("running", "running", "backoff", "exited"),
@@ -167,7 +173,7 @@ always(
   ({ node, policies, world, plan }) => {
     // A name that is about to be stripped still shows that a kubelet reports it.
     const findings = ({ results, releases, atRisk, withoutDevice, recoveries, wakeAt }) => ({
-      results: results.map(({ reported, ...result }) => result),
+      results: results.map(({ sighting, ...result }) => [result, sighting.foreign]),
       releases: releases.map((release) => [describeRelease(release), release.hasLeft]),
       atRisk,
       withoutDevice,

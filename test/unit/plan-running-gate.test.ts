@@ -32,7 +32,7 @@ test("a running node is closed after afterSeconds, never times out, and opens wh
   assert.equal(plan.wakeAt, NOW + 120 * SECOND);
   assert.deepEqual(reconcile(node, policies, later(119)).patches, NOTHING);
   assert.ok(isGated(closed()));
-  assert.deepEqual(reconcile(closed(), policies, later(100_000)).patches, NOTHING);
+  assert.deepEqual(reconcile(closed(), policies, later(100_000)).plan.taintChanges, []);
   const opened = reconcile(healthy(closed(), 8), policies, later(200, { overBudget: ["p"] })).node;
   assert.deepEqual([isGated(opened), counts(opened)], [false, false]);
 });

@@ -130,7 +130,10 @@ describe("the marker", () => {
     assert.deepEqual([marker(early), early.plan.wakeAt, marker(due)], ["1/1", NOW + 120 * SECOND, "0/1"]);
     const again = at(due.node, 121);
     assert.deepEqual([again.plan.changes, again.plan.results[0].state], [[], "waiting"]);
-    assert.equal(at(withStatus(due.node, { allocatable: { [STAND_IN]: "0" } }), 130).plan.results[0].state, "ready");
+    assert.equal(
+      at(withStatus(counting(due.node, 8), { allocatable: { [STAND_IN]: "0" } }), 130).plan.results[0].state,
+      "ready",
+    );
   });
 
   test("is deleted after ten minutes at 0/0", () => {

@@ -62,7 +62,10 @@ test("a value that another manager wrote is neither stripped nor left to the gua
     ["2/2", undefined, ["WrongWriter"]],
   );
   const reported = reconcile(withStatus(booted.node, values({ [GPU]: 3 })), policies);
-  assert.deepEqual([guarded(reported), reasonsIn(reported), reported.plan.results[0].reported], [GPU, [], [GPU]]);
+  assert.deepEqual(
+    [guarded(reported), reasonsIn(reported), reported.plan.results[0].sighting.reported],
+    [GPU, [], [GPU]],
+  );
 });
 
 test("where no manager can be told to be the kubelet, an exact name is trusted", () => {
@@ -87,7 +90,7 @@ test("an absent name is left absent, and off the guard's list, until it is confi
 
 test("neither a zero nor a value that restock advertises confirms a plugin", () => {
   const reported = (node) =>
-    reconcile(node, [policy("p", { devicePlugins: [{ name: DONGLE }] })]).plan.results[0].reported;
+    reconcile(node, [policy("p", { devicePlugins: [{ name: DONGLE }] })]).plan.results[0].sighting.reported;
   assert.deepEqual(
     [rawNode({ resources: { [DONGLE]: 0 } }), settled({ resources: { [DONGLE]: 4 } }, policy("p", dongles(4)))].map(
       reported,

@@ -75,7 +75,11 @@ test("wait: a kubelet that has renewed its Lease twice, and has not reported sin
 
 const gated = [policy("p", { ...gpus, gate: {} })];
 const plain = [policy("p", gpus)];
-const served = settled({ resources: { [GPU]: 2, [DONGLE]: 0 } }, ...plain);
+const licensed = [policy("p", dongles(1))];
+const everyPlugin = [policy("p", { devicePlugins: [{ name: "*" }] })];
+const oneOfEight = (node, policies) =>
+  withStatus(reconcile(rebooted(node), policies).node, { capacity: { [GPU]: "8" }, allocatable: { [GPU]: "1" } });
+const served = settled({ resources: { [GPU]: 2, [DONGLE]: 1 } }, ...plain);
 const closed = reconcile(rebooted(settled({ resources: { [GPU]: 2 } }, ...gated)), gated).node;
 const zeroed = withStatus(bare, values({ [GPU]: 0 }));
 const held = { pods: [gpuPod("a", { ...shown("main", 0), state: { waiting: {} } })] };
@@ -90,6 +94,32 @@ for (const [story, node, policies, expected, more = {}] of [
   ["the gate is still closed", withStatus(closed, values({ [GPU]: 2 })), gated, /the gate \S+ is closed/],
   ["with no policy, all that the node lists is there", bare, [], /^$/],
   ["with no policy, a name is 0", zeroed, [], /^example.com\/gpu is 0\/0$/],
+  [
+    "a node that had 8 has 1 healthy, under the default minimum",
+    oneOfEight(settled({ resources: { [GPU]: 8 } }, ...plain), plain),
+    plain,
+    /1 of 8 allocatable/,
+  ],
+  ["the same with no policy", oneOfEight(bare, []), [], /^example.com\/gpu is 8\/1, and must have 8 allocatable$/],
+  [
+    "the only policy advertises a licence, and the GPUs are 0/0",
+    settled({ resources: { [GPU]: 0 } }, ...licensed),
+    licensed,
+    /^example.com\/gpu is 0\/0$/,
+  ],
+  [
+    "the devices are whole, but fewer than the pods hold",
+    withStatus(bare, values({ [GPU]: 1 })),
+    [],
+    /is 1\/1, and must have 2/,
+    { pods: ["a", "b"].map((name) => gpuPod(name, shown("main", 0))) },
+  ],
+  [
+    "a name was at 0/0 before all-plugins came",
+    settled({ resources: { [GPU]: 0 } }, ...everyPlugin),
+    everyPlugin,
+    /^$/,
+  ],
   ["a policy in dryRun is none", zeroed, [policy("p", { dryRun: true })], /is 0\/0/],
   [
     "DRA serves the name that is 0",
@@ -135,3 +165,9 @@ for (const [story, node, policies, expected, more = {}] of [
 
 test("wait: a name that a recreated Node no longer lists is still awaited", () =>
   assert.deepEqual(verdictOn(inputFor(rawNode(), []), [GPU]).missing, [`${GPU} is absent`]));
+
+test("wait: it says so where the earlier count is unknown, and only there", () => {
+  const notesOn = (node, policies) => verdictOn(inputFor(node, policies)).notes.join();
+  assert.match(notesOn(bare, []), /the earlier count of example.com\/gpu is unknown/);
+  assert.equal(notesOn(reconcile(bare, everyPlugin).node, everyPlugin), "");
+});

@@ -35,7 +35,7 @@ import { isSamePod, isSameToAdmission, type Pod, slimPod } from "../../model/pod
 import type { RawPod } from "../../model/raw-pod.ts";
 import { identity } from "../../model/wire.ts";
 import { type DaemonSet, type RawWorkload, slimDaemonSet } from "../../model/workload.ts";
-import { currentPods, isAwaitedHeartbeat, type PlanInput } from "../../plan/index.ts";
+import { BOOT_PATIENCE_MS, currentPods, isAwaitedHeartbeat, type PlanInput } from "../../plan/index.ts";
 import type { Log } from "../../telemetry/log.ts";
 import { PolicyCache, type PolicyListener } from "./policy-cache.ts";
 import { RecoveryRights } from "./recovery-rights.ts";
@@ -152,7 +152,10 @@ export class Caches {
       ...podsIn(FAILED_PODS),
       onChange: (...versions) => {
         const [before, after] = versions.map((pod) => (pod && refusedFor(pod) ? pod : undefined));
-        this.#refusedIndex.replace(before, after);
+        // A StatefulSet deletes its refused pod at once, and the cost of the boot is told later.
+        const gone = before && !after ? { ...before, terminating: true } : undefined;
+        this.#refusedIndex.replace(before, after ?? gone);
+        if (gone) setTimeout(() => this.#refusedIndex.replace(gone, undefined), 2 * BOOT_PATIENCE_MS).unref();
         if (before ?? after) listener.onContents((after ?? before)?.nodeName ?? "");
       },
     });
@@ -201,6 +204,8 @@ export class Caches {
     this.recoveryRights = new RecoveryRights(client, log, watchPods, onState);
 
     const some = (needs: (policy: Policy) => unknown) => this.policies.all.some(needs);
+    const needsRefused = (policy: Policy) =>
+      isValid(policy) && (policy.spec.devicePlugins ?? policy.spec.recovery?.deleteRefusedPods);
     const restsOnSlices = () => some((policy) => usesDra(policy, this.#draNames));
     this.#unstarted = new Map<Runner, () => boolean>([
       [this.policies.informer, () => true],
@@ -209,7 +214,7 @@ export class Caches {
       // Not sooner: the API server would take twice as long over the nodes, and a strip waits for those.
       [this.#pods, () => watchPods && !this.nodes.isOnFirstList],
       [this.#queued, () => watchPods && this.#hasShrunk],
-      [this.#refused, () => watchPods && some((policy) => isValid(policy) && policy.spec.recovery?.deleteRefusedPods)],
+      [this.#refused, () => watchPods && !this.nodes.isOnFirstList && some(needsRefused)],
       [this.#daemonSets, () => watchPods && this.#plugins.size > 0],
       // A large DRA fleet has many slices.
       [this.#slices, restsOnSlices],

@@ -44,6 +44,8 @@ export class Announcer {
     this.#losses = new DeclaredSeries(metrics.losses);
     this.#restarts = new DeclaredSeries(metrics.pluginRestarts);
     this.declare([]);
+    for (const outcome of ["back", "short"]) metrics.boots.inc({ outcome }, 0);
+    for (const outcome of ["kept", "refused", "without-device"]) metrics.bootPods.inc({ outcome }, 0);
     for (const action of Object.keys(REMOVALS)) metrics.podsRecovered.inc({ action }, 0);
   }
 
@@ -109,6 +111,12 @@ export class Announcer {
     if (plan.changes.length > 0) this.metrics.repairSeconds.observe(tookMs / 1000);
     for (const waitMs of plan.gateWaits) this.metrics.gateSeconds.observe(waitMs / 1000);
     for (const { policy, resource } of plan.losses) this.#losses.count({ policy, resource });
+    if (plan.bootCost) {
+      const { devicesTookMs, pods = {} } = plan.bootCost;
+      this.metrics.boots.inc({ outcome: devicesTookMs === undefined ? "short" : "back" });
+      if (devicesTookMs !== undefined) this.metrics.bootSeconds.observe(devicesTookMs / 1000);
+      for (const [outcome, count] of Object.entries<number>(pods)) this.metrics.bootPods.inc({ outcome }, count);
+    }
     for (const event of plan.events) {
       this.log[event.type === "Warning" ? "warn" : "info"](
         { node: node.name, pod: event.pod && podId(event.pod), reason: event.reason },

@@ -4,12 +4,24 @@ import { describeRelease, type Plan, type PolicyProblem } from "../../plan/index
 /** What is kept of a node's last plan, with the pods whose removal has been refused or put off. */
 export interface NodeResult extends Pick<Plan, "results" | "atRisk" | "releases" | "orphanedGates" | "unusedLabels"> {
   readonly unrecovered: readonly PolicyProblem[];
+  /** Undefined for a node with no devices. */
+  readonly isProtected: IsProtected | undefined;
 }
 
+export type IsProtected = Readonly<Record<"reimage" | "reboot", boolean>>;
+
 export const nodeResultOf = (
-  { results, atRisk, releases, orphanedGates, unusedLabels }: Plan,
+  { results, atRisk, releases, orphanedGates, unusedLabels, protection: { devices, gaps } }: Plan,
   unrecovered: readonly PolicyProblem[] = [],
-): NodeResult => ({ results, atRisk, releases, orphanedGates, unusedLabels, unrecovered });
+): NodeResult => ({
+  results,
+  atRisk,
+  releases,
+  orphanedGates,
+  unusedLabels,
+  unrecovered,
+  isProtected: devices.length > 0 ? { reimage: !gaps.reimage, reboot: !gaps.reboot } : undefined,
+});
 
 export const isShrinking = (nodeResult: NodeResult | undefined): boolean =>
   nodeResult?.results.some(({ problems }) => problems.some(({ reason }) => reason === "Shrinking")) ?? false;

@@ -1,5 +1,5 @@
 import { editsOf } from "../../api/edits.ts";
-import { confirmedPluginsOf, driversNamedBy, isLive, isValid, type Policy } from "../../api/policy.ts";
+import { confirmedPluginsOf, driversNamedBy, isLive, isValid, type Policy, type Sighting } from "../../api/policy.ts";
 import { MAX_PROBLEMS, type PolicyStatus, type StatusCondition, type StatusProblem } from "../../api/status.ts";
 import { compareText } from "../../model/collections.ts";
 import type { DraNames } from "../../model/dra.ts";
@@ -24,7 +24,7 @@ import type { NodeResult } from "../node/node-result.ts";
 
 export type NodeProblem = StatusProblem & Problem;
 
-/** One policy's results, summed. Outside a rollout, its size does not grow with the nodes. */
+/** One policy's results, summed. */
 export class PolicySummary {
   ready = 0;
   waiting = 0;
@@ -41,8 +41,7 @@ export class PolicySummary {
   hasDroppedName = false;
   /** The caches that these counts rest on, and that have not been current for a minute. */
   staleKinds: readonly string[] = [];
-  /** The exact plugin names that some node's kubelet reports. */
-  readonly reported = new Set<string>();
+  readonly sightings: Sighting[] = [];
   readonly slots: RolloutSlot[] = [];
   readonly reasons = new Map<Reason, number>();
   /** The most serious problem that only a person can repair. */
@@ -66,8 +65,8 @@ export class PolicySummary {
   }
 
   addResult(node: string, result: PolicyResult): void {
-    const { state, wouldChange, gate, problems, reported } = result;
-    for (const name of reported) this.reported.add(name);
+    const { state, wouldChange, gate, problems, sighting } = result;
+    this.sightings.push(sighting);
     this.slots.push(...result.slots);
     if (state !== "released") this[state]++;
     if (isOverdue(result)) this.overdue++;
@@ -202,7 +201,7 @@ export function policyStatus(
       lastTransitionTime,
     };
   };
-  const confirmedPlugins = confirmedPluginsOf(policy, [...(previous?.confirmedPlugins ?? []), ...summary.reported]);
+  const confirmedPlugins = confirmedPluginsOf(policy, previous?.confirmedPlugins ?? [], summary.sightings);
   const { blocker } = summary;
   const stall = blocker && {
     reason: blocker.reason,

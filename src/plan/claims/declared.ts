@@ -2,6 +2,7 @@
 
 import type { ValidPolicy } from "../../api/policy.ts";
 import { own } from "../../model/collections.ts";
+import { EVERY_PLUGIN } from "../../model/names.ts";
 import type { Node } from "../../model/node.ts";
 import { type Count, parseAmount, parseCount } from "../../model/quantity.ts";
 import type { Problem, Reason } from "../effects.ts";
@@ -54,16 +55,18 @@ export function entriesOf({ spec, expressions }: ValidPolicy, node: Node): Entry
         ...amountOf(name, fromLabel, "the quantity", quantity),
       }),
     ),
-    ...devicePlugins.map(
-      ({ name, minimumFromLabel, minimum = 1, allHealthy, draDriver, pruneAfterSeconds }): Entry => ({
+    ...devicePlugins.map((entry): Entry => {
+      const { name, minimumFromLabel, minimum, minimumExpression, allHealthy, draDriver, pruneAfterSeconds } = entry;
+      return {
         list: "devicePlugins",
         name,
-        ...amountOf(name, minimumFromLabel, "the minimum", minimum),
+        ...amountOf(name, minimumFromLabel, "the minimum", minimum ?? (name === EVERY_PLUGIN ? 0 : 1)),
+        learns: (minimum ?? minimumFromLabel ?? minimumExpression) === undefined || undefined,
         allHealthy: allHealthy || undefined,
         draDriver,
         pruneAfterSeconds,
-      }),
-    ),
+      };
+    }),
     ...waitFor.map(
       ({ name, minimum = 1 }): Entry => ({ list: "waitFor", name, count: parseAmount(name, minimum) ?? 0 }),
     ),

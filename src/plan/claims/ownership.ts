@@ -1,8 +1,9 @@
 // One name, one writer: which claim has the say over each name on a node.
 
+import { own } from "../../model/collections.ts";
 import { isKubeletsOwn } from "../../model/kubelet-names.ts";
-import { isPattern, matchesPattern, STAND_IN } from "../../model/names.ts";
-import { namesOn, namesOwnedByNfd } from "../../model/node.ts";
+import { EVERY_PLUGIN, isPattern, matchesPattern, STAND_IN } from "../../model/names.ts";
+import { isYoung, namesOn, namesOwnedByNfd } from "../../model/node.ts";
 import type { PlanInput } from "../input.ts";
 import type { Declared } from "../record/schema.ts";
 import type { Entry } from "./declared.ts";
@@ -63,7 +64,18 @@ export interface Ownership {
   holderOf(name: string): Holder | undefined;
 }
 
-export function ownershipOf({ node, devices }: PlanInput, { active, frozen, releasing }: Claims): Ownership {
+/** What the pods that a recreated Node has inherited want of plugins. */
+export function namesOfInheritedPods({ node, pods, now }: PlanInput): string[] {
+  if (!isYoung(node, now)) return [];
+  return (pods.items ?? [])
+    .filter(({ stage, createdAt }) => stage !== "finished" && createdAt <= node.createdAt)
+    .flatMap(({ requests, draResources }) =>
+      [...requests].flatMap(([name, amount]) => (amount > 0 && !draResources.includes(name) ? name : [])),
+    );
+}
+
+export function ownershipOf(input: PlanInput, { active, frozen, releasing }: Claims): Ownership {
+  const { node, devices } = input;
   const all = active.flatMap((claim) => claim.resources.map((entry) => ({ claim, entry })));
   const under = (list: Declared["list"]) => all.filter(({ entry }) => entry.list === list);
   const namesIn = (matches: readonly Match[]) => matches.map(({ entry }) => entry.name);
@@ -83,10 +95,18 @@ export function ownershipOf({ node, devices }: PlanInput, { active, frozen, rele
   for (const name of namesOwnedByNfd(node)) holders.set(name, { kind: "node-feature-discovery" });
 
   // Exact names count even while absent, so that writing one does not change which entries cover it.
+  const hasPattern = matches.some(({ entry }) => isPattern(entry.name));
+  const candidates = hasPattern ? new Set([...namesOn(node), ...namesIn(matches), ...namesOfInheritedPods(input)]) : [];
+  const isAnothers = (name: string) =>
+    waitedFor.has(name) ||
+    offered.some(({ entry }) => entry.name === name) ||
+    holders.get(name)?.kind === "node-feature-discovery" ||
+    (!!node.capacity.get(name) && own(node.othersWrote, name) !== undefined && !namesIn(matches).includes(name));
+  const matchable = [...candidates].filter((name) => !isAnothers(name));
+  // A narrower pattern says that the name is a plugin's, and is told if it is wrong.
   const namesMatching = (pattern: string) =>
-    [...new Set([...namesOn(node), ...namesIn(matches)])].filter(
-      (name) =>
-        matchesPattern(pattern, name) && !waitedFor.has(name) && offered.every(({ entry }) => entry.name !== name),
+    matchable.filter(
+      (name) => matchesPattern(pattern, name) && !(pattern === EVERY_PLUGIN && isKubeletsOwn(node, name)),
     );
 
   const plugins = new Map<string, Match[]>();

@@ -2,6 +2,7 @@
 
 import { own } from "../../model/collections.ts";
 import type { Node } from "../../model/node.ts";
+import { parseCount } from "../../model/quantity.ts";
 import { someOf } from "../../model/text.ts";
 import { timestamp } from "../../model/time.ts";
 import type { PlannedEvent } from "../effects.ts";
@@ -18,10 +19,19 @@ export interface ReleasingClaim extends Claim {
   readonly rebooted: boolean;
 }
 
-/** `restock release` lists here the policies whose wait is to end. The node's next plan answers it, and removes it. */
+/**
+ * `restock release` lists here the policies whose wait is to end, and as `NAME=COUNT` the lower counts that it accepts.
+ * The node's next plan answers it, and removes it.
+ */
 export const RELEASE_NOW = "restock.dev/release-now";
 
 export const releaseRequestOf = ({ annotations }: Node): string[] => own(annotations, RELEASE_NOW)?.split(",") ?? [];
+
+export function acceptedCountOf(node: Node, name: string): number | undefined {
+  const request = releaseRequestOf(node).find((each) => each.startsWith(`${name}=`));
+  const parsed = request === undefined ? undefined : parseCount(request.slice(name.length + 1));
+  return parsed?.kind === "count" ? parsed.count : undefined;
+}
 
 export const releasedAt = ({ since, releaseAfterSeconds }: ReleasingClaim): number =>
   since + releaseAfterSeconds * 1000;

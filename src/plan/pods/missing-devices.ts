@@ -100,7 +100,7 @@ function absentUnderPods({ pods, now, record, ownership }: Context, { node }: Va
 // 2. What speaks against each container.
 
 /** Three of the kubelet's status periods: by then a refused pod shows as Failed, and a container's device is listed. */
-const SETTLE_MS = 30_000;
+export const SETTLE_MS = 30_000;
 
 /** For the node's clock against the API server's, and for the moment between a container's creation and its start. */
 const SLACK_MS = 2000;

@@ -23,6 +23,7 @@ export interface Loss {
 /** One entry of a policy, as the node has it now. */
 interface Reading {
   readonly name: string;
+  readonly declared: string;
   /** Undefined while slices or pods are not listed. */
   readonly count: number | undefined;
   /** 0 where it is not known. */
@@ -38,21 +39,25 @@ function readingsOf({ ownership }: Context, node: Node, readiness: Readiness): R
   const checks = readiness.checks.filter(
     ({ list, name }) => ["devicePlugins", "waitFor", "draDrivers"].includes(list) && !ownership.advertised.has(name),
   );
-  return checks.map(({ list, name, present, restsOnSlices }) => {
-    const isUnmet = checks.some((check) => check.unmet && (check.name === name || covers(check.name, name)));
-    if (restsOnSlices || list === "draDrivers")
-      return { name, count: present, capacity: 0, isShort: isUnmet, mayBeRestarting: present === 0 };
-    // A name that is listed beside its pattern has a history of its own.
-    const members = isPattern(name)
-      ? ownership.membersOf(name).filter((member) => checks.every((check) => check.name !== member))
-      : [name];
-    const sum = (amounts: Amounts) => members.reduce((total, member) => total + (amounts.get(member) ?? 0), 0);
-    const [count, capacity] = [sum(node.allocatable), sum(node.capacity)];
-    const isShort = isUnmet || (list === "devicePlugins" && count < capacity);
-    const mayBeRestarting = count >= capacity && (count === 0 || members.some((member) => !node.capacity.get(member)));
-    const isUnsure = members.some((member) => mayHaveStandInCapacity(node, member));
-    return { name, count, capacity: isUnsure ? 0 : capacity, isShort, mayBeRestarting };
-  });
+  // Where a pattern holds each name to its own count, their sum adds nothing.
+  return checks
+    .filter(({ name }) => checks.every(({ pattern }) => pattern !== name))
+    .map(({ list, name, pattern: declared = name, present, restsOnSlices }) => {
+      const isUnmet = checks.some((check) => check.unmet && (check.name === name || covers(check.name, name)));
+      if (restsOnSlices || list === "draDrivers")
+        return { name, declared, count: present, capacity: 0, isShort: isUnmet, mayBeRestarting: present === 0 };
+      // A name that is listed beside its pattern has a history of its own.
+      const members = isPattern(name)
+        ? ownership.membersOf(name).filter((member) => checks.every((check) => check.name !== member))
+        : [name];
+      const sum = (amounts: Amounts) => members.reduce((total, member) => total + (amounts.get(member) ?? 0), 0);
+      const [count, capacity] = [sum(node.allocatable), sum(node.capacity)];
+      const isShort = isUnmet || (list === "devicePlugins" && count < capacity);
+      const mayBeRestarting =
+        count >= capacity && (count === 0 || members.some((member) => !node.capacity.get(member)));
+      const isUnsure = members.some((member) => mayHaveStandInCapacity(node, member));
+      return { name, declared, count, capacity: isUnsure ? 0 : capacity, isShort, mayBeRestarting };
+    });
 }
 
 function nextSupply({ node, now, rebooted }: Context, reading: Reading, last: Supply): Supply {
@@ -85,11 +90,11 @@ function flapsUntil({ losses }: Supply, now: number): number | undefined {
 function historyOf(context: Context, node: Node, readiness: Readiness) {
   const { claim } = readiness;
   return readingsOf(context, node, readiness).map((reading) => {
-    const { name } = reading;
+    const { name, declared } = reading;
     const before = claim.supply.find((each) => each.name === name) ?? { name, count: 0, losses: [] };
     const supply = nextSupply(context, reading, before);
     const isLoss = !context.rebooted && supply.short === true && supply.count < before.count;
-    return { claim, supply, isLoss, events: eventsOf(reading, before, supply, isLoss) };
+    return { claim, declared, supply, isLoss, events: eventsOf(reading, before, supply, isLoss) };
   });
 }
 
@@ -105,7 +110,7 @@ export function trackLosses(context: Context, { node }: Values, readiness: reado
   return {
     losses: histories
       .filter(({ isLoss }) => isLoss)
-      .map(({ claim, supply }) => ({ policy: claim.policy, resource: supply.name })),
+      .map(({ claim, declared }) => ({ policy: claim.policy, resource: declared })),
     supplyOf: (wanted) =>
       histories
         .filter(({ claim, supply }) => claim === wanted && supply.count + supply.losses.length > 0)

@@ -1,8 +1,8 @@
 // What a claim asks of a node, beside what the node has. The condition, the gate and `restock status` all judge by this.
 
 import { own, sortedSet } from "../../model/collections.ts";
-import { isNativeName } from "../../model/names.ts";
-import { type Condition, type Node, RESOURCES_READY } from "../../model/node.ts";
+import { covers, EVERY_PLUGIN, isNativeName, isPattern } from "../../model/names.ts";
+import { type Condition, isYoung, type Node, RESOURCES_READY } from "../../model/node.ts";
 import { inUse } from "../../model/pod.ts";
 import { formatAmount } from "../../model/quantity.ts";
 import { describeStandingIn, isStandingIn, mayHaveStandInCapacity } from "../../model/stand-in.ts";
@@ -21,6 +21,8 @@ import type { PlannedValues, Values } from "../values/values.ts";
 export interface ResourceCheck {
   readonly list: Entry["list"];
   readonly name: string;
+  /** The pattern under which the policy has the name, if it does not list the name itself. */
+  readonly pattern?: string;
   /** Undefined where it cannot be worked out. */
   readonly wanted: number | undefined;
   /** Undefined while the slices or pods that would tell are not listed. */
@@ -142,6 +144,36 @@ function pluginCheck(context: Context, node: Node, entry: Entry): ResourceCheck 
   return unlessStandingIn(context, node, entry.allHealthy ? withAllHealthy(judged, node, members) : judged);
 }
 
+/** With no minimum, each name is held to what the node had. */
+function pluginChecks(context: Context, { node, counts }: Counted, entry: Entry, claim: Claim): ResourceCheck[] {
+  const { list, name, learns, allHealthy } = entry;
+  const heldTo = (own: Entry, count: number, isAcceptable: boolean): ResourceCheck => {
+    const judged = pluginCheck(context, node, { ...own, count });
+    const { unmet, present = 0 } = judged;
+    if (!unmet || !isAcceptable || present >= count || judged.restsOnSlices || isStandingIn(node)) return judged;
+    const message = `${unmet.message}; if the node is meant to have less than before, run restock release ${node.name}`;
+    return { ...judged, unmet: { ...unmet, message } };
+  };
+  const known = learns ? counts.filter((each) => covers(name, each.name)) : [];
+  const whole = () => pluginCheck(context, node, withLargestMinimum(context, entry));
+  // An exact name needs 1 whatever is accepted.
+  if (!isPattern(name)) return [known[0] ? heldTo(entry, known[0].count, !!node.allocatable.get(name)) : whole()];
+
+  const plugins = (claim.resources ?? []).filter((each) => each.list === list);
+  const isItsOwn = (member: string) =>
+    plugins.every((each) => each.name !== member) && plugins.find((each) => covers(each.name, member)) === entry;
+  const members = known
+    .filter((each) => isItsOwn(each.name))
+    .map((each) => ({ ...heldTo({ list, name: each.name }, each.count, true), pattern: name }));
+  if (name !== EVERY_PLUGIN || !learns || allHealthy) return [whole(), ...members];
+  // Only its pods tell what a recreated Node should have, and a gate that has opened stays open.
+  const awaitsPods = context.pods.freshness === "listing" && isYoung(node, context.now) && hasGate(context, claim);
+  return awaitsPods ? [{ list, name, wanted: 0, present: undefined, unmet: undefined }, ...members] : members;
+}
+
+const hasGate = ({ claims }: Context, claim: Claim): boolean =>
+  claims.active.some((each) => each === claim && each.source.spec.gate);
+
 function driverCheck({ node, devices: { slices, taintRules } }: Context, entry: Entry): ResourceCheck {
   const { list, name, count } = entry;
   if (typeof slices !== "string")
@@ -167,13 +199,16 @@ function conditionCheck(context: Context, { list, name, status = "True" }: Entry
   };
 }
 
-export const resourceChecksOf = (context: Context, node: Node, { policy, resources = [] }: Claim): ResourceCheck[] =>
-  resources.map((entry) => {
+type Counted = Pick<Values, "node" | "counts">;
+
+export const resourceChecksOf = (context: Context, values: Counted, claim: Claim): ResourceCheck[] =>
+  (claim.resources ?? []).flatMap((entry) => {
+    const { node } = values;
     switch (entry.list) {
       case "advertise":
-        return advertiseCheck(context, node, entry, policy);
+        return advertiseCheck(context, node, entry, claim.policy);
       case "devicePlugins":
-        return pluginCheck(context, node, withLargestMinimum(context, entry));
+        return pluginChecks(context, values, entry, claim);
       case "waitFor":
         return unlessStandingIn(context, node, withholdableCheck(context, node, withLargestMinimum(context, entry)));
       case "draDrivers":
@@ -210,9 +245,9 @@ export interface Readiness {
   readonly pending: boolean;
 }
 
-export const readinessOf = (context: Context, { node }: Values): Readiness[] =>
+export const readinessOf = (context: Context, values: Values): Readiness[] =>
   context.claims.served.map((claim) => {
-    const checks = resourceChecksOf(context, node, claim);
+    const checks = resourceChecksOf(context, values, claim);
     return {
       claim,
       checks,

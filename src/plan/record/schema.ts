@@ -15,6 +15,8 @@ const declaredSchema = z.object({
   name: z.string().max(317),
   /** The value or the minimum, where it could be worked out. */
   count: z.number().min(0).optional(),
+  /** No minimum is given, so what the node had before its boot is wanted. */
+  learns: flag,
   allHealthy: flag,
   draDriver: z.string().optional(),
   /** Of a node condition. */
@@ -94,7 +96,27 @@ const claimSchema = z.object({
   supply: storedList(supplySchema, inNameOrder),
 });
 
+/** How many of a plugin's devices the node should have. */
+const countSchema = z.object({
+  name: storedName,
+  count: z.number().min(1).max(MAX_COUNT),
+  /** It has not had that many since its boot. */
+  owed: flag,
+  /** The running node has had less, since then. */
+  fell: z.object({ to: z.number().min(0), since: time }).optional(),
+});
+
+/** A boot whose cost has yet to be told. */
+const bootSchema = z.object({
+  seenAt: time,
+  /** A pod that was refused before this belongs to an earlier start of the kubelet. */
+  refusedFrom: time,
+  /** When the devices were seen to be back. */
+  backAt: time.optional(),
+});
+
 const valuesPart = z.object({
+  counts: storedList(countSchema, inNameOrder),
   /** The clocks for pruning. */
   zeroSince: storedList(z.object({ name: storedName, since: time }), inNameOrder),
   /** The names under `devicePlugins` that another manager wrote. A Node from a backup no longer shows that. */
@@ -163,6 +185,8 @@ export const stateSchema = z.object({
   ),
   /** When a new boot was seen. */
   bootedAt: time.optional(),
+  lastBoot: bootSchema.optional(),
+  bootToldAt: time.optional(),
   ...valuesPart.shape,
   ...readinessPart.shape,
   ...devicesPart.shape,
@@ -177,6 +201,8 @@ export type Declared = z.output<typeof declaredSchema>;
 export type Advertised = z.output<typeof advertisedSchema>;
 export type Gate = z.output<typeof gateSchema>;
 export type Supply = z.output<typeof supplySchema>;
+export type Count = z.output<typeof countSchema>;
+export type Boot = z.output<typeof bootSchema>;
 export type Claim = z.output<typeof claimSchema>;
 export type Exposure = z.output<typeof exposureSchema>;
 export type Suspect = z.output<typeof suspectSchema>;

@@ -1,14 +1,15 @@
 // What the cluster shows of a name that a policy calls a plugin's. A policy can be wrong, and a wrong zero kills pods.
 // Where `managedFields` names no writer, as on a Node that was restored from a backup, what the record knew stands.
 
+import type { Sighting, ValidPolicy } from "../../api/policy.ts";
 import { rulesOf } from "../../kubelet/versions.ts";
 import { own, sortedSet } from "../../model/collections.ts";
 import { isKubeletsOwn, isKubeletsOwnName } from "../../model/kubelet-names.ts";
-import { isPattern } from "../../model/names.ts";
-import type { Node } from "../../model/node.ts";
+import { covers, isPattern } from "../../model/names.ts";
+import { type Node, namesOn, namesOwnedByNfd } from "../../model/node.ts";
 import { clip } from "../../model/text.ts";
 import type { Context } from "../claims/context.ts";
-import { isExact, type Match, policiesOf } from "../claims/ownership.ts";
+import { isExact, type Match, namesOfInheritedPods, policiesOf } from "../claims/ownership.ts";
 import { draDevicesFor } from "../dra-devices.ts";
 import type { PolicyProblem, Reason } from "../effects.ts";
 import type { ValuesPart } from "../record/schema.ts";
@@ -49,18 +50,43 @@ export function admitsAtZero({ node, devices }: Context): boolean {
 }
 
 export function isStrippable(context: Context, node: Node, name: string, matches: readonly Match[]): boolean {
+  const { devices } = context;
   // A pattern can match a hand-patched name, which nothing would bring back. So it takes only what the kubelet wrote.
-  if (!isExact(matches)) return isKubeletsWork(context, node, name);
-  if (!isExactly(valueOn(node, name), undefined)) return wrongWriterOf(context, node, name) === undefined;
+  if (!isExactly(valueOn(node, name), undefined))
+    return isExact(matches) ? wrongWriterOf(context, node, name) === undefined : isKubeletsWork(context, node, name);
   // On an older kubelet a 0 would hide DRA, or would refuse no pod.
-  const isZeroOfUse = !context.devices.draNames.has(name) || rulesOf(node.kubeletVersion).skipsOnlyDraResources;
-  return isConfirmed(context, name, matches) && isZeroOfUse;
+  const isZeroOfUse = !devices.draNames.has(name) || rulesOf(node.kubeletVersion).skipsOnlyDraResources;
+  const isMeant = isExact(matches) || namesOfInheritedPods(context).includes(name);
+  return isMeant && isConfirmed(context, name, matches) && isZeroOfUse;
 }
 
-/** A pattern's name stays a plugin's while it is 0/0, though restock and not the kubelet is then its last writer. */
-export const isGuarded = (context: Context, node: Node, name: string, matches: readonly Match[]): boolean =>
-  isStrippable(context, node, name, matches) ||
-  (isExactly(valueOn(node, name), 0) && context.record.plugins.includes(name));
+/** A 0/0 says nothing of its writer, since the kubelet zeroes both kinds. There a pattern goes by the record. */
+export function isGuarded(context: Context, node: Node, name: string, matches: readonly Match[]): boolean {
+  const { plugins, releasedPlugins } = context.record;
+  if (isExact(matches) || !isExactly(valueOn(node, name), 0)) return isStrippable(context, node, name, matches);
+  return plugins.includes(name) || releasedPlugins.includes(name);
+}
+
+/** For `confirmedPlugins`. A virtual kubelet is no other writer, since it is never given a 0. */
+export function sightingOf(
+  context: Context,
+  { spec: { devicePlugins = [] } }: ValidPolicy,
+  planned = context.node,
+): Sighting {
+  const { node, ownership } = context;
+  const isAnothers = (name: string) =>
+    ownership.advertised.has(name) || ownership.waitedFor.has(name) || namesOwnedByNfd(node).includes(name);
+  const coveredOn = (each: Node) =>
+    namesOn(each).filter((name) => devicePlugins.some((entry) => covers(entry.name, name)));
+  const isListed = (name: string) => devicePlugins.some((entry) => entry.name === name);
+  const reported = coveredOn(node).filter(
+    (name) =>
+      isReportedByKubelet(context, name) &&
+      (isListed(name) || (!isAnothers(name) && isKubeletsWork(context, node, name))),
+  );
+  const isForeign = (name: string) => isAnothers(name) || wrongWriterOf(context, planned, name) !== undefined;
+  return { reported, foreign: coveredOn(planned).filter(isForeign) };
+}
 
 const report = (matches: readonly Match[], resource: string, reason: Reason, message: string): PolicyProblem[] =>
   policiesOf(matches).map((policy) => ({ policy, problem: { resource, reason, message } }));

@@ -3,9 +3,10 @@ import type { Context } from "../claims/context.ts";
 import type { ActiveClaim } from "../claims/lifecycle.ts";
 import type { Effects } from "../effects.ts";
 import { type ListedNames, listedNames } from "../record/record.ts";
-import type { Claim, ValuesPart } from "../record/schema.ts";
+import type { Claim, Count, ValuesPart } from "../record/schema.ts";
 import { advertise } from "./advertise.ts";
 import { type Change, mergeChanges, withChanges } from "./change.ts";
+import { learnCounts } from "./counts.ts";
 import { doubts } from "./evidence.ts";
 import { tidyMarker } from "./marker.ts";
 import { prune } from "./prune.ts";
@@ -15,6 +16,7 @@ import { strip } from "./strip.ts";
 export interface Values {
   readonly node: Node;
   readonly listed: ListedNames;
+  readonly counts: readonly Count[];
 }
 
 export interface PlannedValues extends Values, Effects {
@@ -44,16 +46,21 @@ export function planValues(context: Context): PlannedValues {
       .map(([name]) => name),
   });
   const active = claims.active.map((claim) => ({ phase: claim.phase, ...namesOf(claim) }));
+  const listed = listedNames([...active, ...claims.frozen, ...claims.releasing, ...claims.released]);
+  const { counts, events = [], wakes = [] } = learnCounts(context, node, listed.plugins, stripped.changes);
   return {
     node,
-    listed: listedNames([...active, ...claims.frozen, ...claims.releasing, ...claims.released]),
+    listed,
+    counts,
     changes: mergeChanges([...advertised.changes, ...stripped.changes, ...tidied]),
+    events,
     part: {
+      counts,
       zeroSince: [...pruned.zeroSince, ...(marker.zeroSince ?? [])],
       handPatched: isServed ? handPatched : record.handPatched,
     },
     namesOf,
     problems: [...advertised.problems, ...problems],
-    wakes: [...pruned.wakes, ...(marker.wakes ?? [])],
+    wakes: [...pruned.wakes, ...wakes, ...(marker.wakes ?? [])],
   };
 }

@@ -6,6 +6,7 @@ import { loadFleet } from "../../load.ts";
 import { collect, handle, namespaceOption, outputOption, type ReaderOptions, selectorOption } from "../../options.ts";
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
 import { checkAutoscaler } from "./autoscaler.ts";
+import { checkCoverage } from "./coverage.ts";
 import { checkCrd, checkPolicies } from "./crd.ts";
 import { checkDaemonSets, checkOrphans, checkOwnTolerations, checkTaints } from "./gates.ts";
 import { checkGuard } from "./guard.ts";
@@ -74,6 +75,7 @@ async function runCheck(options: CheckOptions): Promise<ExitCode> {
         ]
       : []),
     ...checkPolicies(policies),
+    ...checkCoverage(fleet),
     ...checkDaemonSets(
       daemonSets.filter(({ id }) => !options.ignoreDaemonset?.includes(id)),
       nodes,

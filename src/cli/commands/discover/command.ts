@@ -19,28 +19,23 @@ async function runDiscover(options: DiscoverOptions): Promise<ExitCode> {
   const fleet = await loadFleet(sourceOf(options), {
     selector: options.selector,
     readiness: "all-slices",
-    daemonSets: true,
     policiesAreOptional: true,
   });
-  const { nodes, slices = [] } = fleet;
-  const { documents, doubts } = discover({ ...fleet, slices, within, by: options.by });
-  printDocuments(options.output, documents);
+  const { documents, doubts } = discover(fleet, within, options.by);
+  printDocuments(options.output, documents, 3);
   for (const doubt of doubts) note(doubt);
-  note(`Read ${plural(nodes.length, "node")} and changed nothing. Policies to add: ${documents.length}.`);
+  note(`Read ${plural(fleet.nodes.length, "node")} and changed nothing. Policies to add: ${documents.length}.`);
   return EXIT.nothing;
 }
 
 export function addDiscover(program: Command): void {
   const command = program
     .command("discover")
-    .description("print policies that describe your nodes as they are; it changes nothing")
-    .option(
-      "--by <label>",
-      "the label that names a node's pool (default: Karpenter's or your cloud's, pool, or the instance type)",
-    )
+    .description("print the policies that protect your nodes, and name the odd nodes; it changes nothing")
+    .option("--by <label>", "the label that names a node's pool (default: Karpenter's or your cloud's, or pool)")
     .option(
       "--nodes <path>",
-      "read nodes, and any ResourceSlices, DeviceClasses, DaemonSets and policies, from this file and use no cluster",
+      "read nodes, and any ResourceSlices, DeviceClasses and policies, from this file and use no cluster",
     )
     .addOption(selectorOption())
     .addOption(formatOption());

@@ -1,226 +1,165 @@
-// Policies for a fleet as it is, for `restock discover`. Applying them changes no value and no taint.
+// Policies for a fleet as it is, for `restock discover`: `all-plugins`, and one more for each thing that it cannot say.
 
-import { GROUP, isValid, KIND, type Policy, readPolicy, selects, VERSION } from "../../../api/policy.ts";
+import { GROUP, isValid, KIND, readPolicy, VERSION } from "../../../api/policy.ts";
 import { MAX_VALUES } from "../../../api/schema.ts";
 import { MAX_ENTRIES } from "../../../api/schema-rules.ts";
 import { byName, groupBy, own, sortedSet } from "../../../model/collections.ts";
-import type { Slice } from "../../../model/dra.ts";
-import { covers, isExtendedName, isNativeName, isPattern } from "../../../model/names.ts";
-import { isDown, isUp, type Node, namesOn } from "../../../model/node.ts";
+import { EVERY_PLUGIN, isExtendedName } from "../../../model/names.ts";
+import { isUp, type Node, namesOn } from "../../../model/node.ts";
 import { formatAmount } from "../../../model/quantity.ts";
-import { describeRequirement, type Requirement } from "../../../model/selector.ts";
-import { clip, namesOf, plural, someOf } from "../../../model/text.ts";
-import type { DaemonSet } from "../../../model/workload.ts";
-import { claimsOn, contextOf, planValues, showChange } from "../../../plan/index.ts";
+import { describeRequirement, matchesAll, type Requirement } from "../../../model/selector.ts";
+import { namesOf, plural } from "../../../model/text.ts";
+import { type Context, claimsOn, contextOf, hasGivenMinimum, isReportedByKubelet } from "../../../plan/index.ts";
 import type { Document } from "../../documents.ts";
-import { inputsFor } from "../../fleet.ts";
-import { isLateLabel } from "../../late-labels.ts";
-import { type PluginFinder, pluginFinder } from "./query-daemon-sets.ts";
-import { groupsOf } from "./query-groups.ts";
-import { HOSTNAME, type Scope, scopesOf } from "./query-scopes.ts";
-import { degraded, type Member, type Shortfall, type Stock, type Surroundings } from "./query-survey.ts";
+import type { Fleet } from "../../fleet.ts";
+import { INSTANCE_TYPE, isLateLabel } from "../../late-labels.ts";
+import { instanceTypeOf, type Member, oddNodes, usualCounts } from "./query-devices.ts";
 
-export interface Fleet extends Surroundings {
-  readonly nodes: readonly Node[];
-  readonly slices: readonly Slice[];
-  readonly daemonSets?: readonly DaemonSet[] | undefined;
-  /** Those that are there already. */
-  readonly policies: readonly Policy[];
-  /** The label that names a node's pool, in place of the usual ones. */
-  readonly by?: string | undefined;
-  /** What the nodes were chosen by. No policy reaches beyond it. */
-  readonly within?: readonly Requirement[];
-}
+/** The first of these that a node has names its pool. Its kubelet registers with it. */
+const POOL_LABELS = [
+  "karpenter.sh/nodepool",
+  "eks.amazonaws.com/nodegroup",
+  "alpha.eksctl.io/nodegroup-name",
+  "cloud.google.com/gke-nodepool",
+  "kubernetes.azure.com/agentpool",
+  "agentpool",
+  "doks.digitalocean.com/node-pool",
+  "kops.k8s.io/instancegroup",
+  "worker.gardener.cloud/pool",
+  "pool",
+  "nodepool",
+  "node-pool",
+];
+const HOSTNAME = "kubernetes.io/hostname";
 
-export interface Discovery {
-  readonly documents: readonly Document[];
-  /** Each is among the documents' comments too, if there is a document. */
-  readonly doubts: readonly string[];
-}
-
-const OS = "kubernetes.io/os";
+type Seen = Member & { readonly context: Context };
 
 /** A policy before it has a name of its own. */
 interface Proposal {
   readonly title: string;
   readonly purpose: string;
   readonly selector: readonly Requirement[];
-  readonly stock: readonly Stock[];
+  readonly list: "advertise" | "devicePlugins";
+  readonly entries: readonly object[];
 }
 
-/** One line for each thing that is said, with all the nodes that it is said of. */
-const linesOf = (remarks: readonly Shortfall[]): string[] =>
-  [...groupBy(remarks, ({ why }) => why)].map(
-    ([why, same]) =>
-      `${namesOf(
-        same.map(({ node }) => node),
-        Infinity,
-      )}: ${why}`,
+const among = (key: string, ...values: string[]): Requirement => ({ key, operator: "In", values });
+
+const amountOf = (name: string, count: number) => (count < 2 ** 20 ? count : formatAmount(name, count));
+
+const inChunks = <T>(items: readonly T[], size: number): T[][] =>
+  Array.from({ length: Math.ceil(items.length / size) }, (_, index) => items.slice(index * size, (index + 1) * size));
+
+/** What restock wrote, and a cleanup has left, is as good as patched in by hand. */
+const handPatchedOn = ({ node, context: { ownership } }: Seen): [name: string, count: number][] =>
+  [...node.capacity].filter(
+    ([name, count]) =>
+      count > 0 &&
+      isExtendedName(name) &&
+      /^(kubectl|curl$|restock$)/.test(own(node.othersWrote, name) ?? "") &&
+      !ownership.holderOf(name) &&
+      !ownership.waitedFor.has(name),
   );
 
-function entryOf({ list, name, amount, daemonSet }: Stock) {
-  const value = amount < 2 ** 20 || list === "draDrivers" ? amount : formatAmount(name, amount);
-  if (list === "devicePlugins" && daemonSet) return { name, minimum: value, daemonSet };
-  return list === "advertise" ? { name, quantity: value } : { name, minimum: value };
+/** The nodes that each pool's label selects, and each instance type within a pool. */
+function poolsOf(all: readonly Seen[], keys: readonly string[]) {
+  const isIn = (key: string) => (each: Seen) => own(each.node.labels, key) !== undefined;
+  return keys.flatMap((key, index) =>
+    [...groupBy(all.filter(isIn(key)), ({ node }) => own(node.labels, key) ?? "")]
+      .filter(([, members]) => !keys.slice(0, index).some((earlier) => members.some(isIn(earlier))))
+      .flatMap(([pool, members]) => [
+        { title: pool, selector: [among(key, pool)], members, isOneType: false },
+        ...[...groupBy(members, ({ node }) => instanceTypeOf(node))].flatMap(([type, members]) =>
+          type === undefined
+            ? []
+            : {
+                title: `${pool}-${type}`,
+                selector: [among(key, pool), among(INSTANCE_TYPE, type)],
+                members,
+                isOneType: true,
+              },
+        ),
+      ]),
+  );
 }
 
-function manifestOf(name: string, selector: readonly Requirement[], stock: readonly Stock[]) {
+type Pool = ReturnType<typeof poolsOf>[number];
+
+/** A value goes to a whole pool only if all its nodes have it. Any other node is selected by its name. */
+function advertising(all: readonly Seen[], pools: readonly Pool[], doubts: string[]): Proposal[] {
+  const unplaced = new Map(all.map((each) => [each, new Map(handPatchedOn(each))]));
+  const proposal = (
+    title: string,
+    selector: Requirement[],
+    nodes: readonly Seen[],
+    values: [string, number][],
+  ): Proposal => ({
+    title,
+    purpose: `Restores what was patched by hand into ${plural(nodes.length, "node")}.`,
+    selector,
+    list: "advertise",
+    entries: values.map(([name, count]) => ({ name, quantity: amountOf(name, count) })),
+  });
+  const ofPools = pools.map(({ title, selector, members }) => {
+    const values = members.map((each) => unplaced.get(each) ?? new Map<string, number>());
+    const shared = [...(values[0] ?? [])].filter(([name, count]) => values.every((each) => each.get(name) === count));
+    for (const each of values) for (const [name] of shared) each.delete(name);
+    return proposal(title, selector, members, shared);
+  });
+  const left = [...unplaced].filter(([, values]) => values.size > 0);
+  const hostnameOf = ({ node }: Seen) => own(node.labels, HOSTNAME);
+  const nameless = left.filter(([each]) => !hostnameOf(each)).map(([{ node }]) => node);
+  if (nameless.length > 0)
+    doubts.push(
+      `${namesOf(nameless)}: hand-patched values are left out, since there is no label ${HOSTNAME} to select`,
+    );
+  const ofHosts = [
+    ...groupBy(
+      left.filter(([each]) => hostnameOf(each)),
+      ([, values]) => [...values].join(),
+    ).values(),
+  ].flatMap((same) =>
+    inChunks(same, MAX_VALUES).map((chunk) => {
+      const [nodes, values] = [chunk.map(([each]) => each), [...(chunk[0]?.[1] ?? [])]];
+      const title = values.map(([name, count]) => `${name.split("/")[1]}-${formatAmount(name, count)}`).join("-");
+      return proposal(
+        title,
+        [among(HOSTNAME, ...sortedSet(nodes.flatMap((each) => hostnameOf(each) ?? [])))],
+        nodes,
+        values,
+      );
+    }),
+  );
+  return [...ofPools, ...ofHosts];
+}
+
+/** A new node has no past to learn from, so it is held to what the others of its type have. */
+function forNewNodes({ title, selector, members }: Pool): Proposal {
+  const isGiven = (name: string) =>
+    members.some(({ context }) => hasGivenMinimum(name, context.ownership.plugins.get(name) ?? []));
+  const isAnothers = (name: string) =>
+    members.some(({ node, devices }) => node.capacity.get(name) && !devices.includes(name));
+  return {
+    title,
+    purpose: "Holds new nodes of this type to the count that most have now.",
+    selector,
+    list: "devicePlugins",
+    entries: [...usualCounts(members)]
+      .filter(([name]) => !isGiven(name) && !isAnothers(name))
+      .map(([name, count]) => ({ name, minimum: amountOf(name, count) })),
+  };
+}
+
+function manifestOf(name: string, selector: readonly Requirement[], lists: object) {
   const isEquality = (each: Requirement) =>
     each.operator === "In" && each.values?.length === 1 && selector.find(({ key }) => key === each.key) === each;
   const labels = selector.filter(isEquality).map(({ key, values = [] }) => [key, values[0]]);
   const expressions = selector.filter((each) => !isEquality(each));
-  const lists = [...groupBy(stock, ({ list }) => list)].map(([list, entries]) => [list, entries.map(entryOf)]);
-  return {
-    apiVersion: `${GROUP}/${VERSION}`,
-    kind: KIND,
-    metadata: { name },
-    spec: {
-      nodeSelector: {
-        ...(labels.length > 0 && { matchLabels: Object.fromEntries(labels) }),
-        ...(expressions.length > 0 && { matchExpressions: expressions }),
-      },
-      ...Object.fromEntries(lists),
-    },
+  const nodeSelector = {
+    ...(labels.length > 0 && { matchLabels: Object.fromEntries(labels) }),
+    ...(expressions.length > 0 && { matchExpressions: expressions }),
   };
-}
-
-function inChunks(stock: readonly Stock[]): Stock[][] {
-  const lists = [...groupBy(stock, ({ list }) => list).values()];
-  const count = Math.max(1, ...lists.map(({ length }) => Math.ceil(length / MAX_ENTRIES)));
-  return Array.from({ length: count }, (_, index) =>
-    lists.flatMap((entries) => entries.slice(index * MAX_ENTRIES, (index + 1) * MAX_ENTRIES)),
-  );
-}
-
-/** What the controller's own planner would write to the node, were it not paused. */
-function changesOn({ node, slices }: Member, policies: readonly Policy[], stock: readonly Stock[], fleet: Fleet) {
-  const names = stock.map(({ name }) => name);
-  const statuses = new Map(policies.map(({ name }) => [name, { confirmedPlugins: names }]));
-  const input = inputsFor({ ...fleet, slices, policies, statuses })(node);
-  return planValues(contextOf({ ...input, hasUnseenPolicies: true })).changes.filter(({ declared }) =>
-    names.includes(declared),
-  );
-}
-
-/** `waitFor` takes no pattern, and one that asks for nothing is not missed there. */
-function onlyWaitedFor(stock: Stock): Stock[] {
-  if (isPattern(stock.name)) return [];
-  return [stock.list === "draDrivers" ? stock : { ...stock, list: "waitFor", amount: stock.minimum }];
-}
-
-/** Finds the policies that already have a name on this node: by their spec, or by the node's record if they were not read. */
-function holdersOn(node: Node, policies: readonly Policy[]): (stock: Stock) => string[] {
-  const selecting = policies.filter(isValid).filter((policy) => selects(policy, node));
-  const claims = claimsOn(node);
-  return ({ list, name }) => {
-    const declaring = selecting.filter(({ spec }) => {
-      const { advertise = [], devicePlugins = [], waitFor = [], draDrivers = [] } = spec;
-      const declared =
-        list === "draDrivers"
-          ? [...draDrivers.map((each) => each.name), ...devicePlugins.flatMap(({ draDriver }) => draDriver ?? [])]
-          : [...advertise, ...devicePlugins, ...waitFor].map((each) => each.name);
-      return declared.some((each) => each === name || covers(each, name));
-    });
-    const recorded = claims.filter(
-      ({ advertised, plugins }) =>
-        advertised.some((each) => each.name === name) || plugins.some((each) => covers(name, each)),
-    );
-    return [...declaring.map((each) => each.name), ...recorded.map(({ policy }) => policy)];
-  };
-}
-
-/** The stock that no policy has yet. */
-function unclaimed({ members, stock }: Scope, policies: readonly Policy[], doubts: string[]): Stock[] {
-  const nodes = members.map(({ node }) => ({ node, holdersOf: holdersOn(node, policies) }));
-  return stock.filter((each) => {
-    const claims = nodes.map(({ node, holdersOf }) => ({ node, holders: holdersOf(each) }));
-    const holders = sortedSet(claims.flatMap((claim) => claim.holders));
-    if (holders.length === 0) return true;
-    const missed = claims.filter((claim) => claim.holders.length === 0).map(({ node }) => node);
-    const gap = missed.length > 0 ? `, though not on ${namesOf(missed)}` : "";
-    doubts.push(`${each.name} is left out, since it is already in the policy ${someOf(holders, 3)}${gap}`);
-    return false;
-  });
-}
-
-/** What is odd about the nodes themselves. */
-const oddsOf = (members: readonly Member[], now: number): Shortfall[] =>
-  members.flatMap(({ node, missingGpus }) => [
-    ...(isUp(node) ? [] : [{ node, why: isDown(node) ? "down" : "not Ready" }]),
-    ...(isUp(node) && missingGpus ? [degraded(node, now, missingGpus)] : []),
-    ...[...node.capacity.keys()]
-      .filter((name) => !isNativeName(name) && !isExtendedName(name))
-      .map((name) => ({
-        node,
-        why: `"${clip(name, 80)}" is left out, since it is not a resource name that a pod could request`,
-      })),
-  ]);
-
-function purposeOf({ kind, members }: Scope): string {
-  const nodes = members.map(({ node }) => node);
-  const which = `${plural(nodes.length, "node")}: ${namesOf(nodes)}.`;
-  if (kind === "pool") return `For ${which}`;
-  if (kind === "hosts") return `For devices that only some nodes of their pool have. It selects ${which}`;
-  return `Protects the pods on a recreated Node until the labels of its type arrive. It selects ${which}`;
-}
-
-function proposalsFor(
-  group: Scope,
-  selector: readonly Requirement[],
-  fleet: Fleet,
-  pluginOf: PluginFinder,
-): { proposals: Proposal[]; doubts: string[] } {
-  const { kind, members } = group;
-  const doubts = linesOf([
-    ...(kind === "pool" ? oddsOf(members, fleet.now) : []),
-    ...group.stock.flatMap(({ shortfalls }) => shortfalls),
-  ]);
-  const nodes = members.map(({ node }) => node);
-  const stock = unclaimed(group, fleet.policies, doubts).map((each) =>
-    each.list === "devicePlugins" ? { ...each, daemonSet: pluginOf(each.name, nodes) } : each,
-  );
-  doubts.push(...stock.flatMap((each) => each.doubts));
-  if (group.leftOut.length > 0)
-    doubts.push(`too many resources are each on only a few nodes, so these are left out: ${someOf(group.leftOut, 5)}`);
-  if (stock.length === 0) return { proposals: [], doubts };
-
-  const { title } = group;
-  const purpose = purposeOf(group);
-  // A name with a space is no real policy's, so that no record on a node is taken for this one's.
-  const drafts = inChunks(stock).map((chunk, index) => readPolicy(manifestOf(`draft ${index}`, selector, chunk)));
-  const changes = members.flatMap((member) =>
-    changesOn(member, drafts, stock, fleet).map((change) => ({ node: member.node, change })),
-  );
-  if (changes.length === 0) return { proposals: [{ title, purpose, selector, stock }], doubts };
-
-  const said = (outcome: string) =>
-    linesOf(
-      changes.map(({ node, change }) => {
-        const { from, to } = showChange(change);
-        return { node, why: `${change.resource} would go from ${from} to ${to}, so ${outcome}` };
-      }),
-    );
-  const hostnames = sortedSet(changes.map(({ node }) => own(node.labels, HOSTNAME) ?? ""));
-  const changed = new Set(changes.map(({ change }) => change.declared));
-  const harmless = stock.flatMap((each) => (changed.has(each.name) ? onlyWaitedFor(each) : each));
-  if (hostnames.includes("") || hostnames.length > MAX_VALUES)
-    return {
-      proposals: [{ title, purpose, selector, stock: harmless }],
-      doubts: [...doubts, ...said(`it is under waitFor; these nodes cannot be selected separately by ${HOSTNAME}`)],
-    };
-  const byHostname = (operator: string) => [...selector, { key: HOSTNAME, operator, values: hostnames }];
-  return {
-    proposals: [
-      { title, purpose, selector: byHostname("NotIn"), stock },
-      {
-        title: `${title}-set-aside`,
-        purpose: `For the nodes that the policy above would change. To allow that, remove that policy's ${HOSTNAME} requirement and delete this policy.`,
-        selector: byHostname("In"),
-        stock: harmless,
-      },
-    ],
-    doubts: [...doubts, ...said("the node is in the set-aside policy, which only waits for that resource")],
-  };
+  return { apiVersion: `${GROUP}/${VERSION}`, kind: KIND, metadata: { name }, spec: { nodeSelector, ...lists } };
 }
 
 /** Makes a valid name of any text, and never the same one twice. */
@@ -235,86 +174,80 @@ function namer(taken: Set<string>): (title: string) => string {
   };
 }
 
-const HEADER = [
-  "Policies for your nodes as they are. See what they would do with: restock plan -f FILE",
-  "None has a gate. Add `gate: {}` once the pool's plugins, drivers and network plugin tolerate its taint.",
-];
+function doubtsAbout(all: readonly Seen[], within: readonly Requirement[]): string[] {
+  const nodes = all.map(({ node }) => node);
+  const unattributed = nodes.filter((node) => !node.kubeletWrote && namesOn(node).some(isExtendedName));
+  const odd = [
+    ...oddNodes(all),
+    ...nodes.filter((node) => !isUp(node)).map((node) => ({ node, why: "not Ready, so its devices were not judged" })),
+    ...unattributed.map((node) => ({
+      node,
+      why: "no managedFields show who wrote what; use kubectl's --show-managed-fields",
+    })),
+  ];
+  return [
+    ...[...groupBy(odd, ({ why }) => why)].map(
+      ([why, same]) =>
+        `${namesOf(
+          same.map(({ node }) => node),
+          20,
+        )}: ${why}`,
+    ),
+    ...within
+      .filter(({ key }) => isLateLabel(key))
+      .map(({ key }) => `every policy selects on ${key}, which a recreated Node gets too late to protect its pods`),
+  ];
+}
 
-const ROLLOUT =
-  "A change to a value under advertise reaches all nodes at once. To spread it over ten minutes, add `rolloutSeconds: 600`.";
-
-export function discover(fleet: Fleet): Discovery {
-  const { slices, policies, by, within = [] } = fleet;
-  const nodes = fleet.nodes.toSorted(byName);
+/** `within` is what the nodes were chosen by, and no policy reaches beyond it. `by` is the label that names a pool. */
+export function discover({ nodes, policies, inputOf }: Fleet, within: readonly Requirement[] = [], by?: string) {
   if (by !== undefined && nodes.every(({ labels }) => own(labels, by) === undefined))
     throw new Error(`no node has the label ${by}`);
-  const recorded = nodes.map((node) => claimsOn(node).map(({ policy }) => policy));
-  const nameFor = namer(new Set([...policies.map(({ name }) => name), ...recorded.flat()]));
-  // A selector may not be empty. Every kubelet sets the first label, and nothing sets the second.
-  const everyNode = nodes.every(({ labels }) => own(labels, OS) !== undefined)
-    ? { key: OS, operator: "Exists" }
-    : { key: "restock.dev/unselected", operator: "DoesNotExist" };
-  const bounded = (selector: readonly Requirement[]) => {
-    const all = [...new Map([...within, ...selector].map((each) => [describeRequirement(each), each])).values()];
-    return all.length > 0 ? all : [everyNode];
-  };
-
-  const general: string[] = [];
-  const unattributed = nodes.filter((node) => !node.kubeletWrote && namesOn(node).some(isExtendedName));
-  if (unattributed.length > 0)
-    general.push(
-      `${namesOf(unattributed)}: no managedFields show who writes what. kubectl leaves them out unless asked: kubectl get nodes -o json --show-managed-fields`,
+  const all = nodes.toSorted(byName).map((node): Seen => {
+    const context = contextOf(inputOf(node));
+    const { slices } = context.devices;
+    const devices = (node.kubeletWrote ?? []).filter(
+      (name) => namesOn(node).includes(name) && isExtendedName(name) && isReportedByKubelet(context, name),
     );
+    return { node, context, devices, usesDra: typeof slices !== "string" && slices.some(({ nodeName }) => nodeName) };
+  });
+  const doubts = doubtsAbout(all, within);
+  const pools = poolsOf(all, by === undefined ? POOL_LABELS : [by]);
 
-  for (const { key } of within.filter(({ key }) => isLateLabel(key)))
-    general.push(`every policy selects on ${key}, which a recreated Node gets too late for its pods to be protected`);
+  const linux = [among("kubernetes.io/os", "linux")];
+  const wide = policies
+    .filter(isValid)
+    .filter(({ spec }) => spec.devicePlugins?.some(({ name }) => name === EVERY_PLUGIN));
+  const hasEveryPlugin = (node: Node) =>
+    wide.some(({ selector }) => matchesAll(selector, node.labels)) ||
+    claimsOn(node).some(({ resources }) => resources?.some(({ name }) => name === EVERY_PLUGIN));
+  const linuxNodes = nodes.filter(({ labels }) => matchesAll(linux, labels));
+  const proposals: Proposal[] = [
+    {
+      title: "all-plugins",
+      purpose: "Protects every device plugin's resources, and holds each node to what it had before its boot.",
+      selector: linux,
+      list: "devicePlugins",
+      entries: linuxNodes.length > 0 && linuxNodes.every(hasEveryPlugin) ? [] : [{ name: EVERY_PLUGIN }],
+    },
+    ...advertising(all, pools, doubts),
+    ...pools.filter(({ isOneType }) => isOneType).map(forNewNodes),
+  ];
 
-  const pluginOf = pluginFinder(nodes, fleet.daemonSets);
-  const documents: Document[] = [];
-  const remarks: { where: string; doubt: string; isPrinted: boolean }[] = [];
-  for (const group of scopesOf(groupsOf(nodes, slices, by, fleet), fleet)) {
-    const selector = bounded(group.selector);
-    const { proposals, doubts } = proposalsFor(group, selector, fleet, pluginOf);
-    const made = proposals.flatMap(({ title, purpose, selector, stock }) =>
-      inChunks(stock).map((chunk) => ({
-        comments: [purpose, ...(chunk.some(({ list }) => list === "advertise") ? [ROLLOUT] : [])],
-        body: manifestOf(nameFor(title), selector, chunk),
-      })),
-    );
-    const error = made.map(({ body }) => readPolicy(body)).find((policy) => policy.kind === "broken")?.error;
-    if (error) doubts.push(`no valid policy can describe these nodes: ${error}`);
-    else {
-      made[0]?.comments.push(...doubts);
-      documents.push(...made);
-    }
-    const where = selector.map(describeRequirement).join(",");
-    remarks.push(...doubts.map((doubt) => ({ where, doubt, isPrinted: !error && made.length > 0 })));
-  }
-  // What holds for many pools is said once, so that it does not bury the odd nodes.
-  const merged = (some: typeof remarks) =>
-    [...groupBy(some, ({ doubt }) => doubt)].map(
-      ([doubt, same]) =>
-        `[${someOf(
-          same.map(({ where }) => where),
-          2,
-          "; ",
-        )}] ${doubt}`,
-    );
-  const header = [...HEADER, ...general, ...merged(remarks.filter(({ isPrinted }) => !isPrinted)), ""];
-
-  const isSelected = (node: Node, index: number) =>
-    recorded[index]?.length || policies.some((policy) => selects(policy, node));
-  if (!nodes.every(isSelected))
-    documents.push({
-      comments: [
-        "For every node, including future pools. It declares nothing, and only warns of pods that a kubelet restart would kill.",
-      ],
-      body: manifestOf(nameFor("all-nodes"), bounded([]), []),
-    });
+  const recorded = nodes.flatMap(claimsOn).map(({ policy }) => policy);
+  const nameFor = namer(new Set([...policies.map(({ name }) => name), ...recorded]));
+  const documents = proposals.flatMap(({ title, purpose, selector, list, entries }) =>
+    inChunks(entries, MAX_ENTRIES).flatMap((chunk): Document[] => {
+      const bounded = new Map([...within, ...selector].map((each) => [describeRequirement(each), each]));
+      const body = manifestOf(nameFor(title), [...bounded.values()], { [list]: chunk });
+      const policy = readPolicy(body);
+      if (!isValid(policy))
+        doubts.push(`the policy ${policy.name} is left out, since it is not valid: ${policy.error}`);
+      return isValid(policy) ? [{ comments: [purpose], body }] : [];
+    }),
+  );
   return {
-    documents: documents.map((each, index) =>
-      index === 0 ? { ...each, comments: [...header, ...each.comments] } : each,
-    ),
-    doubts: [...general, ...merged(remarks)],
+    documents: documents.map((each, index) => (index ? each : { ...each, comments: [...doubts, ...each.comments] })),
+    doubts,
   };
 }

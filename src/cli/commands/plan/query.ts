@@ -15,11 +15,11 @@ import {
   describeProblem,
   describeRecovery,
   describeRestart,
-  isReportedByKubelet,
   type Plan,
   planNode,
   recordedValue,
   rolloutsOf,
+  sightingOf,
 } from "../../../plan/index.ts";
 import type { NodeInput } from "../../fleet.ts";
 import { daemonSetIdOf, keptOff, wouldNotReturn } from "../../kept-off.ts";
@@ -206,12 +206,9 @@ export function plan(inputs: readonly NodeInput[], application: Application) {
   // The controller confirms a name as soon as any of the policy's nodes shows it.
   const contexts = inputs.map(contextOf);
   const confirmed = applied.map((policy) => {
-    const names = (policy.spec.devicePlugins ?? []).map(({ name }) => name);
-    const reported = names.filter((name) =>
-      contexts.some((context) => selects(policy, context.node) && isReportedByKubelet(context, name)),
-    );
+    const seen = contexts.filter(({ node }) => selects(policy, node)).map((context) => sightingOf(context, policy));
     const status = first.statuses.get(policy.name);
-    const confirmedPlugins = confirmedPluginsOf(policy, [...(status?.confirmedPlugins ?? []), ...reported]);
+    const confirmedPlugins = confirmedPluginsOf(policy, status?.confirmedPlugins ?? [], seen);
     return [policy.name, { ...status, confirmedPlugins }] as const;
   });
   const news = {

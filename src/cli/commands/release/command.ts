@@ -5,9 +5,19 @@ import { KubeClient } from "../../../kube/client.ts";
 import type { ConfigOptions } from "../../../kube/config/index.ts";
 import { hasStatus } from "../../../kube/errors.ts";
 import { patchNode } from "../../../kube/nodes.ts";
-import { isPaused, type Node, PAUSED } from "../../../model/node.ts";
+import { isPaused, isUp, type Node, PAUSED } from "../../../model/node.ts";
+import { formatAmount } from "../../../model/quantity.ts";
+import { isStandingIn } from "../../../model/stand-in.ts";
 import { messageOf, namesOf, plural } from "../../../model/text.ts";
-import { contextOf, describeRelease, RELEASE_NOW, readRecord, releaseRequestOf } from "../../../plan/index.ts";
+import {
+  type Context,
+  contextOf,
+  describeRelease,
+  planValues,
+  RELEASE_NOW,
+  readRecord,
+  releaseRequestOf,
+} from "../../../plan/index.ts";
 import { loadFleet, readNodes } from "../../load.ts";
 import { handle, wholeNumber, yesOption } from "../../options.ts";
 import { confirm, EXIT, type ExitCode, interruption, note, print, progress } from "../../terminal.ts";
@@ -30,13 +40,29 @@ async function findPending(client: KubeClient, names: readonly string[], policy:
   if (policy !== undefined && !isKnown(policy))
     throw new Error(`there is no policy named "${policy}", and no node that was read has had one`);
   return nodes
-    .map((node) => ({
-      node,
-      releases: contextOf({ ...inputOf(node), holdsReleases: true }).claims.releasing.filter(
-        (claim) => policy === undefined || claim.policy === policy,
-      ),
-    }))
-    .filter(({ releases }) => releases.length > 0);
+    .map((node) => {
+      const context = contextOf({ ...inputOf(node), holdsReleases: true });
+      const releases = context.claims.releasing.filter((claim) => policy === undefined || claim.policy === policy);
+      return {
+        node,
+        requests: [
+          ...releases.map((claim) => ({ request: claim.policy, effect: describeRelease(claim) })),
+          ...(policy === undefined ? shortfallsOf(context) : []),
+        ],
+      };
+    })
+    .filter(({ requests }) => requests.length > 0);
+}
+
+/** The request holds the count that was shown, so that it accepts no less if the node boots meanwhile. */
+function shortfallsOf(context: Context) {
+  const { node, counts } = planValues(context);
+  if (!isUp(node) || isStandingIn(node)) return [];
+  return counts.flatMap(({ name, count }) => {
+    const present = node.allocatable.get(name) ?? 0;
+    const effect = `${name} had ${formatAmount(name, count)}; restock accepts the ${formatAmount(name, present)} that it has now`;
+    return present < count ? { request: `${name}=${present}`, effect } : [];
+  });
 }
 
 /** Sets or removes the request on each node. It tries them all, and gives the nodes for which it failed. */
@@ -103,8 +129,7 @@ async function runRelease(options: ReleaseOptions, names: string[]): Promise<Exi
     note(`No release is pending${options.policy === undefined ? "" : ` for the policy "${options.policy}"`}.`);
     return EXIT.nothing;
   }
-  for (const { node, releases } of pending)
-    for (const each of releases) print(`${node.name}: ${describeRelease(each)}`);
+  for (const { node, requests } of pending) for (const { effect } of requests) print(`${node.name}: ${effect}`);
   const paused = pending.map(({ node }) => node).filter(isPaused);
   if (paused.length > 0)
     note(`Skipping ${namesOf(paused)}, since restock is paused there; remove the annotation ${PAUSED} first.`);
@@ -118,7 +143,7 @@ async function runRelease(options: ReleaseOptions, names: string[]): Promise<Exi
   const stop = interruption();
   const left = new Map(agreed.map(({ node }) => [node.uid, node]));
   try {
-    const requests = agreed.map(({ node, releases }) => [node, releases.map(({ policy }) => policy).join()] as const);
+    const requests = agreed.map(({ node, requests }) => [node, requests.map(({ request }) => request).join()] as const);
     const [failure] = await annotate(client, requests, stop);
     if (failure) throw failure.error;
     await awaitController(client, names, left, options.timeout, stop);
@@ -132,9 +157,14 @@ async function runRelease(options: ReleaseOptions, names: string[]): Promise<Exi
 export function addRelease(program: Command): void {
   const command = program
     .command("release")
-    .description("remove now what a policy no longer declares for a node, without waiting for releaseAfterSeconds")
+    .description(
+      "accept a node as it is: with fewer devices than it had, and without what its policies no longer declare",
+    )
     .argument("[node...]", "the nodes to release")
-    .option("--policy <name>", "release only from this policy; if no node is named, release all its pending nodes")
+    .option(
+      "--policy <name>",
+      "only end the wait for what this policy no longer declares; if no node is named, on all its nodes",
+    )
     .option("--timeout <seconds>", "how long to wait for the controller to answer", wholeNumber(1, 3600), 30)
     .option("--dry-run", "only list what would be released")
     .addOption(yesOption());

@@ -5,6 +5,7 @@ import { PODS } from "../../../kube/resources.ts";
 import { type Pod, slimPod } from "../../../model/pod.ts";
 import type { RawPod } from "../../../model/raw-pod.ts";
 import { plural } from "../../../model/text.ts";
+import { assess, planNode } from "../../../plan/index.ts";
 import type { NodeInput } from "../../fleet.ts";
 import { liveLeaseHolder, namespacesWithLease } from "../../install.ts";
 import { loadFleet } from "../../load.ts";
@@ -12,7 +13,7 @@ import { handle, outputOption, type ReaderOptions, selectorOption } from "../../
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
 import { isShown, isTroubled, problemNodes, status } from "./query.ts";
 import { isPodTroubled, needsAllNodes, podStatus } from "./query-pod.ts";
-import { printNodes, printSummary } from "./view.ts";
+import { printCoverage, printNodes, printSummary } from "./view.ts";
 import { printPod } from "./view-pod.ts";
 
 interface StatusOptions extends ReaderOptions {
@@ -69,13 +70,20 @@ async function runStatus(options: StatusOptions, names: string[]): Promise<ExitC
     // It takes up to 2 s, which a script is spared.
     output === "json" || output === "yaml" ? undefined : doubtAboutLeader(client),
   ]);
-  const all = fleet.nodes.map((node) => status(fleet.inputOf(node)));
+  const judged = fleet.nodes.map(fleet.inputOf).map((input) => {
+    const plan = planNode(input);
+    return { node: status(input, assess(input), plan), protection: { name: input.node.name, ...plan.protection } };
+  });
+  const all = judged.map(({ node }) => node);
   const concerned = names.length > 0 ? all : all.filter(isShown);
   const shown = options.problems ? problemNodes(concerned) : concerned;
+  const listed =
+    options.problems || names.length > 0 ? shown : all.filter((node) => isShown(node) || node.devices.length > 0);
 
-  if (!printStructured(output, { nodes: shown })) {
+  if (!printStructured(output, { nodes: listed })) {
     if (names.length === 0 && output !== "wide" && !options.problems) printSummary(concerned, all, fleet);
     else if (shown.length > 0) printNodes(shown, output === "wide", fleet.now);
+    if (!options.problems) printCoverage(judged.map(({ protection }) => protection));
     if (!fleet.hasPolicies) note("The cluster has no NodeResourcePolicy CRD, so restock is not installed.");
     else if (concerned.length === 0)
       note(`No policy selects any of the ${plural(all.length, "node")}, or those that do are broken or in dryRun.`);

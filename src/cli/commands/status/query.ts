@@ -201,6 +201,8 @@ export function status(input: NodeInput, seen: Assessment = assess(input), plan:
     state: stateOf(context, isWaiting, withoutDevice.length > 0),
     missingSince: (condition?.status === "False" && condition.lastTransitionTime) || null,
     paused: isPaused(node),
+    devices: plan.protection.devices,
+    protection: { reimage: !plan.protection.gaps.reimage, reboot: !plan.protection.gaps.reboot },
     policies: claims.active.map(({ policy }) => policy),
     waitingFor: claims.active
       .map(({ policy }) => policy)

@@ -3,8 +3,9 @@ import type { PolicyStatus } from "../../../api/status.ts";
 import { byName, groupBy } from "../../../model/collections.ts";
 import { PAUSED } from "../../../model/node.ts";
 import { podId } from "../../../model/pod.ts";
-import { plural, someOf } from "../../../model/text.ts";
+import { namesOf, plural, someOf } from "../../../model/text.ts";
 import { describeRollout } from "../../../plan/index.ts";
+import { coverageAt, type NodeProtection } from "../../coverage.ts";
 import type { Fleet } from "../../fleet.ts";
 import { gateToleration } from "../../kept-off.ts";
 import { type Cell, duration, paint, print, printTable } from "../../terminal.ts";
@@ -51,6 +52,20 @@ export function printSummary(
       return [policy.name, String(selected), ...states, remarkOn(policy, statuses.get(policy.name), news)];
     }),
   );
+}
+
+export function printCoverage(nodes: readonly NodeProtection[]): void {
+  if (nodes.every(({ devices }) => devices.length === 0)) return;
+  print();
+  for (const event of ["reimage", "reboot"] as const) {
+    const { total, covered, gaps } = coverageAt(event, nodes);
+    const count = paint(covered === total ? "green" : "yellow", `${covered} of ${plural(total, "node")}`);
+    print(`Protected at a ${event}: `, count, " with devices.");
+    for (const { nodes, why, fix } of gaps.slice(0, SHOWN)) print(`  Not ${namesOf(nodes)}: ${why}. Fix: ${fix}.`);
+    if (gaps.length > SHOWN) print(`  And ${plural(gaps.length - SHOWN, "more cause")}; name a node to see its own.`);
+    if (event === "reboot" && covered > 0)
+      print("  A kubelet may end its pods at an orderly shutdown. There the stand-in covers only a crash.");
+  }
 }
 
 /** Lists of pods are cut to this many, so that a node fits on one screen. */

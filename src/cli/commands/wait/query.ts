@@ -1,14 +1,26 @@
 // What a node still lacks, once its kubelet is known to be alive. The judgement is that of `status`.
 
-import { sortedSet } from "../../../model/collections.ts";
-import { isExtendedName } from "../../../model/names.ts";
+import { own, sortedSet } from "../../../model/collections.ts";
+import { isKubeletsOwn } from "../../../model/kubelet-names.ts";
+import { covers, isExtendedName } from "../../../model/names.ts";
 import { type Node, namesOn } from "../../../model/node.ts";
 import { podId } from "../../../model/pod.ts";
+import { formatAmount } from "../../../model/quantity.ts";
 import { describeStandingIn, isStandingIn } from "../../../model/stand-in.ts";
-import { plural, someOf } from "../../../model/text.ts";
-import { assess, describeMissingDevice, hasDraDevices, planNode, showValue, valueOn } from "../../../plan/index.ts";
+import { namesOf, plural, someOf } from "../../../model/text.ts";
+import {
+  type Assessment,
+  assess,
+  describeMissingDevice,
+  hasDraDevices,
+  hasGivenMinimum,
+  planNode,
+  policiesOf,
+  showValue,
+  valueOn,
+} from "../../../plan/index.ts";
 import type { NodeInput } from "../../fleet.ts";
-import { type NodeStatus, status } from "../status/query.ts";
+import { status } from "../status/query.ts";
 
 export interface Verdict {
   readonly name: string;
@@ -34,52 +46,64 @@ const has = (node: Node, name: string): boolean => (node.allocatable.get(name) ?
 export const allocatableNames = (node: Node): string[] =>
   namesOn(node).filter((name) => isExtendedName(name) && has(node, name));
 
-type Findings = Pick<Verdict, "missing" | "resources" | "notes">;
-
-function byPolicies(input: NodeInput, { resources, undeclared }: NodeStatus): Findings {
-  const ignored = undeclared.filter(({ name }) => !has(input.node, name) && !hasDraDevices(input, name));
-  return {
-    missing: [],
-    resources: resources.filter(({ overruled }) => !overruled).map(({ name, actual }) => ({ name, actual })),
-    notes: ignored.map(
-      ({ name, actual }) => `${name} is ${actual}, but no policy declares it, so it was not waited for`,
-    ),
-  };
+/** Whether the policies say how much of a name the node must have. */
+function isDeclared({ context: { ownership, claims }, checks }: Assessment, name: string): boolean {
+  const matches = ownership.plugins.get(name);
+  if (matches && !hasGivenMinimum(name, matches)) return false;
+  // A recreated Node may have only policies that ask for nothing, until its labels arrive.
+  const asksForAny =
+    checks.some(({ check }) => check.wanted !== 0) ||
+    claims.active.some(({ resources }) => resources.some(({ learns }) => learns));
+  return asksForAny && checks.some(({ check }) => covers(check.name, name));
 }
 
-/** Nothing tells a name whose plugin is on its way from one that has gone for good, so every name counts. */
-function byItsOwnNames(input: NodeInput, seen: readonly string[]): Findings {
-  const { node, holdsReleases } = input;
-  const names = sortedSet([...namesOn(node).filter(isExtendedName), ...seen]).filter(
-    (name) => has(node, name) || !hasDraDevices(input, name),
+/** Any other name is held to what the node had. Where that is unknown, it must be whole, and enough for the pods. */
+function judgeUndeclared(input: NodeInput, { context: { record, ownership } }: Assessment, name: string) {
+  const { node, pods } = input;
+  const { capacity, allocatable = 0 } = valueOn(node, name);
+  const actual = showValue(name, valueOn(node, name));
+  const earlier = record.counts.find((each) => each.name === name)?.count;
+  const isPlugins = own(node.othersWrote, name) === undefined && !isKubeletsOwn(node, name);
+  const requested = pods.items.reduce(
+    (sum, pod) => sum + (pod.stage === "finished" ? 0 : (pod.requests.get(name) ?? 0)),
+    0,
   );
-  const resources = names.map((name) => ({ name, actual: showValue(name, valueOn(node, name)) }));
-  const lacking = resources.filter(({ name }) => !has(node, name));
-  const why = holdsReleases ? "the cluster has no NodeResourcePolicy CRD" : "no policy requires anything of it";
+  // Nothing tells a plugin that is on its way from one that has gone for good, except a policy that has watched the node.
+  const matches = ownership.plugins.get(name) ?? [];
+  const least = capacity !== undefined && policiesOf(matches).length > 0 && !hasGivenMinimum(name, matches) ? 0 : 1;
+  const wanted = earlier ?? Math.max(least, isPlugins ? (capacity ?? 0) : 0, isPlugins || !allocatable ? requested : 0);
+  const needs = wanted > 1 ? `, and must have ${formatAmount(name, wanted)} allocatable` : "";
+  const standingIn = isStandingIn(node) && allocatable > 0 && describeStandingIn(name);
   return {
-    missing: [
-      ...lacking.map(({ name, actual }) => `${name} is ${actual}`),
-      ...names.filter((name) => isStandingIn(node) && has(node, name)).map(describeStandingIn),
-    ],
-    resources,
-    notes: [
-      `${why}, so this waits for at least 1 of each extended resource that the node lists`,
-      lacking.length > 0
-        ? "if a resource is meant to be 0, declare the others in a policy"
-        : "without a policy, a value that is left over from before a reimage also counts as ready",
-    ],
+    name,
+    actual,
+    isGuessed: earlier === undefined && wanted > 0,
+    missing: standingIn || (allocatable < wanted ? `${name} is ${actual}${needs}` : undefined),
   };
 }
 
 /** `seen` are the names that the node has had since the command began. */
 export function verdictOn(input: NodeInput, seen: readonly string[] = []): Verdict {
+  const { node } = input;
   const [assessed, plan] = [assess(input), planNode(input)];
   const found = status(input, assessed, plan);
-  // A recreated Node may have only policies that ask for nothing, until its labels arrive.
-  const isDescribed = found.resources.some(
-    ({ policy, declared }) => found.policies.includes(policy) && declared !== "0",
-  );
-  const { missing, resources, notes } = isDescribed ? byPolicies(input, found) : byItsOwnNames(input, seen);
+  const rows = found.resources.filter(({ overruled }) => !overruled);
+  const others = sortedSet([...namesOn(node).filter(isExtendedName), ...seen])
+    .filter((name) => !isDeclared(assessed, name) && (has(node, name) || !hasDraDevices(input, name)))
+    .filter((name) => !rows.some((row) => row.name === name && row.missing))
+    .map((name) => judgeUndeclared(input, assessed, name));
+  const guessed = others.filter(({ isGuessed }) => isGuessed);
+  const resources = [...new Map([...rows, ...others].map(({ name, actual }) => [name, { name, actual }])).values()];
+  const missing = others.flatMap((each) => each.missing ?? []);
+  const notes =
+    guessed.length > 0
+      ? [
+          `the earlier count of ${namesOf(guessed)} is unknown, so this waits until every device is healthy and the node's pods have enough`,
+          guessed.some((each) => each.missing)
+            ? "if a resource is meant to be 0, apply the policy all-plugins, which restock discover prints"
+            : "with no policy for it, a value that is left over from before a reimage also counts as ready",
+        ]
+      : [];
   // On a paused node, only the results tell of the writes that are due, such as the strip of a stale value.
   const withheld = plan.results
     .filter(({ state, policy }) => state === "waiting" && !policy.spec.dryRun)
