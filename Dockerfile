@@ -13,6 +13,7 @@ RUN node scripts/build.js
 FROM ${RUNTIME_IMAGE}
 LABEL org.opencontainers.image.title=restock org.opencontainers.image.licenses=Apache-2.0
 COPY --from=build /src/dist/restock.js /app/restock.mjs
+COPY --from=build /src/dist/restock-stand-in.js /app/restock-stand-in.mjs
 COPY --from=build /src/dist/THIRD-PARTY-LICENSES.txt /app/
 USER 65532:65532
 EXPOSE 8080 8081

@@ -38,5 +38,22 @@ export async function runDeployment(cluster, namespace) {
   }
 
   let work = Promise.resolve();
-  return api.watch(deployments, (event) => (work = work.then(() => follow(event))));
+  // The nodes are simulated, so a DaemonSet is only said to be rolled out.
+  const daemonSets = `/apis/apps/v1/namespaces/${namespace}/daemonsets`;
+  const counts = [
+    "desiredNumberScheduled",
+    "currentNumberScheduled",
+    "updatedNumberScheduled",
+    "numberReady",
+    "numberAvailable",
+  ];
+  const rollOut = ({ object: { metadata } }) => {
+    const status = { observedGeneration: metadata.generation, ...Object.fromEntries(counts.map((name) => [name, 1])) };
+    return api.patch(`${daemonSets}/${metadata.name}/status`, { status }).catch(ignore(404));
+  };
+  const ends = await Promise.all([
+    api.watch(deployments, (event) => (work = work.then(() => follow(event)))),
+    api.watch(daemonSets, rollOut),
+  ]);
+  return () => ends.map((end) => end());
 }

@@ -36,7 +36,15 @@ const SUITES = {
   systemd: {
     concurrency: 1,
     isOnRequest: true,
-    needs: () => lacksRoot() || [tools.kubernetes("kubelet"), tools.containerRuntime(), nodeImage()],
+    needs: () =>
+      lacksRoot() || [
+        tools.kubernetes("kubelet"),
+        tools.containerRuntime(),
+        tools.helm(),
+        tools.buildah(),
+        tools.node24(),
+        nodeImage(),
+      ],
   },
 };
 

@@ -23,6 +23,16 @@ crds:
   # Blocks deletion of the CRD while restock is installed, and keeps it at an uninstall; deleting the CRD deletes every policy.
   keep: true
 
+standIn:
+  # The resources whose pods the stand-in keeps through a reboot, such as [nvidia.com/gpu]; with any, a DaemonSet writes a systemd unit to each host.
+  resources: []
+  # The labels that a Linux node must have to get the stand-in.
+  nodeSelector: {}
+  # The kubelet's --root-dir, such as /var/lib/k0s/kubelet on k0s.
+  kubeletRootDir: /var/lib/kubelet
+  # The service that runs the kubelet, if it is not that of kubeadm, k3s, RKE2, k0s or MicroK8s.
+  kubeletUnit: ""
+
 guard:
   # Installs the admission policies that protect pods even while restock is down: true, false or auto, which installs them if the cluster has MutatingAdmissionPolicy.
   enabled: auto

@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { copyFileSync, mkdirSync, readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { NODE_NAME } from "../kubelet/isolation.ts";
+import { NODE_NAME, SERVICE_IP } from "../kubelet/isolation.ts";
 import { lane } from "../lanes.ts";
 import { IMAGE } from "../objects.ts";
 import { cached, debianEnv, emulator, kubernetes, unpackDebian } from "../tools.ts";
@@ -17,7 +17,7 @@ export const SHELL_PORT = 4000;
 
 const PACKAGES = [
   ...["systemd", "systemd-sysv", "dbus", "containerd", "runc", "kmod", "iproute2", "libstdc++6", "libatomic1"],
-  ...["base-files", "bash", "dash", "coreutils", "util-linux", "mount", "grep", "sed"],
+  ...["base-files", "bash", "dash", "coreutils", "util-linux", "mount", "grep", "sed", "containernetworking-plugins"],
 ];
 /** It can mount an NVMe disk with no initial RAM disk. */
 const KERNEL = "linux-image-cloud-amd64";
@@ -33,19 +33,31 @@ const FILES = {
   "etc/hosts": lines("127.0.0.1 localhost"),
   "etc/resolv.conf": "",
   "etc/machine-id": lines("5".repeat(32)),
-  "etc/modules-load.d/node.conf": lines("virtio_pci", "virtio_net", "overlay"),
+  "etc/modules-load.d/node.conf": lines("virtio_pci", "virtio_net", "overlay", "veth"),
   "etc/systemd/system.conf": lines("[Manager]", "DefaultTimeoutStopSec=5s"),
   "etc/containerd/config.toml": lines(
     "version = 2",
     '[plugins."io.containerd.grpc.v1.cri"]',
     `sandbox_image = "${IMAGE}"`,
+    'cni.bin_dir = "/usr/lib/cni"',
   ),
-  // Enough for the node to be Ready. Its pods use the host's network.
-  "etc/cni/net.d/loopback.conflist": JSON.stringify({
-    name: "lo",
+  "etc/cni/net.d/pods.conflist": JSON.stringify({
+    name: "pods",
     cniVersion: "0.4.0",
-    plugins: [{ type: "loopback" }],
+    plugins: [
+      {
+        type: "ptp",
+        ipam: {
+          type: "host-local",
+          dataDir: "/run/cni-ipam",
+          ranges: [[{ subnet: "192.0.2.0/24" }]],
+          routes: [{ dst: "0.0.0.0/0" }],
+        },
+      },
+    ],
   }),
+  // What kube-proxy would do for the `kubernetes` Service. The service that goes with it needs the API server's port.
+  [`${UNITS}/api.socket`]: lines("[Socket]", `ListenStream=${SERVICE_IP}:443`, "FreeBind=yes"),
   "etc/kubernetes/kubelet.json": JSON.stringify({
     apiVersion: "kubelet.config.k8s.io/v1beta1",
     kind: "KubeletConfiguration",
@@ -60,9 +72,12 @@ const FILES = {
     "[Service]",
     "Type=oneshot",
     "RemainAfterExit=yes",
-    ...[`address add ${ADDRESS}/24 dev eth0`, "link set eth0 up", `route add default via ${GATEWAY}`].map(
-      (command) => `ExecStart=/bin/ip ${command}`,
-    ),
+    ...[
+      `address add ${ADDRESS}/24 dev eth0`,
+      `address add ${SERVICE_IP}/32 dev lo`,
+      "link set eth0 up",
+      `route add default via ${GATEWAY}`,
+    ].map((command) => `ExecStart=/bin/ip ${command}`),
   ),
   [`${UNITS}/kubelet.service`]: lines(
     "[Unit]",
@@ -83,10 +98,16 @@ const FILES = {
 
 const LINKS = {
   ...Object.fromEntries(
-    ["../network.service", "../kubelet.service", "../shell.socket", "/lib/systemd/system/containerd.service"].map(
-      (unit) => [`${UNITS}/multi-user.target.wants/${unit.split("/").at(-1)}`, unit],
-    ),
+    [
+      "../network.service",
+      "../kubelet.service",
+      "../shell.socket",
+      "../api.socket",
+      "/lib/systemd/system/containerd.service",
+    ].map((unit) => [`${UNITS}/multi-user.target.wants/${unit.split("/").at(-1)}`, unit]),
   ),
+  // A power cut can leave an empty file there, and this containerd then never starts that pod again.
+  "var/lib/cni": "/run",
   // It would wait for udev, which the node lacks.
   [`${UNITS}/serial-getty@ttyS0.service`]: "/dev/null",
 };

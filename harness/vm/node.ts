@@ -65,8 +65,8 @@ export async function startEmulatedNode(cluster, proxy) {
     cutPower: () => stop(machine),
     /** For whoever has to explain a failure. */
     journal: () =>
-      run("journalctl -b -n 40 -u restock-stand-in; journalctl -b -n 40 -u kubelet", { timeoutMs: 30_000 }).catch(() =>
-        readFileSync(consoleLog, "utf8").slice(-4000),
+      run("journalctl -b -n 40 -u 'restock-stand-in*'; journalctl -b -n 15 -u kubelet", { timeoutMs: 30_000 }).catch(
+        () => readFileSync(consoleLog, "utf8").slice(-4000),
       ),
   };
 
@@ -81,7 +81,9 @@ export async function startEmulatedNode(cluster, proxy) {
     clusters: [{ name: "proxy", cluster: { server: proxy.address.server.replace("127.0.0.1", GATEWAY) } }],
   };
   await node.write("/etc/kubernetes/kubelet.conf", JSON.stringify(kubeconfig));
-  await run("systemctl start kubelet");
+  const forwarder = `[Service]\nExecStart=/lib/systemd/systemd-socket-proxyd ${GATEWAY}:${cluster.port}\n`;
+  await node.write("/etc/systemd/system/api.service", forwarder);
+  await run("systemctl daemon-reload; systemctl start api.socket kubelet");
   await eventually(async () => conditionIn(await fleetOf(cluster).node(NODE_NAME), "Ready").status === "True", SLOWLY);
   return node;
 }

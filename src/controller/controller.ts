@@ -63,7 +63,7 @@ export class Controller {
         onNode: (before, after) => this.#onNode(before, after),
         onPolicy: (before, after) => this.#onPolicy(before, after),
         onContents: (name) =>
-          (this.#nodeResults.has(name) || this.#queue.isRunning(name)) &&
+          (this.#nodeResults.has(name) || this.#protection.has(name) || this.#queue.isRunning(name)) &&
           this.#replan(name, PRIORITY.single, "pods-or-slices-changed"),
         onPodStarted: (pod) => this.#recoverer.onPodStarted(pod),
         onQueue: () => this.#onQueue(),

@@ -46,7 +46,7 @@ function isServedByAPod(name: string, { node, pods, writerOf, lacks }: Start): b
 
 /** The stand-in registers a name only for the devices that pods hold. */
 function coverFor(name: string, { node, pods, event }: Start): Cover | undefined {
-  const cover = event === "reboot" ? coverOf(node, name) : undefined;
+  const cover = event === "reboot" ? coverOf(node, name, pods) : undefined;
   if (!cover?.isCovered || isRequested(pods, name)) return cover;
   return { isCovered: false, why: "it answers only for a resource of which some pod holds a device" };
 }

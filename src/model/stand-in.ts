@@ -27,6 +27,8 @@ const setupSchema = z.object({
   version: z.string().optional(),
   /** systemd will run it at the next boot. */
   enabled: z.boolean().default(false),
+  /** The chart's pod that installed it, whose end uninstalls it. */
+  podUID: z.string().optional(),
   /** The names and patterns that it was told to answer for. */
   resources: names,
   refuseAfterReimage: names,
@@ -63,15 +65,18 @@ export type StandInSetup = z.output<typeof setupSchema>;
 export type BootOutcome = z.output<typeof outcomeSchema>;
 export type StandInReport = z.output<typeof reportSchema>;
 
-/** The last report, of whichever boot. One that cannot be read counts as none. */
-export function lastStandInReport({ annotations }: Node): StandInReport | undefined {
-  const text = own(annotations, STAND_IN);
+/** One that cannot be read counts as none. */
+export function parseReport(text: string | undefined): StandInReport | undefined {
   try {
     return text === undefined ? undefined : reportSchema.parse(JSON.parse(text));
   } catch {
     return undefined;
   }
 }
+
+/** The last report, of whichever boot. */
+export const lastStandInReport = ({ annotations }: Node): StandInReport | undefined =>
+  parseReport(own(annotations, STAND_IN));
 
 /** The report of the boot that the node shows. It only informs: nothing waits for it. */
 export function standInReportOf(node: Node): StandInReport | undefined {
@@ -89,7 +94,8 @@ function coverBy({ version, enabled, outcome, reason = "", kept }: StandInReport
   const not = (why: string) => ({ isCovered: false, why });
   const is = (why: string) => ({ isCovered: true, why });
   if (version === undefined) return not("it is of version 0.3.0, which does not say whether it will run; upgrade it");
-  if (!enabled) return not("it was run by hand, or its unit has been stopped, disabled or removed");
+  if (!enabled && outcome !== "aside")
+    return not("it was run by hand, or its unit has been stopped, disabled or removed");
   switch (outcome) {
     case "answered":
       return is(`at the last boot it kept ${plural(kept, "pod")}`);
@@ -100,16 +106,21 @@ function coverBy({ version, enabled, outcome, reason = "", kept }: StandInReport
     case "installed":
       return is("it has yet to see a boot");
     case "after-kubelet":
-      return not("the kubelet started before it; if the kubelet's service has an unusual name, set --kubelet-unit");
+      return not(
+        "the kubelet started before it; if the kubelet's service has an unusual name, set --kubelet-unit, or the chart's standIn.kubeletUnit",
+      );
     default:
       return not(`it stood aside: ${clip(reason, 300)}`);
   }
 }
 
 /** Undefined on a node that has never had the stand-in. */
-export function coverOf(node: Node, name: string): Cover | undefined {
+export function coverOf(node: Node, name: string, pods: readonly Pod[]): Cover | undefined {
   const report = lastStandInReport(node);
   if (!report) return undefined;
+  const isItsPod = ({ uid, stage, terminating }: Pod) => uid === report.podUID && stage !== "finished" && !terminating;
+  if (report.podUID !== undefined && !pods.some(isItsPod))
+    return { isCovered: false, why: "the pod that installed it has gone, and no other has reported" };
   if (report.bootID !== bootIdOf(node)) return { isCovered: false, why: "it has not reported since the last boot" };
   if (!report.resources.some((each) => covers(each, name)))
     return { isCovered: false, why: "it was not told to answer for that resource" };

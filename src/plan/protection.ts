@@ -29,10 +29,10 @@ export function devicesOn(context: Context): string[] {
     .sort();
 }
 
-function gapAtReboot({ node }: Context, devices: readonly string[]): Gap | undefined {
-  const names = devices.filter((name) => !coverOf(node, name)?.isCovered);
+function gapAtReboot({ node, pods: { items = [] } }: Context, devices: readonly string[]): Gap | undefined {
+  const names = devices.filter((name) => !coverOf(node, name, items)?.isCovered);
   if (names[0] === undefined) return undefined;
-  const why = coverOf(node, names[0])?.why;
+  const why = coverOf(node, names[0], items)?.why;
   return why === undefined ? { kind: "no-stand-in", names } : { kind: "not-covered", names, why };
 }
 

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
 export const DEFAULT_PLUGINS_DIR = "/var/lib/kubelet/device-plugins";
@@ -13,3 +14,6 @@ export const pathsOf = (plugins: string, root?: string) => ({
   /** A starting kubelet deletes the sockets in its folder, but not those in a subfolder. */
   own: join(plugins, "restock-stand-in"),
 });
+
+/** The kubelet's `nodeInfo.bootID` comes from this file. */
+export const readBootId = (): string => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();

@@ -1,4 +1,5 @@
-// Says what the stand-in did: in its log and, if it has a kubeconfig, in an annotation on its own Node.
+// Says what the stand-in did: in its log, and in an annotation on its own Node or a file that the chart's pod passes on.
+import { renameSync, writeFileSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { backoffMs, pause } from "../kube/backoff.ts";
 import type { BootOutcome } from "../model/stand-in.ts";
@@ -6,6 +7,7 @@ import { messageOf } from "../model/text.ts";
 import { version } from "../model/version.ts";
 import type { Log } from "../telemetry/log.ts";
 import type { Wanted } from "./checkpoint.ts";
+import { readBootId } from "./paths.ts";
 import type { Unit } from "./unit.ts";
 import type { ReportOptions } from "./write-report.ts";
 
@@ -31,7 +33,7 @@ export class Reporter {
   #sending = Promise.resolve();
 
   constructor(
-    private readonly options: ReportOptions & Wanted,
+    private readonly options: ReportOptions & Wanted & { readonly reportFile?: string | undefined },
     private readonly log: Log,
     private readonly unit: Unit | undefined,
   ) {}
@@ -46,8 +48,24 @@ export class Reporter {
     if (outcome.registered.length + outcome.refusing.length === 0)
       this.log.warn({ event: "stood-aside", ...outcome }, "the stand-in has answered for no resource in this boot");
     else this.log.info({ event: "answered", ...outcome }, "the stand-in has answered the kubelet");
+    this.save();
     this.#send();
   };
+
+  /** Before there is an outcome, the file says only that the stand-in runs in this boot. */
+  save(): void {
+    const { reportFile } = this.options;
+    if (reportFile === undefined) return;
+    try {
+      writeFileSync(
+        `${reportFile}.new`,
+        JSON.stringify({ bootID: readBootId(), ...this.#outcome, leftAt: this.#leftAt ?? "" }),
+      );
+      renameSync(`${reportFile}.new`, reportFile);
+    } catch (error) {
+      this.log.warn({ event: "not-reported", err: messageOf(error) }, "cannot save the report; its pod may have gone");
+    }
+  }
 
   /** Says that the stand-in is not to be counted on at the next boot. */
   withdraw(): Promise<void> {
@@ -74,7 +92,12 @@ export class Reporter {
         const { resources, refuseAfterReimage } = options;
         const enabled = !this.#isWithdrawn && (unit?.isEnabled() ?? false);
         const setup = { version, enabled, resources: [...resources], refuseAfterReimage: [...refuseAfterReimage] };
-        const node = await writeReport(options, setup, { ...this.#outcome, leftAt: this.#leftAt }, unit !== undefined);
+        const node = await writeReport(
+          options,
+          setup,
+          { ...this.#outcome, leftAt: this.#leftAt },
+          unit ? "unit" : "by-hand",
+        );
         return log.info({ event: "reported", node }, "wrote this boot's report to the Node");
       } catch (error) {
         const err = messageOf(error);

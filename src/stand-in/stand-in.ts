@@ -17,6 +17,7 @@ import type { ReportOptions } from "./write-report.ts";
 
 export interface StandInOptions extends Wanted, ReportOptions {
   readonly devicePluginsDir: string;
+  readonly reportFile?: string | undefined;
   readonly kubeletRootDir?: string | undefined;
 }
 
@@ -119,6 +120,7 @@ export async function standIn(options: StandInOptions, log: Log): Promise<void> 
     letKubeletStart();
     return log.warn({ event: "stood-aside", outcome: "aside", reason: "another stand-in is running" }, "nothing to do");
   }
+  reporter.save();
   if (unit)
     process.once("SIGTERM", async () => {
       await Promise.race([reporter.withdraw(), pause(LAST_REPORT_MS)]);

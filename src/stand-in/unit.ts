@@ -14,6 +14,11 @@ const KUBELET_UNITS = [
   "snap.microk8s.daemon-kubelite",
 ].map((name) => `${name}.service`);
 
+export const UNIT_FOLDER = "/etc/systemd/system";
+export const WANTS = "multi-user.target.wants";
+/** The name under which the docs install it by hand. */
+export const HAND_UNIT = "restock-stand-in.service";
+
 /** The longest that the kubelet waits for the stand-in to listen. */
 const WAIT_SECONDS = 30;
 
@@ -55,6 +60,8 @@ export interface UnitOptions {
   readonly kubeletUnit: string | undefined;
   readonly devicePluginsDir: string;
   readonly usesNetwork: boolean;
+  /** For the chart's unit: the file without which it is idle, and the folder for its report. */
+  readonly ofPod?: { readonly installed: string; readonly reportFolder: string };
 }
 
 export const isServiceName = (name: string): boolean =>
@@ -80,23 +87,33 @@ function writable(folder: string): string {
   return state ? `StateDirectory=${state}\nStateDirectoryMode=0750` : `ReadWritePaths=${word(`-${folder}`)}`;
 }
 
-export function unitFor({ command, kubeletUnit, devicePluginsDir, usesNetwork }: UnitOptions): string {
+export function unitFor({ command, kubeletUnit, devicePluginsDir, usesNetwork, ofPod }: UnitOptions): string {
   const [program = ""] = command;
   if (/["'\\]/.test(program) || program.match(CONTROL))
     throw new Error(`systemd runs no program with a quote, a backslash or a control character in its path: ${program}`);
   // systemd expands `$` in the arguments, but not in the program's path.
   const words = command.map((each, index) => word(index === 0 ? each : each.replaceAll("$", () => "$$")));
+  const [conditions, reportFolder] = ofPod
+    ? [
+        `RequiresMountsFor=${ofPod.installed}
+# A pod of restock's chart installed this. It is idle once that pod has gone, or beside a unit that was installed by hand.
+ConditionPathExists=${ofPod.installed}
+ConditionPathExists=!${UNIT_FOLDER}/${HAND_UNIT}
+`,
+        `\nReadWritePaths=${ofPod.reportFolder}`,
+      ]
+    : ["", ""];
   return `[Unit]
 Description=restock stand-in for device plugins at boot
 Before=${[...new Set(KUBELET_UNITS.concat(kubeletUnit ?? []))].join(" ")}
 # On AKS this mounts the kubelet's folder.
 After=bind-mount.service
-
+${conditions}
 [Service]
 ExecStart=${words.join(" ")}
 RuntimeDirectory=restock-stand-in
 Environment=${READY_FILE_VARIABLE}=%t/restock-stand-in/ready
-Environment=${LINK_VARIABLE}=/etc/systemd/system/multi-user.target.wants/%n
+Environment=${LINK_VARIABLE}=${UNIT_FOLDER}/${WANTS}/%n
 # The kubelet waits until the stand-in listens or has ended, for ${WAIT_SECONDS} s at most. A slower stand-in goes on all the same.
 ExecStartPost=-/usr/bin/env timeout ${WAIT_SECONDS} sh -c 'while [ ! -e "$$${READY_FILE_VARIABLE}" ] && kill -0 "$$MAINPID"; do sleep 0.05; done'
 TimeoutStartSec=0
@@ -114,7 +131,7 @@ CPUWeight=1000
 CapabilityBoundingSet=
 NoNewPrivileges=yes
 ProtectSystem=strict
-${writable(devicePluginsDir)}
+${writable(devicePluginsDir)}${reportFolder}
 ProtectHome=read-only
 UMask=0077
 RestrictAddressFamilies=${usesNetwork ? "AF_UNIX AF_INET AF_INET6" : "AF_UNIX"}

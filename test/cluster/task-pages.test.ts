@@ -24,13 +24,13 @@ import { helm } from "../../harness/tools.ts";
 import { becomes, succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
-const PAGES = ["install", "first-policy", "troubleshooting", "change-a-value", "reboots", "upgrade"];
+const PAGES = ["install", "first-policy", "troubleshooting", "change-a-value", "reboots", "nvidia", "upgrade"];
 
 /** Every other command on those pages is run. */
 const NOT_RUN = [
   [/^docker buildx /, "needs Docker and a registry"],
   [/^npm (run binary|ci) /, "writes into the checkout, which other tests are using"],
-  [/^(systemctl|journalctl) /, "needs systemd, so test/systemd runs it"],
+  [/^(systemctl|journalctl|rm \/etc\/systemd)/, "needs systemd, so test/systemd runs it"],
   [/^ls -l \/dev\/dri/, "needs a GPU"],
   [/^restock probe NODE$/, "needs a kubelet to answer"],
   [/^restock preflight gpu-1 --event reboot/, "needs a kubelet, so test/kubelet/reboots-page.test.ts runs it"],
@@ -47,12 +47,15 @@ const PLUGIN_PODS = "/api/v1/namespaces/gpu-operator/pods";
 const { cluster, api, fleet } = await testCluster({ crd: false, audit: false, flags: GUARD_FLAGS });
 after(await runDeployment(cluster, "restock"));
 const terminal = terminalFor(cluster, { helm: helm() });
-symlinkSync(resolve("charts"), join(terminal.cwd, "charts"));
+for (const folder of ["charts", "examples"]) symlinkSync(resolve(folder), join(terminal.cwd, folder));
 /** Stands for a node's root folder. */
 const root = join(terminal.cwd, "node");
 
 for (const name of NAMES) {
-  await fleet.addNode(name, { labels: { pool: "gpu", "kubernetes.io/hostname": name }, resources: { [GPU]: 8 } });
+  await fleet.addNode(name, {
+    labels: { pool: "gpu", "kubernetes.io/hostname": name, "kubernetes.io/os": "linux" },
+    resources: { [GPU]: 8 },
+  });
   await fleet.kubeletWrites(name, { nodeInfo: { kubeletVersion: `v${lane.version}` } });
   await fleet.untaint(name, "node.kubernetes.io/not-ready");
 }
@@ -239,12 +242,22 @@ follow("reboots", async (page) => {
   );
 });
 
+follow("nvidia", async (page) => {
+  await page.through("kubectl apply");
+  await fleet.statusOf("all-plugins", ({ readyNodes }) => readyNodes === NAMES.length);
+  assert.match(await page.through("restock status"), /Protected at a reimage: 3 of 3/);
+  const { daemonsets } = parse(/^```yaml\n(.*?)^```/ms.exec(textOf("nvidia"))[1]);
+  await api.patch(`${PLUGIN_SETS}/${PLUGIN}`, { spec: { template: { spec: daemonsets } } });
+  await page.finish();
+  assert.ok((await fleet.policy("all-plugins")).spec.gate);
+});
+
 follow("upgrade", async (page) => {
   await terminal.take({ command: "kubectl apply -f gpu.yaml" });
   await allReady();
   await page.through("helm uninstall");
   await licencesBecome("6/6", "6/6", "6/6");
-  assert.equal((await api.list(POLICIES)).length, 1);
+  assert.equal((await api.list(POLICIES)).length, 2);
   await page.finish();
   for (const node of await api.list(NODES))
     assert.deepEqual([valueIn(node, LICENCE), valueIn(node, GPU), recordsIn(node)], ["absent", "8/8", []]);

@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import { test } from "node:test";
 import { CRDS, LEASES } from "../../harness/api.ts";
 import { CHART, GUARD_FLAGS, mustHelm, set } from "../../harness/helm.ts";
 import { NODE_NAME as NODE } from "../../harness/kubelet/isolation.ts";
+import { STAND_IN } from "../../harness/kubelet/stand-in.ts";
 import { canTest } from "../../harness/lanes.ts";
 import { DONGLE, GATE, GPU, recordsIn, values } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
+import { must } from "../../harness/processes.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
 import { buildImage, RESTOCK_IMAGE } from "../support/kubelet/image.ts";
 import { withMachine } from "../support/kubelet/suite.ts";
@@ -39,7 +42,7 @@ await withMachine({ crd: false, flags: GUARD_FLAGS }, (machine) => {
   test("the Dockerfile gives a non-root image that adds only the bundle to its base", async () => {
     const { archive, config, addedFiles } = await buildImage(cluster.folder);
     assert.equal(config.User, "65532:65532");
-    assert.deepEqual(addedFiles, ["/app/THIRD-PARTY-LICENSES.txt", "/app/restock.mjs"]);
+    assert.deepEqual(addedFiles, ["/app/THIRD-PARTY-LICENSES.txt", "/app/restock-stand-in.mjs", "/app/restock.mjs"]);
     await machine.runtime.importImage(archive);
   });
 
@@ -89,6 +92,17 @@ await withMachine({ crd: false, flags: GUARD_FLAGS }, (machine) => {
     );
     await fleet.settle();
     assert.equal(cluster.writesTo(NODE).length, writes);
+  });
+
+  test("a host that cannot take the stand-in says why, and does not keep helm from ending", async () => {
+    // The pod mounts this machine's /etc. Only this namespace sees the cover.
+    if (existsSync("/etc/systemd")) await must("mount", ["-t", "tmpfs", "tmpfs", "/etc/systemd"]);
+    await api.patch("/api/v1/namespaces/restock", {
+      metadata: { labels: { "pod-security.kubernetes.io/enforce": null } },
+    });
+    await release("upgrade", { standIn: { resources: [GPU] } });
+    const { enabled, reason } = JSON.parse((await fleet.node(NODE)).metadata.annotations[STAND_IN]);
+    assert.deepEqual([enabled, reason], [false, "the host has no systemd"]);
   });
 
   test("helm uninstall leaves the node and the policies as they were, and cleanup then leaves no trace", async () => {

@@ -13,6 +13,7 @@ import { checkGuard } from "./guard.ts";
 import { checkLabelGuard } from "./label-guard.ts";
 import { checkPermissions, checkRecovery } from "./permissions.ts";
 import { failed, passed, printChecks, type Result } from "./result.ts";
+import { checkStandIn } from "./stand-in.ts";
 
 function checkController(install: Install | undefined, namespace: string): Result {
   if (!install)
@@ -76,6 +77,7 @@ async function runCheck(options: CheckOptions): Promise<ExitCode> {
       : []),
     ...checkPolicies(policies),
     ...checkCoverage(fleet),
+    ...(await checkStandIn(client, namespace)),
     ...checkDaemonSets(
       daemonSets.filter(({ id }) => !options.ignoreDaemonset?.includes(id)),
       nodes,

@@ -1,8 +1,10 @@
 import { livePoliciesOf } from "../../../api/policy.ts";
 import { unmetPlacement } from "../../../kubelet/placement.ts";
 import { own } from "../../../model/collections.ts";
+import { STAND_IN } from "../../../model/names.ts";
 import { conditionOf, namesOn, type RawNode, RESOURCES_READY, RESTART_SAFE } from "../../../model/node.ts";
 import { isRequested, type Pod } from "../../../model/pod.ts";
+import { lastStandInReport } from "../../../model/stand-in.ts";
 import { isGateTaint, OWN_TAINT_VALUE } from "../../../model/taint.ts";
 import type { PlanInput } from "../../../plan/index.ts";
 import {
@@ -57,6 +59,8 @@ export function cleanup({ node, policies, pods, queued = [] }: PlanInput, { keep
       ...NO_RECORD,
       [LABELS_IN_USE]: undefined,
       [RELEASE_NOW]: undefined,
+      // A stand-in that was installed by hand outlasts the chart.
+      ...(lastStandInReport(node)?.podUID && { [STAND_IN]: undefined }),
     }),
     droppedConditions: [RESOURCES_READY, RESTART_SAFE].filter((type) => conditionOf(node, type)),
     taintChanges: lifted.map(({ key }) => ({ action: "lift", key, why: "cleanup" })),

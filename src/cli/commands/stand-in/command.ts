@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import type { ConfigOptions } from "../../../kube/config/index.ts";
 import { isKubeletsOwnName } from "../../../model/kubelet-names.ts";
 import { DOMAIN_PATTERN, isExtendedName, isValidPattern, STAND_IN } from "../../../model/names.ts";
@@ -17,6 +17,9 @@ interface Options extends ConfigOptions {
   readonly nodeName?: string;
   readonly printUnit?: boolean;
   readonly kubeletUnit?: string;
+  readonly mounts?: string;
+  readonly podUid?: string;
+  readonly reportFile?: string;
 }
 
 function exactName(name: string, earlier?: readonly string[]): string[] {
@@ -77,6 +80,11 @@ async function run(options: Options): Promise<ExitCode> {
     process.stdout.write(unitOf(options));
     return EXIT.nothing;
   }
+  const { mounts, podUid, kubeletRootDir } = options;
+  if (mounts && podUid && kubeletRootDir) {
+    const { runPod } = await import("../../../stand-in/pod.ts");
+    return runPod({ ...options, mounts, podUid, kubeletRootDir, resources }, createLog("info"));
+  }
   if (options.kubeletUnit !== undefined) throw new Error("--kubelet-unit is only for --print-unit");
   // Loaded here, so that no other command pays for HTTP/2.
   const { standIn } = await import("../../../stand-in/stand-in.ts");
@@ -111,5 +119,8 @@ export function addStandIn(program: Command): void {
       "after",
       "\nPass the kubelet's kubeconfig as --kubeconfig, so that restock can tell whether the node is covered.",
     );
+  // The chart gives its pod the first two, and that pod gives its unit the third.
+  for (const flags of ["--mounts <dir>", "--pod-uid <uid>", "--report-file <path>"])
+    command.addOption(new Option(flags).hideHelp());
   handle(command, run);
 }
