@@ -39,11 +39,23 @@ function follow(child) {
   return contender;
 }
 
-/** restock with its default flags. */
-export async function startRestock({ cluster, program = undefined, profile = undefined }) {
+export async function startRestock({
+  cluster,
+  program = undefined,
+  profile = undefined,
+  args = [],
+  asPackage = false,
+}) {
   const profiler = profile && new URL(`profiler.js?${new URLSearchParams({ file: profile })}`, import.meta.url);
   const nodeFlags = profiler ? ["--import", profiler.href] : [];
-  const operator = await startOperator(cluster, { node: node24(), nodeFlags, program, ready: false, keepLogs: false });
+  const operator = await startOperator(cluster, {
+    ...(asPackage ? { heapFlags: [] } : { node: node24() }),
+    nodeFlags,
+    program,
+    args,
+    ready: false,
+    keepLogs: false,
+  });
   const followed = follow(operator.child);
   const switchProfiler = () =>
     profile && operator.child.kill("SIGUSR2") && followed.reaches(PROFILER, followed.count(PROFILER) + 1);

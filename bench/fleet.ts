@@ -1,5 +1,7 @@
 // Nodes and pods of the size that real ones have.
 import { createHash, randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { parse } from "yaml";
 import { NODES, PODS, POLICIES } from "../harness/api.ts";
 import { DONGLE, GPU, policyObject, values } from "../harness/objects.ts";
 
@@ -31,12 +33,19 @@ const condition = (type, status) => ({
   lastTransitionTime: "2026-01-01T00:00:00Z",
 });
 
+/** What a reboot leaves in a record for good. It differs from node to node, and restock adds the rest. */
+function stateAfterBoot(index) {
+  const [bootedAt, bootToldAt] = [0, 40_000].map((ms) => new Date(Date.UTC(2026, 0, 1) + index * 1001 + ms));
+  return JSON.stringify({ format: 3, claims: [{ policy: POLICY, phase: "active" }], bootedAt, bootToldAt });
+}
+
 /** Registered and then reported by "kubelet", so that its managedFields are as long as real ones. */
 async function addNode(api, index) {
   const name = nodeName(index);
   const labels = {
-    ...Object.fromEntries(range(27).map((label) => [`label-${label}`, `value-${index % (label + 1)}`])),
+    ...Object.fromEntries(range(26).map((label) => [`label-${label}`, `value-${index % (label + 1)}`])),
     "kubernetes.io/hostname": name,
+    "kubernetes.io/os": "linux",
     fleet: "bench",
     shard: String(index % 100),
   };
@@ -63,7 +72,13 @@ async function addNode(api, index) {
   };
   await api.create(
     NODES,
-    { metadata: { name, labels, annotations: { "node.alpha.kubernetes.io/ttl": "0" } } },
+    {
+      metadata: {
+        name,
+        labels,
+        annotations: { "node.alpha.kubernetes.io/ttl": "0", "restock.dev/state": stateAfterBoot(index) },
+      },
+    },
     { manager: "kubelet" },
   );
   await api.strategicPatch(`${NODES}/${name}/status`, { status }, { manager: "kubelet" });
@@ -128,8 +143,7 @@ export const addPods = (api, count, nodes) => inParallel(range(count), 16, (inde
 
 export const advertising = (quantity) => ({ advertise: [{ name: DONGLE, quantity }] });
 
-export const addPolicy = (api) =>
-  api.create(
-    POLICIES,
-    policyObject(POLICY, { nodeSelector: WHOLE_FLEET, ...advertising(FIRST_QUANTITY), devicePlugins: [{ name: GPU }] }),
-  );
+export async function addPolicy(api) {
+  await api.create(POLICIES, parse(readFileSync("examples/all-plugins.yaml", "utf8")));
+  await api.create(POLICIES, policyObject(POLICY, { nodeSelector: WHOLE_FLEET, ...advertising(FIRST_QUANTITY) }));
+}

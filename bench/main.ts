@@ -1,4 +1,4 @@
-// npm run bench -- [--parts=time,cpu,rest,pods,large,admission] [--nodes=5000] [--pods=50000] [--rounds=2]
+// npm run bench -- [--parts=time,cpu,rest,pods,package,large,admission,commands,small] [--nodes=5000] [--pods=50000] [--rounds=2]
 //                  [--program=BUNDLE] [--profile=FILE] [--prepare]
 // Prints the table of docs/performance.md. It needs Linux, two idle cores and taskset. --prepare only makes the fleets,
 // which are kept in ~/.cache/restock. --program measures another bundle. --profile writes a CPU profile of `cpu` or `rest`.

@@ -12,7 +12,7 @@ import { advertising, FIRST_QUANTITY, POLICY } from "./fleet.ts";
 import { LONG } from "./measure.ts";
 
 /** Each scenario leaves every node and the policy at one quantity, with no operator running. */
-function testbedOn(cluster, { program, profile, nodes, pods }) {
+function testbedOn(cluster, { program, profile, nodes, pods, asPackage }) {
   const { api } = cluster;
   const fleet = fleetOf(cluster);
   const testbed = {
@@ -21,6 +21,7 @@ function testbedOn(cluster, { program, profile, nodes, pods }) {
     fleet,
     program,
     profile,
+    asPackage,
     nodes,
     pods,
     quantity: FIRST_QUANTITY,
@@ -46,8 +47,8 @@ function testbedOn(cluster, { program, profile, nodes, pods }) {
     },
 
     /** Gives `work` a restock that has nothing left to do. */
-    async withRestock(work) {
-      const operator = await startRestock(testbed);
+    async withRestock(work, args = []) {
+      const operator = await startRestock({ ...testbed, args });
       await operator.settled();
       const result = await work(operator);
       await operator.stop();

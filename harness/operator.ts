@@ -41,6 +41,7 @@ export async function startOperator(
     clockSkewSeconds = undefined,
     node = process.execPath,
     program = BUNDLE,
+    heapFlags = IMAGE_FLAGS,
     nodeFlags = [],
     keepLogs = true,
   } = {},
@@ -50,7 +51,7 @@ export async function startOperator(
   const addresses = ["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0"];
   const child = start(
     node,
-    [...IMAGE_FLAGS, ...nodeFlags, ...shift, program, "run", "--kubeconfig", kubeconfig, ...addresses, ...args],
+    [...heapFlags, ...nodeFlags, ...shift, program, "run", "--kubeconfig", kubeconfig, ...addresses, ...args],
     {
       env: {
         ...NO_CONFIG,

@@ -1,27 +1,24 @@
-// npm run soak -- [--seed=1] [--steps=10000]
+// npm run soak -- [--seed=1] [--steps=10000] [--program=dist/restock.js]
 import { parseArgs } from "node:util";
+import { BUNDLE } from "../harness/operator.ts";
+import { growthPerStep, MOST_BYTES_A_STEP } from "../harness/soak/memory.ts";
 import { soak } from "../harness/soak/soak.ts";
 
-/** How much the last quarter of the memory samples may exceed the first, at their medians. */
-const MOST_GROWTH = 1.1;
-
 const { values } = parseArgs({
-  options: { seed: { type: "string", default: "1" }, steps: { type: "string", default: "10000" } },
+  options: {
+    seed: { type: "string", default: "1" },
+    steps: { type: "string", default: "10000" },
+    program: { type: "string", default: BUNDLE },
+  },
 });
-const samples = [];
-const { faults, counts } = await soak({
-  seed: values.seed,
-  steps: Number(values.steps),
-  nodes: 100,
-  onMemory: (_, bytes) => samples.push(bytes / 2 ** 20),
-});
+const { faults, counts, memory } = await soak({ ...values, steps: Number(values.steps), nodes: 100 });
 
-const quarter = Math.ceil(samples.length / 4);
-const [early, late] = [samples.slice(0, quarter), samples.slice(-quarter)].map(
-  (part) => part.sort((a, b) => a - b)[part.length >> 1],
-);
-if (late > early * MOST_GROWTH) faults.push("the operator's memory grew");
+const growth = growthPerStep(memory);
+if (!(growth <= MOST_BYTES_A_STEP)) faults.push(growth ? "the operator leaks memory" : "too few steps to judge memory");
 console.table(counts);
-console.log(`Resident memory: ${early?.toFixed(1)} MiB early, ${late?.toFixed(1)} MiB late.`);
+const inMiB = ([, bytes] = []) => (bytes / 2 ** 20).toFixed(1);
+console.log(
+  `Live heap: ${inMiB(memory[0])} MiB, then ${inMiB(memory.at(-1))}; ${Math.round(growth)} bytes a step at the end.`,
+);
 console.log(faults.length > 0 ? faults.join("\n") : "The oracle found no fault.");
 process.exit(faults.length > 0 ? 1 : 0);

@@ -12,7 +12,7 @@ const POD_LIFE_MS = 2000;
 const BATCH_NODES = 100;
 
 /**
- * Every other pod is like those that rest on the fleet. The others are batch pods on one pool: they hold a GPU, and
+ * Four pods in five are like those that rest on the fleet. The others are batch pods on one pool: they hold a GPU, and
  * select a label that no resting pod needs. It gives the pace at which the API server took them.
  */
 async function churn({ api, fleet, nodes, pods }, round) {
@@ -22,10 +22,10 @@ async function churn({ api, fleet, nodes, pods }, round) {
     range(PODS_A_ROUND).map(async (index) => {
       // These pauses are the load's pace.
       await setTimeout((index * 1000) / PODS_A_SECOND);
-      const serial = pods + (round * PODS_A_ROUND) / 2 + Math.floor(index / 2);
-      const name = await (index % 2
+      const serial = pods + round * PODS_A_ROUND + index;
+      const name = await (index % 5
         ? addPod(api, serial, nodes)
-        : addPod(api, serial + 1e7, Math.min(nodes, BATCH_NODES), batch));
+        : addPod(api, Math.floor(serial / 5) + 1e7, Math.min(nodes, BATCH_NODES), batch));
       const madeAt = performance.now();
       await setTimeout(POD_LIFE_MS);
       await fleet.deletePod(name);

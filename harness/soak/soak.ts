@@ -6,6 +6,7 @@ import { BUNDLE, restock, startOperator } from "../operator.ts";
 import { startProxy } from "../proxy.ts";
 import { seeded } from "../random.ts";
 import { eventually } from "../wait.ts";
+import { COLLECTING, liveBytes } from "./memory.ts";
 import { compactEtcd, rotatingToken } from "./outages.ts";
 import { createWorld } from "./world.ts";
 
@@ -31,7 +32,6 @@ export async function soak({
   calm = false,
   program = BUNDLE,
   settleMs = 150_000,
-  onMemory = () => {},
   story = async () => {},
 }) {
   const cluster = await startControlPlane({ audit: false });
@@ -44,9 +44,10 @@ export async function soak({
     cluster: proxy.address,
     credentials: { tokenFile: token.tokenFile },
   });
-  const launch = () => startOperator(cluster, { kubeconfig, program, ready: false, keepLogs: false });
+  const launch = () =>
+    startOperator(cluster, { kubeconfig, program, ready: false, keepLogs: false, nodeFlags: COLLECTING });
 
-  const counts = {};
+  const [counts, memory] = [{}, []];
   const count = (what) => Object.assign(counts, { [what]: (counts[what] ?? 0) + 1 });
   let turn = Promise.resolve();
   /** The notes are only right if one thing happens at a time. */
@@ -101,13 +102,15 @@ export async function soak({
     }
     // Kills come early, so that one process lives long enough to show whether its memory grows.
     if (!calm && step < steps / 4 && step % Math.ceil(steps / 20) === 0) killsOwed++;
-    if (step > steps / 3 && step % 100 === 0)
-      await inTurn(async () => onMemory(step, await operator.metric("process_resident_memory_bytes")));
+    if (step > steps / 3 && step % Math.ceil(steps / 60) === 0)
+      await inTurn(async () => memory.push([step, await liveBytes(operator)]));
     await setTimeout(STEP_MS);
   }
 
   [faulty, killsOwed] = [false, 0];
-  await story(fleet, (happening, name) => inTurn(() => world.happenings[happening](name)));
+  await story(fleet, (happening, name) => inTurn(() => world.happenings[happening](name))).catch((error) =>
+    world.faults.push(`the story broke off: ${error.message}`),
+  );
   await inTurn(world.undoMistakes);
   let remaining = [];
   const isSettled = async () => {
@@ -123,5 +126,5 @@ export async function soak({
   await inTurn(() => operator.stop("SIGKILL"));
   proxy.close();
   await cluster.stop();
-  return { faults: [...world.faults, ...remaining], counts };
+  return { faults: [...world.faults, ...remaining], counts, memory };
 }

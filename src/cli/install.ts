@@ -7,6 +7,7 @@ import { LEASE_NAME, LEASE_SECONDS, readLease } from "../kube/lease.ts";
 import { list } from "../kube/list.ts";
 import { DEPLOYMENTS, LEASES, type Target } from "../kube/resources.ts";
 import { sortedSet } from "../model/collections.ts";
+import { parseTime } from "../model/time.ts";
 import type { Raw } from "../model/wire.ts";
 import { progress } from "./terminal.ts";
 
@@ -63,13 +64,18 @@ async function namespacesOf(client: KubeClient, target: Target): Promise<string[
 /** A leader renews every 2 s. */
 const USUAL_WAIT_MS = 3000;
 
-/** Who holds the lease and is renewing it. Clocks may differ, so this watches for a renewal instead of reading its time. */
+/**
+ * Who holds the lease and is renewing it. A leader's clock may differ, so its `renewTime` says nothing. But the API server
+ * stamps each write with its own time, and a stamp that is not fresh must be seen to move.
+ */
 export async function liveLeaseHolder(
   client: KubeClient,
   namespace: string,
-  patienceMs = 60_000,
+  { patienceMs = 60_000, trustsStamp = false } = {},
 ): Promise<string | undefined> {
-  const first = (await readLease(client, namespace))?.spec;
+  const { metadata, spec: first } = (await readLease(client, namespace)) ?? {};
+  const writtenAt = Math.max(0, ...(metadata?.managedFields ?? []).map(({ time }) => parseTime(time) ?? 0));
+  if (first?.holderIdentity && trustsStamp && client.now() - writtenAt <= USUAL_WAIT_MS) return first.holderIdentity;
   const startedAt = performance.now();
   const deadline = startedAt + Math.min((first?.leaseDurationSeconds ?? LEASE_SECONDS) * 1000, patienceMs);
   for (let spec = first; spec?.holderIdentity; spec = (await readLease(client, namespace))?.spec) {

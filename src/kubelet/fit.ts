@@ -8,15 +8,21 @@ import { rulesOf } from "./versions.ts";
 /** The kubelet reports the first shortage in this order, and the others after them in no fixed one. */
 const FIRST = ["pods", "cpu", "memory", "ephemeral-storage"];
 
-function requestOf(pod: Pod, name: string, { event }: Start): number {
+function requestOf(pod: Pod, name: string, { event }: Pick<Start, "event">): number {
   if (name === "pods") return 1;
   return (event === "reimage" ? pod.specRequests : pod.requests).get(name) ?? 0;
 }
 
-function sumOf(pods: readonly Pod[], name: string, start: Start): number {
+function sumOf(pods: readonly Pod[], name: string, start: Pick<Start, "event">): number {
   const running = (pod: Pod) => (start.event === "restart" ? (pod.actualRequests.get(name) ?? 0) : 0);
   return pods.reduce((sum, pod) => sum + Math.max(requestOf(pod, name, start), running(pod)), 0);
 }
+
+/** Whether, at a restart, the node has enough for all these pods of each resource that the first takes. */
+export const fitTogether = (pod: Pod, others: readonly Pod[], { allocatable }: Node): boolean =>
+  ["pods", ...pod.requests.keys(), ...pod.actualRequests.keys()].every(
+    (name) => sumOf([pod, ...others], name, { event: "restart" }) <= (allocatable.get(name) ?? 0),
+  );
 
 /** Whether the node's kubelet admits this pod although an extended name is absent. */
 export const forgivesAbsence = (pod: Pod, name: string, node: Node): boolean =>

@@ -39,6 +39,7 @@ export {
 export { changedAnnotations, hasLanded, noWrites, statusPatch, taintPatch, type Writes } from "./patch.ts";
 export { type Plan, planNode } from "./plan-node.ts";
 export { BOOT_PATIENCE_MS } from "./pods/boot-cost.ts";
+export { changesNoPlan } from "./pods/bystander.ts";
 export { LABELS_IN_USE } from "./pods/labels-in-use.ts";
 export { describeMissingDevice } from "./pods/missing-devices.ts";
 export {

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { values } from "../../harness/objects.ts";
 import { scratchFolder, stopAll } from "../../harness/processes.ts";
+import { growthPerStep, MOST_BYTES_A_STEP } from "../../harness/soak/memory.ts";
 import { KEPT } from "../../harness/soak/oracle.ts";
 import { soak } from "../../harness/soak/soak.ts";
 import { becomes, eventually } from "../../harness/wait.ts";
@@ -72,7 +73,20 @@ test("the oracle catches planted bugs: a missed boot, a blind taint write, and a
     await eventually(async () => (await fleet.value("soak-1", KEPT)) !== "77/77");
   }
   const faults = (await soak({ seed: 2, steps: 0, nodes, calm: true, program, settleMs: 0, story })).faults.join("\n");
+  assert.doesNotMatch(faults, /broke off/);
   assert.match(faults, /example.com\/gpu is 2\/2, not 0\/0/);
   assert.match(faults, /the other writer's taints are/);
   assert.match(faults, /restock dropped soak.io\/\w+ while it was declared/);
+});
+
+test("the memory check passes a heap that levels off, and fails a planted leak", async () => {
+  const warming = Array.from({ length: 40 }, (_, index) => [
+    index * 250,
+    9e6 * (1 - Math.exp(-index / 6)) + (index % 3) * 1e5,
+  ]);
+  assert.ok(growthPerStep(warming) < MOST_BYTES_A_STEP);
+  const keepsEveryNode = "(globalThis.kept ??= []).push(metadata, status); const conditions =";
+  const program = await withBugs([["model/node.ts", "const conditions =", keepsEveryNode]]);
+  const { memory } = await soak({ seed: 3, steps: 240, calm: true, program });
+  assert.ok(growthPerStep(memory) > 10 * MOST_BYTES_A_STEP, `${growthPerStep(memory)}`);
 });

@@ -35,7 +35,7 @@ import { isSamePod, isSameToAdmission, type Pod, slimPod } from "../../model/pod
 import type { RawPod } from "../../model/raw-pod.ts";
 import { identity } from "../../model/wire.ts";
 import { type DaemonSet, type RawWorkload, slimDaemonSet } from "../../model/workload.ts";
-import { BOOT_PATIENCE_MS, currentPods, isAwaitedHeartbeat, type PlanInput } from "../../plan/index.ts";
+import { BOOT_PATIENCE_MS, changesNoPlan, currentPods, isAwaitedHeartbeat, type PlanInput } from "../../plan/index.ts";
 import type { Log } from "../../telemetry/log.ts";
 import { PolicyCache, type PolicyListener } from "./policy-cache.ts";
 import { RecoveryRights } from "./recovery-rights.ts";
@@ -188,6 +188,7 @@ export class Caches {
       slim: slimSlice,
       onChange: (before, after) => {
         this.#sliceIndex.replace(before, after);
+        if (isDeepStrictEqual(before && { ...before, resourceVersion: after?.resourceVersion }, after)) return;
         const nodeName = (after ?? before)?.nodeName;
         if (nodeName) listener.onContents(nodeName);
         else if (this.#slices.state === "synced") onState();
@@ -330,10 +331,14 @@ export class Caches {
 
   #onPod(before: Pod | undefined, after: Pod | undefined): void {
     this.#podIndex.replace(before, after);
-    const isSame = this.#plugins.has((after?.daemon ?? before?.daemon)?.daemonSet) ? isSamePod : isSameToAdmission;
-    if (before && after && isSame(before, after)) return;
     if (after?.replacedBy && after.stage === "running" && before?.stage !== "running")
       this.listener.onPodStarted(after);
-    if (this.#pods.state === "synced") this.listener.onContents((after ?? before)?.nodeName ?? "");
+    const versions = [before, after].filter((pod) => pod !== undefined);
+    const node = this.nodes.items.get(versions[0]?.nodeName ?? "");
+    if (!node || this.#pods.state !== "synced") return;
+    const others = this.#podIndex.on(node.name).filter((pod) => pod !== after);
+    if (changesNoPlan(node, others, versions)) return;
+    const isSame = this.#plugins.has((after?.daemon ?? before?.daemon)?.daemonSet) ? isSamePod : isSameToAdmission;
+    if (!before || !after || !isSame(before, after)) this.listener.onContents(node.name);
   }
 }

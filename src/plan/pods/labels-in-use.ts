@@ -1,7 +1,7 @@
 import { requiredLabels } from "../../kubelet/placement.ts";
 import { own, sortedSet } from "../../model/collections.ts";
 import type { Node } from "../../model/node.ts";
-import { hasStarted, type Pod } from "../../model/pod.ts";
+import { hasStarted, isDaemon, type Pod } from "../../model/pod.ts";
 import { isPlausible } from "../../model/time.ts";
 import type { Context } from "../claims/context.ts";
 import type { Effects } from "../effects.ts";
@@ -19,12 +19,9 @@ const KEEP_MS = 10 * MINUTE_MS;
 const ALL_IN_USE: UnusedLabels = new Map();
 
 /** Flipping a label is how people take a DaemonSet's pod off a node, so those do not count. */
-const neededBy = (pods: readonly Pod[], node: Node): string[] =>
-  sortedSet(
-    pods
-      .filter((pod) => hasStarted(pod) && !pod.terminating && pod.ownerKind !== "DaemonSet")
-      .flatMap((pod) => requiredLabels(pod, node))
-      .map(({ key, operator }) => (operator === "Exists" ? key : `${key}=${own(node.labels, key)}`)),
+export const labelsNeededBy = (pod: Pod, node: Node): string[] =>
+  (hasStarted(pod) && !pod.terminating && !isDaemon(pod) ? requiredLabels(pod, node) : []).map(({ key, operator }) =>
+    operator === "Exists" ? key : `${key}=${own(node.labels, key)}`,
   );
 
 function isOn({ labels }: Node, entry: string): boolean {
@@ -50,7 +47,7 @@ export function labelsInUse(context: Context): LabelsInUse {
   if (!isServed || pods.freshness !== "current")
     return { entries: stored, listedAt: record.labelsListedAt, unusedLabels };
 
-  const needed = neededBy(pods.items, node);
+  const needed = sortedSet(pods.items.flatMap((pod) => labelsNeededBy(pod, node)));
   // A controller that has just started cannot know when a pod went, and goes by the list's last change.
   const unusedSince = (entry: string, listedAt = -Infinity) =>
     unusedLabels ? (unusedLabels.get(entry) ?? now) : listedAt;

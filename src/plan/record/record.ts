@@ -52,21 +52,28 @@ export function listedNames(claims: readonly Pick<Claim, "phase" | "advertised" 
   return { advertised: sortedSet(advertised), plugins: sortedSet(plugins), releasedPlugins };
 }
 
-function tryState(read: () => unknown): State | undefined {
+function tryState(read: () => State): State | undefined {
   try {
-    return stateSchema.parse(read());
+    return read();
   } catch {
     return undefined;
   }
 }
 
-// The nodes of a pool mostly share one state, and the codec costs more than all the rest of a plan.
-const decode = memoized(String, (text: string) => tryState(() => JSON.parse(text)), 64);
-const encode = memoized(
-  (state: State) => JSON.stringify(state),
-  (state) => JSON.stringify(stateSchema.encode(state)),
-  64,
-);
+// The codec costs more than all the rest of a plan. The nodes of a pool share their state but for the times of their last
+// boot, so those are read and written apart.
+const bootTimes = stateSchema.pick({ bootedAt: true, bootToldAt: true });
+const decodeShared = memoized(JSON.stringify, (json: object) => stateSchema.parse(json), 256);
+const encodeShared = memoized(JSON.stringify, (state: State) => stateSchema.encode(state), 256);
+
+const decode = (text: string): State | undefined =>
+  tryState(() => {
+    const { bootedAt, bootToldAt, ...shared } = JSON.parse(text);
+    return { ...decodeShared(shared), ...bootTimes.parse({ bootedAt, bootToldAt }) };
+  });
+
+const encode = ({ bootedAt, bootToldAt, ...shared }: State): string =>
+  JSON.stringify({ ...encodeShared(shared), ...bootTimes.encode({ bootedAt, bootToldAt }) });
 
 /** What the guard's lists and restock's taints show, so that a damaged state costs the node nothing. */
 function salvagedClaims({ annotations, capacity, taints }: Node): Claim[] {
@@ -86,7 +93,7 @@ function stateOn(node: Node): State | undefined {
   const text = own(node.annotations, STATE);
   if (text === undefined && (has(ADVERTISED) || has(PLUGINS))) return undefined;
   if (text === undefined && !RETIRED_ANNOTATIONS.some(has)) return EMPTY_STATE;
-  return (text === undefined ? undefined : decode(text)) ?? tryState(() => migrated(text, node));
+  return (text === undefined ? undefined : decode(text)) ?? tryState(() => stateSchema.parse(migrated(text, node)));
 }
 
 export function readRecord(node: Node): NodeRecord {

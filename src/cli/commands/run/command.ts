@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
+import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { Controller } from "../../../controller/controller.ts";
 import { pause } from "../../../kube/backoff.ts";
@@ -42,6 +43,10 @@ async function run(options: RunOptions): Promise<never> {
   const signalled = new Promise<string>((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, resolve);
   });
+  // V8's defaults suit a command that wants to finish, and let a heap that mostly idles grow to several times what is live.
+  // The image also sets the young generation's size, which a running program can only keep from growing.
+  setFlagsFromString("--heap-growing-percent=25");
+  if (!process.execArgv.some((flag) => flag.includes("semi-space"))) setFlagsFromString("--semi-space-growth-factor=1");
   const log = createLog(options.logLevel);
   const metrics = createMetrics();
   const client = new KubeClient({ ...options, onResponse: (labels) => metrics.requests.inc(labels) });

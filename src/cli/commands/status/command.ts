@@ -28,7 +28,9 @@ const RENEWAL_MS = 5000;
 async function doubtAboutLeader(client: KubeClient): Promise<string | undefined> {
   const everywhere = await namespacesWithLease(client).catch(tolerate(403));
   const holders = await Promise.all(
-    (everywhere ?? [client.namespace]).map((namespace) => liveLeaseHolder(client, namespace, RENEWAL_MS)),
+    (everywhere ?? [client.namespace]).map((namespace) =>
+      liveLeaseHolder(client, namespace, { patienceMs: RENEWAL_MS, trustsStamp: true }),
+    ),
   ).catch(tolerate(403));
   if (holders?.some(Boolean)) return undefined;
   if (!everywhere || !holders) return "You may not read Leases, so it is not known whether restock has a leader.";
@@ -67,7 +69,7 @@ async function runStatus(options: StatusOptions, names: string[]): Promise<ExitC
   const client = new KubeClient(options);
   const [fleet, doubt] = await Promise.all([
     loadFleet(client, { ...ALL_OF_A_NODE, names, selector: options.selector }),
-    // It takes up to 2 s, which a script is spared.
+    // With no leader it takes seconds, which a script is spared.
     output === "json" || output === "yaml" ? undefined : doubtAboutLeader(client),
   ]);
   const judged = fleet.nodes.map(fleet.inputOf).map((input) => {
