@@ -1,11 +1,10 @@
-// Fills in the tables of docs/reference from the schema, the commands, the metrics and the chart. Each stands between
+// Fills in the tables of docs/reference from the schema, the commands and the metrics. Each stands between
 // `<!-- generated: NAME -->` and `<!-- end -->`. With --check, only says whether they are current.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createMetrics } from "../src/telemetry/metrics.ts";
 import { specTable, statusTable } from "./reference/fields.ts";
 import { commandSections, sharedFlagsTable } from "./reference/flags.ts";
 import { code, sentence, table } from "./reference/table.ts";
-import { valuesTable } from "./reference/values.ts";
 
 const metricsTable = () =>
   table(
@@ -25,7 +24,6 @@ const PARTS = {
   "spec-fields": specTable,
   "status-fields": statusTable,
   metrics: metricsTable,
-  values: valuesTable,
 };
 
 const unused = new Set(Object.keys(PARTS));

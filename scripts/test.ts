@@ -1,73 +1,79 @@
-// npm test [-- unit|cluster|kubelet|systemd|FILE ...] [--test-name-pattern=...]
-// The suite `systemd` runs only when it is named, as `npm run test:systemd` does.
+// npm test [-- SUITE|FILE ...] [--test-name-pattern=...]
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { lacksRoot } from "../harness/kubelet/isolation.ts";
+import { scratchFolder } from "../harness/processes.ts";
 import * as tools from "../harness/tools.ts";
 import { nodeImage } from "../harness/vm/image.ts";
 
+const controlPlane = () => [tools.kubernetes("kubectl"), tools.kubernetes("etcd"), tools.helm()];
+const node = () => lacksRoot() || [tools.kubernetes("kubelet"), tools.containerRuntime()];
+const image = () => lacksRoot() || [tools.buildah(), tools.node24()];
+
+/** `minutes` are on two cores. A suite that `isOnRequest` runs only when it is named. */
 const SUITES = {
-  unit: { concurrency: 2, needs: () => [] },
-  cluster: {
+  unit: { minutes: 1, concurrency: 2, needs: () => [] },
+  cluster: { minutes: 5, concurrency: 4, needs: () => [controlPlane(), tools.prometheus("promtool"), tools.shells()] },
+  kubelet: { minutes: 6, concurrency: 4, needs: () => [controlPlane(), node()] },
+  release: {
+    minutes: 2,
     concurrency: 3,
-    needs: () => [
-      tools.kubernetes("kubectl"),
-      tools.kubernetes("etcd"),
-      tools.helm(),
-      tools.prometheus("promtool"),
-      tools.shells(),
-      tools.cosign(),
-      tools.workflowLinters(),
-      tools.node24(),
-    ],
-  },
-  kubelet: {
-    concurrency: 3,
-    needs: () =>
-      lacksRoot() || [
-        tools.kubernetes("kubelet"),
-        tools.containerRuntime(),
-        tools.helm(),
-        tools.buildah(),
-        tools.node24(),
-      ],
+    isOnRequest: true,
+    needs: () => [controlPlane(), node(), image(), tools.cosign(), tools.workflowLinters(), tools.node24()],
   },
   systemd: {
+    minutes: 9,
     concurrency: 1,
     isOnRequest: true,
-    needs: () =>
-      lacksRoot() || [
-        tools.kubernetes("kubelet"),
-        tools.containerRuntime(),
-        tools.helm(),
-        tools.buildah(),
-        tools.node24(),
-        nodeImage(),
-      ],
+    needs: () => [controlPlane(), node(), image(), lacksRoot() || nodeImage()],
   },
 };
 
 const flags = process.argv.slice(2).filter((arg) => arg.startsWith("--"));
 const wanted = process.argv.slice(2).filter((arg) => !arg.startsWith("--"));
 const runs = Object.entries(SUITES)
-  .map(([name, suite]) => ({
-    ...suite,
-    files: readdirSync(`test/${name}`)
-      .filter((file) => file.endsWith(".test.ts"))
-      .map((file) => `test/${name}/${file}`)
-      .filter((file) => (wanted.length === 0 && !suite.isOnRequest) || wanted.includes(name) || wanted.includes(file)),
-  }))
+  .map(([name, suite]) => {
+    const isWhole = wanted.includes(name) || (wanted.length === 0 && !suite.isOnRequest);
+    const files = readdirSync(`test/${name}`).map((file) => `test/${name}/${file}`);
+    return { ...suite, name, files: files.filter((file) => isWhole || wanted.includes(file)) };
+  })
   .filter(({ files }) => files.length > 0);
-if (runs.length === 0) throw new Error(`no test matches ${wanted.join(", ")}`);
+const unknown = wanted.filter((each) => !runs.some(({ name, files }) => name === each || files.includes(each)));
+if (unknown.length > 0) {
+  console.error(
+    `There is no suite or test file ${unknown.join(", ")}. The suites are ${Object.keys(SUITES).join(", ")}.`,
+  );
+  process.exit(2);
+}
+if (wanted.length === 0) {
+  const parts = runs.map(({ name, minutes }) => `${name} ${minutes}`).join(", ");
+  console.log(
+    `This takes about ${runs.reduce((sum, { minutes }) => sum + minutes, 0)} minutes on two cores: ${parts}.`,
+  );
+  console.log("To run a part: npm test -- unit, or npm test -- test/unit/wait.test.ts --test-name-pattern=boot\n");
+}
 
 await import("./build.js");
 // Fetched up front: test files run side by side, and the kubelet's have no network.
 for (const { needs } of runs) needs();
 
+const totals = { pass: 0, fail: 0, cancelled: 0, skipped: 0 };
+const tap = join(scratchFolder(), "tap");
 for (const { concurrency, files } of runs) {
-  const options = ["--test", "--test-reporter=spec", `--test-concurrency=${concurrency}`, "--test-timeout=900000"];
-  const child = spawn(process.execPath, ["--import=tsx", ...options, ...flags, ...files], { stdio: "inherit" });
-  const [code] = await once(child, "exit");
+  const options = [
+    ...["--import=tsx", "--test", `--test-concurrency=${concurrency}`, "--test-timeout=900000"],
+    ...["--test-reporter=spec", "--test-reporter-destination=stdout"],
+    ...["--test-reporter=tap", `--test-reporter-destination=${tap}`],
+  ];
+  const [code] = await once(spawn(process.execPath, [...options, ...flags, ...files], { stdio: "inherit" }), "exit");
   if (code !== 0) process.exitCode = 1;
+  for (const [, kind, count] of readFileSync(tap, "utf8").matchAll(/^# (pass|fail|cancelled|skipped) (\d+)$/gm))
+    totals[kind] += Number(count);
 }
+const { pass, fail, cancelled, skipped } = totals;
+const minutes = (performance.now() / 60_000).toFixed(1);
+console.log(
+  `\n${process.exitCode ? "FAILED" : "Passed"}: ${pass} passed, ${fail + cancelled} failed and ${skipped} skipped, in ${minutes} minutes (${runs.map(({ name }) => name).join(", ")}).`,
+);

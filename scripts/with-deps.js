@@ -9,7 +9,9 @@ const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ??
 
 if (modified("node_modules/.package-lock.json") < modified("package-lock.json")) {
   console.error("Installing npm dependencies");
-  const { status } = spawnSync("npm", ["ci", "--include=dev", "--ignore-scripts"], { stdio: ["ignore", 2, 2] });
+  const { status } = spawnSync("npm", ["ci", "--include=dev", "--ignore-scripts", "--global=false"], {
+    stdio: ["ignore", 2, 2],
+  });
   if (status !== 0) process.exit(status ?? 1);
 }
 

@@ -22,8 +22,8 @@ jobs:
       image: node:${{ matrix.node }}-bookworm
       options: --privileged --init --volume /tmp
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@v7
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
       - run: git config --global --add safe.directory "$PWD"

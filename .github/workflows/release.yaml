@@ -20,15 +20,15 @@ jobs:
     continue-on-error: ${{ matrix.runner == 'macos-15-intel' }}
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       # The binary is this Node.js with the bundle inside.
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
           node-version: 24
           check-latest: true
       - run: npm run binary
       - run: node scripts/with-deps.js scripts/release/archive.ts
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: archive-${{ matrix.runner }}
           path: build/release
@@ -43,8 +43,8 @@ jobs:
       # For keyless signing.
       id-token: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
         with:
           node-version: 24
       - name: Check the tag against the package and the changelog
@@ -52,16 +52,16 @@ jobs:
           node scripts/with-deps.js scripts/release/notes.ts "$GITHUB_REF_NAME" > "$RUNNER_TEMP/notes.md"
           echo "VERSION=${GITHUB_REF_NAME#v}" >> "$GITHUB_ENV"
           echo "REGISTRY=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" >> "$GITHUB_ENV"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: archive-*
           path: build/release
           merge-multiple: true
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
-      - uses: docker/setup-buildx-action@v3
-      - uses: azure/setup-helm@v4
+      - uses: docker/setup-buildx-action@v4
+      - uses: azure/setup-helm@v5
       - uses: sigstore/cosign-installer@v4.0.0
       - name: Log in
         env:
@@ -76,13 +76,14 @@ jobs:
           digest=$(jq -er '."containerimage.digest"' "$RUNNER_TEMP/image.json")
           cosign sign --yes "$REGISTRY/restock@$digest"
           echo "DIGEST=$digest" >> "$GITHUB_ENV"
-      - name: Publish the chart, naming that image and this release's runbooks
+      - name: Publish and sign the chart
+        shell: bash
         run: |
-          export RUNBOOKS="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs/troubleshooting.md"
-          yq --inplace '.prometheusRule.runbookUrl = strenv(RUNBOOKS)' charts/restock/values.yaml
-          yq --inplace '.image.repository = strenv(REGISTRY) + "/restock"' charts/restock/values.yaml
-          helm package charts/restock --destination build/release
-          helm push "build/release/restock-$VERSION.tgz" "oci://$REGISTRY/charts"
+          node scripts/with-deps.js scripts/release/chart.ts --image "$REGISTRY/restock" --digest "$DIGEST" \
+            --runbooks "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs/troubleshooting.md"
+          helm push "build/release/restock-$VERSION.tgz" "oci://$REGISTRY/charts" 2>&1 | tee "$RUNNER_TEMP/pushed"
+          digest=$(grep -Po '^Digest: \Ksha256:\w+' "$RUNNER_TEMP/pushed")
+          cosign sign --yes "$REGISTRY/charts/restock@$digest"
       - name: Write the manifests, and sign every file
         run: |
           node scripts/with-deps.js scripts/release/install.ts --image "$REGISTRY/restock" --digest "$DIGEST"

@@ -4,7 +4,7 @@ replicaCount: 2
 image:
   # The image's repository; unless this chart came from a release, you must build and push the image yourself.
   repository: restock
-  # The image's tag; empty means the chart's appVersion.
+  # The image's tag; empty means a release's own image by its digest, or else the chart's appVersion.
   tag: ""
   # The digest of the image, such as sha256:..., which is used instead of the tag.
   digest: ""

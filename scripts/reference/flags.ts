@@ -47,6 +47,9 @@ function describe(command, words) {
   const subcommands = visibleIn(command);
   if (subcommands.length > 0) return subcommands.flatMap((each) => describe(each, [...words, each.name()]));
   const usage = [...words, command.usage().replace("[options]", "").trim()].join(" ").trim();
+  // The chart runs these two.
+  if (["run", "stand-in"].includes(command.name()))
+    return [`${code(usage)}: ${sentence(command.description())} ${code("--help")} lists its flags.`];
   const rows = ownOptions(command)
     .filter((option) => !isShared(option))
     .map((option) => [code(option.flags), meaningOf(option)]);

@@ -1,6 +1,5 @@
-// restock has its own client. That of @kubernetes/client-node opens a connection for each request, has an informer that
-// does not page and stops at the first 500, and reads a kubeconfig differently from kubectl. @dot-i/k8s-operator exits
-// on any watch error, and misses deletions across a reconnect.
+// restock has its own client, for the reasons in docs/architecture.md. That of @kubernetes/client-node also opens a
+// connection for each request, and its informer does not page.
 import { request as httpRequest, type IncomingMessage, STATUS_CODES } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { messageOf } from "../model/text.ts";

@@ -1,4 +1,4 @@
-// What takes a real kubelet is in test/kubelet/hidden-losses.test.ts.
+// What takes a real kubelet is in test/kubelet/false-all-clears.test.ts.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { PODS } from "../../harness/api.ts";

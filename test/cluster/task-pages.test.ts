@@ -29,7 +29,7 @@ const PAGES = ["install", "first-policy", "troubleshooting", "change-a-value", "
 /** Every other command on those pages is run. */
 const NOT_RUN = [
   [/^docker buildx /, "needs Docker and a registry"],
-  [/^npm (run binary|ci) /, "writes into the checkout, which other tests are using"],
+  [/^npm (run binary|install) /, "writes into the checkout, which other tests are using"],
   [/^(systemctl|journalctl|rm \/etc\/systemd)/, "needs systemd, so test/systemd runs it"],
   [/^ls -l \/dev\/dri/, "needs a GPU"],
   [/^restock probe NODE$/, "needs a kubelet to answer"],
@@ -261,4 +261,26 @@ follow("upgrade", async (page) => {
   await page.finish();
   for (const node of await api.list(NODES))
     assert.deepEqual([valueIn(node, LICENCE), valueIn(node, GPU), recordsIn(node)], ["absent", "8/8", []]);
+});
+
+test("the README's three steps work as they are written", async (t) => {
+  if (unfinished) return t.skip(`it goes on from docs/${unfinished}.md, which failed`);
+  const steps = stepsOf("README.md").filter(({ command, isQuoted }) => !isQuoted && !/^(npm|docker) /.test(command));
+  const [preflight, install, apply, status, ...others] = steps;
+  await becomes(() => api.list(CRDS).then((all) => all.some(({ spec }) => spec.group === "restock.dev")), false);
+  for (const step of [preflight, install, apply]) await terminal.take(step);
+  // What the stand-in's pods do on real nodes, as test/systemd shows.
+  for (const { metadata, status } of await api.list(NODES)) {
+    const report = {
+      ...status.nodeInfo,
+      version: "0",
+      enabled: true,
+      resources: [GPU],
+      outcome: "installed",
+      leftAt: "",
+    };
+    await fleet.annotate(metadata.name, { "restock.dev/stand-in": JSON.stringify(report) });
+  }
+  await succeeds(() => terminal.take(status));
+  assert.deepEqual(others, []);
 });

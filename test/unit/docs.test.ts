@@ -57,6 +57,15 @@ test("the README links to every page", () => {
   );
 });
 
+test("the manual stays within 13,000 words", () => {
+  const text = ["README.md", ...filesIn("docs", /\.md$/)].map(read).join(" ");
+  const words = text
+    .replace(/<!--.*?-->/g, "")
+    .split(/\s+/)
+    .filter((word) => /\w/.test(word));
+  assert.ok(words.length <= 13_000, `${words.length} words`);
+});
+
 test("the reference explains each reason, the most serious first", () => {
   const [, section] = /^## Reasons$(.*?)^## /ms.exec(read("docs/reference/status.md"));
   assert.deepEqual(section.match(/(?<=^\| `)\w+/gm), REASONS);

@@ -40,9 +40,12 @@ labels:
 {{- end -}}
 
 {{- define "restock.image" -}}
+{{- $released := default "" (index .Chart.Annotations "restock.dev/image") -}}
 {{- with .Values.image -}}
 {{- if .digest -}}
 {{ .repository }}@{{ .digest }}
+{{- else if and (not .tag) (hasPrefix (printf "%s@" .repository) $released) -}}
+{{ $released }}
 {{- else -}}
 {{ .repository }}:{{ kindIs "float64" .tag | ternary (int64 .tag) .tag | default $.Chart.AppVersion }}
 {{- end -}}

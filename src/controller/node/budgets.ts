@@ -62,6 +62,8 @@ export class GateBudget extends Budget {
   readonly #woken = new Set<string>();
   /** Those that found no room, in the order in which they asked. */
   readonly #waiting = new Map<ValidPolicy, Set<string>>();
+  /** False until a node first asks, so that a cluster with no such gate reads no record for this. */
+  #isCounting = false;
 
   constructor(
     nodes: Nodes,
@@ -72,6 +74,10 @@ export class GateBudget extends Budget {
 
   /** Gives the names of those policies that have no room to close the node. Any other now holds it a place. */
   ask({ name }: Node, policies: readonly ValidPolicy[]): string[] {
+    if (!this.#isCounting) {
+      this.#isCounting = true;
+      for (const each of this.nodes.items.keys()) this.#note(each);
+    }
     // A label may have come with the reply to a request, of which no listener is told.
     this.#note(name);
     const full = policies.filter((policy) => this.#roomOf(policy, name) <= 0);
@@ -97,6 +103,7 @@ export class GateBudget extends Budget {
   }
 
   #note(name: string, wasWoken = false): void {
+    if (!this.#isCounting) return;
     const node = this.nodes.items.get(name);
     let mayHaveRoom = wasWoken;
     if (this.#reserved.has(name) || (node && takesBudget(node))) this.#closed.add(name);

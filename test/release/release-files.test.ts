@@ -6,7 +6,7 @@ import { createServer } from "node:net";
 import { basename, join } from "node:path";
 import { test } from "node:test";
 import { parse, parseAllDocuments } from "yaml";
-import { GUARD_FLAGS } from "../../harness/helm.ts";
+import { GUARD_FLAGS, mustHelm } from "../../harness/helm.ts";
 import { spawnStandIn } from "../../harness/kubelet/stand-in.ts";
 import { lane, offers } from "../../harness/lanes.ts";
 import { DONGLE } from "../../harness/objects.ts";
@@ -127,6 +127,21 @@ async function guardCheck() {
   const { checks } = JSON.parse((await restock(cluster.kubeconfig, ["check", "-o", "json"])).stdout);
   return checks.find(({ name }) => name === "guard");
 }
+
+test("the packaged chart names its image by digest, unless a user sets a tag or a mirror", async () => {
+  await step("chart", [
+    "--image=registry.example.com/restock",
+    `--digest=${digest}`,
+    "--runbooks=https://example.com/r",
+  ]);
+  const imagesWith = async (...flags) => {
+    const args = ["template", join(out, `restock-${version}.tgz`), `--set=standIn.resources={${DONGLE}}`, ...flags];
+    return (await mustHelm(undefined, args)).match(/(?<=image: ")[^"]+/g);
+  };
+  assert.deepEqual(await imagesWith(), Array(2).fill(`registry.example.com/restock@${digest}`));
+  assert.equal((await imagesWith("--set=image.tag=mine"))[0], "registry.example.com/restock:mine");
+  assert.equal((await imagesWith("--set=image.repository=mirror/restock"))[0], `mirror/restock:${version}`);
+});
 
 test("install.yaml has the guard, and there is a manifest for each kind of older cluster", async () => {
   await step("install", ["--image", "registry.example.com/restock", "--digest", digest]);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { DONGLE } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
-import { must, scratchFolder } from "../../harness/processes.ts";
+import { must, run, scratchFolder } from "../../harness/processes.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, fleet } = await testCluster();
@@ -50,3 +50,13 @@ for (const [name, source] of Object.entries(SOURCES)) {
     await fleet.valueBecomes(name, DONGLE, "4/4");
   });
 }
+
+test("a global install of a git URL fails at once with a line that works", async () => {
+  const prefix = join(folder, "global");
+  const npm = (...args) =>
+    run("npm", [...args, "--prefer-offline", `--prefix=${prefix}`], { cwd: folder, env: process.env });
+  const { code, stderr } = await npm("install", "--global", await SOURCES.git());
+  const [, flags, url] = /Run: npm (.*) '(.*)'/.exec(stderr);
+  assert.deepEqual([code, (await npm(...flags.split(" "), url)).code], [1, 0]);
+  assert.equal(await must(join(prefix, "bin/restock"), ["--version"]), `${version}\n`);
+});
