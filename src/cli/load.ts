@@ -22,6 +22,7 @@ import {
   NODES,
   onNode,
   PODS,
+  type Query,
   type Resource,
   SLICES,
   UNSCHEDULED_PODS,
@@ -55,6 +56,9 @@ export interface Question {
   readonly noNodes?: boolean;
 }
 
+/** Fewer objects than this are dealt with too soon to show progress. */
+const MANY = 250;
+
 const warned = new Set<string>();
 
 /** Goes on without a kind that the cluster lacks, or that the user may not list. `wait` meets that again and again. */
@@ -70,24 +74,30 @@ async function listOf<Raw, T>(
   resource: Resource,
   slim: (raw: Raw) => T,
   fieldSelectors: readonly (string | undefined)[] = [undefined],
-  labelSelector?: string,
+  more: Query = {},
 ): Promise<T[]> {
   let count = 0;
   const counting = (raw: Raw) => {
-    if (++count % 250 === 0) progress(() => `read ${count} ${resource.plural}`);
+    if (++count % MANY === 0) progress(() => `read ${count} ${resource.plural}`);
     return slim(raw);
   };
   const lists: T[][] = [];
   for (const fieldSelector of fieldSelectors)
-    lists.push(
-      (await list(client, { resource, pageSize: 500, query: { fieldSelector, labelSelector } }, counting)).items,
-    );
+    lists.push((await list(client, { resource, pageSize: 500, query: { fieldSelector, ...more } }, counting)).items);
   return lists.flat();
 }
 
+/**
+ * The pods of a few nodes come from the API server's cache, which has an index for that. Otherwise a server with an older
+ * etcd reads every pod of the cluster. The Node is read from etcd, so a server that is cut off gives no answer.
+ */
+const podsOn = (client: KubeClient, fieldSelectors: readonly string[]) =>
+  listOf(client, PODS, slimPod, fieldSelectors, { resourceVersion: "0" });
+
 export async function readNodes(client: KubeClient, question: Question): Promise<Node[]> {
   const { names = [], selector, nodesAreOptional } = question;
-  if (names.length === 0) return (await listOf(client, NODES, slimNode, undefined, selector)).sort(byName);
+  if (names.length === 0)
+    return (await listOf(client, NODES, slimNode, undefined, { labelSelector: selector })).sort(byName);
   const nodes: Node[] = [];
   for (const name of new Set(names)) {
     const raw = await getNode(client, name).catch(tolerate(404));
@@ -128,7 +138,7 @@ async function readForReadiness(client: KubeClient, question: Question, known: O
     needsSlices
       ? listOf(client, SLICES, slimSlice, names.length > 0 ? [...names, ""].map(onNode) : undefined).catch(unlessNamed)
       : undefined,
-    needsQueue ? listOf(client, PODS, slimPod, [UNSCHEDULED_PODS]) : [],
+    needsQueue ? podsOn(client, [UNSCHEDULED_PODS]) : [],
     needsDaemonSets ? readDaemonSets(client) : known.daemonSets,
   ]);
   const taintRules =
@@ -142,10 +152,11 @@ async function readForReadiness(client: KubeClient, question: Question, known: O
 
 async function fromCluster(client: KubeClient, question: Question): Promise<Objects> {
   const names = [...new Set(question.names)];
+  const readPods = () => (names.length > 0 ? podsOn(client, names.map(onNode)) : listOf(client, PODS, slimPod));
   const [nodes, pods, policies, classes, daemonSets] = await Promise.all([
     question.noNodes ? [] : readNodes(client, question),
     // With the finished ones: a starting kubelet admits a static pod again, and a refused pod has failed.
-    question.pods ? listOf(client, PODS, slimPod, names.length > 0 ? names.map(onNode) : undefined) : undefined,
+    question.pods ? readPods() : undefined,
     readPolicies(client).catch(
       question.policiesAreOptional ? without("policies", "only the nodes' annotations tell of them") : undefined,
     ),
@@ -181,6 +192,7 @@ export async function loadFleet(source: Source, question: Question = {}): Promis
   // An empty answer must never pass for a good one.
   if (objects.nodes.length === 0 && !nodesAreOptional)
     throw new Error(selector === undefined ? "there are no nodes" : `no node matches "${selector}"`);
+  if (objects.nodes.length >= MANY) progress(() => `judging ${objects.nodes.length} nodes`, true);
   return fleetOf(objects, isFile ? Date.now() : source.now());
 }
 

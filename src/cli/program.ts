@@ -1,4 +1,5 @@
 import { Command } from "commander";
+import { own } from "../model/collections.ts";
 import { version } from "../model/version.ts";
 
 const COMMANDS = {
@@ -34,8 +35,9 @@ export async function programFor(first?: string): Promise<Command> {
       "\nExit codes: 0 nothing found; 1 changes, stale values, pods at risk or a node that is not ready; 2 any error.",
     )
     .exitOverride();
-  // The two commands that keep running load no other's code, which would only take memory.
-  const wanted = first === "run" || first === "stand-in" ? [COMMANDS[first]] : Object.values(COMMANDS);
+  // Another command's code would only take time and memory. Completion reads them all.
+  const named = first === "completion" ? undefined : own(COMMANDS, first ?? "");
+  const wanted = named ? [named] : Object.values(COMMANDS);
   for (const load of wanted) (await load())(program);
   return program;
 }

@@ -78,8 +78,8 @@ function clearProgress(): void {
 }
 
 /** Shown only once the command has taken a while: in place on a terminal, and otherwise as a line every few seconds. */
-export function progress(describe: () => string): void {
-  if (performance.now() < progressAt) return;
+export function progress(describe: () => string, isNewStep = false): void {
+  if (performance.now() < (isNewStep ? PROGRESS_AFTER_MS : progressAt)) return;
   const { isTTY, columns } = process.stderr;
   progressAt = performance.now() + (isTTY ? 200 : 5000);
   clearProgress();

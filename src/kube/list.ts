@@ -32,7 +32,8 @@ async function listVersion<Raw, T>(
 ): Promise<Listed<T>> {
   const items: T[] = [];
   for (let token: string | undefined; ; ) {
-    const query = { ...options.query, limit: String(options.pageSize ?? 100), continue: token };
+    const later = token && { continue: token, resourceVersion: undefined };
+    const query = { ...options.query, limit: String(options.pageSize ?? 100), ...later };
     const page = await client.json<Page<Raw>>({ ...options, verb: "list", version, query, timeoutMs: PAGE_TIMEOUT_MS });
     for (const raw of page.items ?? []) items.push(slim(raw));
     token = page.metadata.continue;

@@ -1,7 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { findingOf } from "../../../kubelet/explain.ts";
 import { NODE_EVENTS, type NodeEvent } from "../../../kubelet/refusal.ts";
-import { readKubeletConfig, readRunningConfigs } from "../../input/kubelet-config.ts";
 import { loadFleet, sourceOf } from "../../load.ts";
 import { collect, handle, outputOption, type ReaderOptions, selectorOption, wholeNumber } from "../../options.ts";
 import { EXIT, type ExitCode, note, printStructured } from "../../terminal.ts";
@@ -17,12 +16,15 @@ interface PreflightOptions extends ReaderOptions {
   readonly nodes?: string;
 }
 
+/** Its parsers are slow to load, and a plain restart needs none. */
+const configs = () => import("../../input/kubelet-config.ts");
+
 async function runPreflight(options: PreflightOptions, names: string[]): Promise<ExitCode> {
   const { event, strict, output, kubeletConfig } = options;
   if (kubeletConfig?.includes("-") && options.nodes === "-")
     throw new Error("only one of --kubelet-config and --nodes can be standard input");
   const question = {
-    config: kubeletConfig && (await readKubeletConfig(...kubeletConfig)),
+    config: kubeletConfig && (await (await configs()).readKubeletConfig(...kubeletConfig)),
     version: options.kubeletVersion,
     downtimeSeconds: options.downtime,
     isOffline: options.nodes !== undefined,
@@ -32,7 +34,8 @@ async function runPreflight(options: PreflightOptions, names: string[]): Promise
   const { nodes, inputOf } = await loadFleet(source, { names, selector, pods: "required", policiesAreOptional: true });
   // A restart with the same configuration goes the same way whatever that is.
   const matters = event !== "restart" || question.config;
-  const running = matters && typeof source !== "string" ? await readRunningConfigs(source, nodes) : undefined;
+  const running =
+    matters && typeof source !== "string" ? await (await configs()).readRunningConfigs(source, nodes) : undefined;
   const results = nodes.map((node) =>
     preflight(inputOf(node), event, { ...question, running: running?.get(node.name) }),
   );
