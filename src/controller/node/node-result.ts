@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { describeRelease, type Plan, type PolicyProblem } from "../../plan/index.ts";
+import type { ValidPolicy } from "../../api/policy.ts";
+import { interner, memoized } from "../../model/memo.ts";
+import { describeRelease, type Plan, type PolicyProblem, type PolicyResult } from "../../plan/index.ts";
 
 /** What is kept of a node's last plan, with the pods whose removal has been refused or put off. */
 export interface NodeResult extends Pick<Plan, "results" | "atRisk" | "releases" | "orphanedGates" | "unusedLabels"> {
@@ -10,18 +12,31 @@ export interface NodeResult extends Pick<Plan, "results" | "atRisk" | "releases"
 
 export type IsProtected = Readonly<Record<"reimage" | "reboot", boolean>>;
 
-export const nodeResultOf = (
-  { results, atRisk, releases, orphanedGates, unusedLabels, protection: { devices, gaps } }: Plan,
-  unrecovered: readonly PolicyProblem[] = [],
-): NodeResult => ({
-  results,
-  atRisk,
-  releases,
-  orphanedGates,
-  unusedLabels,
-  unrecovered,
-  isProtected: devices.length > 0 ? { reimage: !gaps.reimage, reboot: !gaps.reboot } : undefined,
-});
+const NONE: readonly never[] = [];
+const orNone = <T>(items: readonly T[]): readonly T[] => (items.length > 0 ? items : NONE);
+const sharedProtection = interner<IsProtected>();
+const sharedResults = new WeakMap<ValidPolicy, (result: PolicyResult) => PolicyResult>();
+
+/** The nodes of a pool mostly stand the same with a policy, and then share one result. */
+function shared(result: PolicyResult): PolicyResult {
+  const keyOf = (each: PolicyResult) => JSON.stringify({ ...each, policy: undefined });
+  const share = sharedResults.get(result.policy) ?? memoized(keyOf, (each) => each, 256);
+  sharedResults.set(result.policy, share);
+  return share(result);
+}
+
+export function nodeResultOf(plan: Plan, unrecovered: readonly PolicyProblem[] = []): NodeResult {
+  const { devices, gaps } = plan.protection;
+  return {
+    results: plan.results.map(shared),
+    atRisk: orNone(plan.atRisk),
+    releases: orNone(plan.releases),
+    orphanedGates: orNone(plan.orphanedGates),
+    unusedLabels: plan.unusedLabels,
+    unrecovered: orNone(unrecovered),
+    isProtected: devices.length > 0 ? sharedProtection({ reimage: !gaps.reimage, reboot: !gaps.reboot }) : undefined,
+  };
+}
 
 export const isShrinking = (nodeResult: NodeResult | undefined): boolean =>
   nodeResult?.results.some(({ problems }) => problems.some(({ reason }) => reason === "Shrinking")) ?? false;
