@@ -1,8 +1,9 @@
 // npm test [-- SUITE|FILE ...] [--test-name-pattern=...]
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { lacksRoot } from "../harness/kubelet/isolation.ts";
 import { scratchFolder } from "../harness/processes.ts";
 import * as tools from "../harness/tools.ts";
@@ -14,8 +15,8 @@ const image = () => lacksRoot() || [tools.buildah(), tools.node24()];
 
 /** `minutes` are on two cores. A suite that `isOnRequest` runs only when it is named. */
 const SUITES = {
-  unit: { minutes: 1, concurrency: 2, needs: () => [] },
-  cluster: { minutes: 5, concurrency: 4, needs: () => [controlPlane(), tools.prometheus("promtool"), tools.shells()] },
+  unit: { minutes: 1, concurrency: 2, processes: 6, needs: () => [] },
+  cluster: { minutes: 7, concurrency: 4, needs: () => [controlPlane(), tools.prometheus("promtool"), tools.shells()] },
   kubelet: { minutes: 6, concurrency: 4, needs: () => [controlPlane(), node()] },
   release: {
     minutes: 2,
@@ -36,7 +37,9 @@ const wanted = process.argv.slice(2).filter((arg) => !arg.startsWith("--"));
 const runs = Object.entries(SUITES)
   .map(([name, suite]) => {
     const isWhole = wanted.includes(name) || (wanted.length === 0 && !suite.isOnRequest);
-    const files = readdirSync(`test/${name}`).map((file) => `test/${name}/${file}`);
+    const files = readdirSync(`test/${name}`)
+      .filter((file) => file.endsWith(".test.ts"))
+      .map((file) => `test/${name}/${file}`);
     return { ...suite, name, files: files.filter((file) => isWhole || wanted.includes(file)) };
   })
   .filter(({ files }) => files.length > 0);
@@ -59,9 +62,21 @@ await import("./build.js");
 // Fetched up front: test files run side by side, and the kubelet's have no network.
 for (const { needs } of runs) needs();
 
+/** Loading a unit test's file takes longer than running it, so many share a process. */
+function inProcesses(files, count) {
+  const folder = scratchFolder();
+  return Array.from({ length: count }, (_, part) => {
+    const urls = files.filter((_, index) => index % count === part).map((file) => pathToFileURL(file));
+    const entry = join(folder, `part-${part}.mjs`);
+    writeFileSync(entry, urls.map((url) => `import ${JSON.stringify(url)};\n`).join(""));
+    return entry;
+  });
+}
+
 const totals = { pass: 0, fail: 0, cancelled: 0, skipped: 0 };
 const tap = join(scratchFolder(), "tap");
-for (const { concurrency, files } of runs) {
+for (const { concurrency, processes = Infinity, files: all } of runs) {
+  const files = all.length > processes ? inProcesses(all, processes) : all;
   const options = [
     ...["--import=tsx", "--test", `--test-concurrency=${concurrency}`, "--test-timeout=900000"],
     ...["--test-reporter=spec", "--test-reporter-destination=stdout"],

@@ -162,7 +162,10 @@ function night(machine) {
     await machine.startKubelet();
     await wait.says(/example.com\/gpu is \d\/0/);
     plugin.release();
-    assert.match(await wait.succeeds(), /node-1 is ready: example.com\/gpu 2\/2\n.*no NodeResourcePolicy CRD/);
+    assert.match(
+      await wait.succeeds(),
+      /node-1 is ready: example.com\/gpu 2\/2\n.*the earlier count of \S+ is unknown/,
+    );
     await machine.assertUnharmed(await runningPod());
   });
 

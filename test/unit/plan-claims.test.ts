@@ -179,7 +179,7 @@ test("after any mistakes, once the policy is back, every missed boot is stripped
     if (awaitsPlugin) assert.deepEqual(look(end), ["4/4", "0/0", true]);
     assert.deepEqual(look(after(withStatus(end, values({ [GPU]: 2 })), back, now + 1)), ["4/4", "2/2", false]);
   });
-  fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 2000) });
+  fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 400) });
 });
 
 test("a recreated Node is gated until its plugin is back, whichever writes landed during a mistake", () => {

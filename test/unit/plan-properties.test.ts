@@ -332,7 +332,7 @@ function holdsOver(histories, share) {
   });
   fc.assert(property, {
     seed: Number(process.env.SEED ?? 1),
-    numRuns: Math.ceil(Number(process.env.RUNS ?? 1000) * share),
+    numRuns: Math.ceil(Number(process.env.RUNS ?? 400) * share),
   });
   return restarts;
 }

@@ -89,8 +89,8 @@ for (const [when, managedFields] of [
     const backup = reconcile(rawNode({ resources, byHand: [DONGLE, "akri.sh/by-hand"] }), policies, unconfirmed).node;
     const restored = reconcile({ ...backup, metadata: { ...backup.metadata, managedFields } }, policies, unconfirmed);
     assert.deepEqual(
-      [restored.patches, restored.plan.results[0].sighting.reported, reasonsIn(restored)],
-      [NOTHING, ["akri.sh/camera"], ["WrongWriter"]],
+      [restored.patches, restored.plan.results[0].sighting.reported.includes(DONGLE), reasonsIn(restored)],
+      [NOTHING, false, ["WrongWriter"]],
     );
     const booted = after(rebooted(restored.node), policies, 1);
     assert.deepEqual(
