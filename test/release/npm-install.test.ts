@@ -54,7 +54,10 @@ for (const [name, source] of Object.entries(SOURCES)) {
 test("a global install of a git URL fails at once with a line that works", async () => {
   const prefix = join(folder, "global");
   const npm = (...args) =>
-    run("npm", [...args, "--prefer-offline", `--prefix=${prefix}`], { cwd: folder, env: process.env });
+    run("npm", [...args, "--loglevel=error", "--prefer-offline", `--prefix=${prefix}`], {
+      cwd: folder,
+      env: process.env,
+    });
   const { code, stderr } = await npm("install", "--global", await SOURCES.git());
   const [, flags, url] = /Run: npm (.*) '(.*)'/.exec(stderr);
   assert.deepEqual([code, (await npm(...flags.split(" "), url)).code], [1, 0]);
