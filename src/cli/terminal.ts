@@ -68,7 +68,8 @@ export function printStructured(output: Output, data: object, flowLevel = -1): b
   return true;
 }
 
-const PROGRESS_AFTER_MS = 1000;
+/** In a log each line stays, so a command that is merely on a busy machine writes none. */
+const PROGRESS_AFTER_MS = process.stderr.isTTY ? 1000 : 5000;
 let progressAt = PROGRESS_AFTER_MS;
 let progressShown = false;
 
