@@ -10,13 +10,12 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
   const notes = new Map(
     Array.from({ length: size }, (_, index) => {
       const label = labels[index % labels.length];
-      return [`soak-${index}`, { poolHistory: [], label, isByPattern: PLUGIN_ENTRIES[label] === "*" }];
+      return [`soak-${index}`, { poolHistory: [], marksMade: 0, label, isByPattern: PLUGIN_ENTRIES[label] === "*" }];
     }),
   );
   const faults = [];
   let fickleUndeclaredAt = Number.NEGATIVE_INFINITY;
   let isReleasing = false;
-  let marks = 0;
   // A new Node that has no plugin on record yet has nothing to wait for, and a gate that has opened stays so until a boot.
   const onPluginDropped = async () => {
     for (const { metadata } of await api.list(NODES))
@@ -95,7 +94,11 @@ export async function createWorld(api, fleet, { pick, between, chance }, size) {
     async otherWriter(name) {
       const note = notes.get(name);
       faults.push(...lostFrom(await fleet.node(name), note));
-      const [added, dropped] = [`other.io/m${marks++}`, note.marks.length > 1 ? note.marks.shift() : undefined];
+      // Few names, or restock's bounded caches of equal values would go on filling for as long as a soak lasts.
+      const [added, dropped] = [
+        `other.io/m${note.marksMade++ % 5}`,
+        note.marks.length > 1 ? note.marks.shift() : undefined,
+      ];
       note.marks.push(added);
       await fleet.editTaints(name, (taints) => [
         ...taints.filter(({ key }) => key !== dropped),
