@@ -1,13 +1,10 @@
 import { type CelInput, CelScalar, celEnv, celFunc, celType, isCelError, isCelUint, parse, plan } from "@bufbuild/cel";
 import { isNativeName } from "../model/names.ts";
 import type { Node } from "../model/node.ts";
-import { type Amounts, type Count, parseCount } from "../model/quantity.ts";
+import { type Amounts, parseCount } from "../model/quantity.ts";
 import { parseInt64 } from "../model/selector.ts";
 import { clip, messageOf } from "../model/text.ts";
-
-export type Evaluation = Count | { kind: "missing"; key: string };
-
-export type Expression = { kind: "compiled"; evaluate(node: Node): Evaluation } | { kind: "broken"; why: string };
+import { type Expression, expressionsIn, type ParsedPolicy, type Policy } from "./policy.ts";
 
 type Expr = ReturnType<typeof parse>["expr"];
 
@@ -92,4 +89,10 @@ export function compileExpression(source: string): Expression {
   } catch (error) {
     return { kind: "broken", why: clip(messageOf(error).replace(/^<input>:/, "at "), 200) };
   }
+}
+
+export function withExpressions(policy: ParsedPolicy): Policy {
+  if (policy.kind === "broken") return policy;
+  const compiled = expressionsIn(policy.spec).map(({ name, source }) => [name, compileExpression(source)] as const);
+  return { ...policy, expressions: new Map(compiled) };
 }

@@ -3,8 +3,8 @@ import type { DraNames } from "../model/dra.ts";
 import { isKubeletsOwnName } from "../model/kubelet-names.ts";
 import { covers, STAND_IN } from "../model/names.ts";
 import type { Node } from "../model/node.ts";
+import type { Count } from "../model/quantity.ts";
 import { matchesAll, type Requirement, requirementsOf } from "../model/selector.ts";
-import { compileExpression, type Expression } from "./expression.ts";
 import { type Spec, specSchema } from "./schema.ts";
 import { MAX_CONFIRMED, type PolicyStatus } from "./status.ts";
 
@@ -20,6 +20,10 @@ export interface RawPolicy {
   spec?: unknown;
   status?: PolicyStatus;
 }
+
+type Evaluation = Count | { kind: "missing"; key: string };
+
+export type Expression = { kind: "compiled"; evaluate(node: Node): Evaluation } | { kind: "broken"; why: string };
 
 interface Identity {
   readonly name: string;
@@ -56,15 +60,14 @@ export const expressionsIn = ({ advertise = [], devicePlugins = [] }: Spec) => [
   ),
 ];
 
-export function readPolicy({ metadata: { name, uid = "", generation = 0 }, spec: raw }: RawPolicy): Policy {
-  const parsed = specSchema.safeParse(raw);
-  if (!parsed.success) {
-    const errors = parsed.error.issues.map(({ path, message }) => `${fieldPath(["spec", ...path])}: ${message}`);
-    return { kind: "broken", name, uid, generation, error: errors.join("; ") };
-  }
-  const spec = parsed.data;
-  const expressions = new Map(expressionsIn(spec).map(({ name, source }) => [name, compileExpression(source)]));
-  return { kind: "valid", name, uid, generation, spec, selector: requirementsOf(spec.nodeSelector), expressions };
+/** A policy whose expressions have yet to be compiled. */
+export type ParsedPolicy = Omit<ValidPolicy, "expressions"> | BrokenPolicy;
+
+export function parsePolicy({ metadata: { name, uid = "", generation = 0 }, spec: raw }: RawPolicy): ParsedPolicy {
+  const { data: spec, error } = specSchema.safeParse(raw);
+  if (spec) return { kind: "valid", name, uid, generation, spec, selector: requirementsOf(spec.nodeSelector) };
+  const errors = error.issues.map(({ path, message }) => `${fieldPath(["spec", ...path])}: ${message}`);
+  return { kind: "broken", name, uid, generation, error: errors.join("; ") };
 }
 
 export const isValid = (policy: Policy): policy is ValidPolicy => policy.kind === "valid";

@@ -1,6 +1,7 @@
 // The nodes that a command looks at, and all that bears on them. Only here does a command get a planner's input.
 
-import { type RawPolicy, readPolicy } from "../api/policy.ts";
+import { expressionsIn, type Policy, parsePolicy, type RawPolicy } from "../api/policy.ts";
+import type { PolicyStatus } from "../api/status.ts";
 import { groupBy } from "../model/collections.ts";
 import { asksForAny } from "../model/container.ts";
 import { type DeviceClass, type DraNames, draNamesOf, type Slice, type TaintRule } from "../model/dra.ts";
@@ -9,11 +10,27 @@ import type { Pod } from "../model/pod.ts";
 import type { DaemonSet } from "../model/workload.ts";
 import { type CurrentPods, currentPods, type PlanInput } from "../plan/index.ts";
 
+/** The library for expressions is slow to load, so only a policy that has one loads it. */
+export async function loadPolicy(raw: RawPolicy): Promise<Policy> {
+  const policy = parsePolicy(raw);
+  if (policy.kind === "broken") return policy;
+  if (expressionsIn(policy.spec).length === 0) return { ...policy, expressions: new Map() };
+  return (await import("../api/expression.ts")).withExpressions(policy);
+}
+
+export interface StoredPolicy {
+  readonly policy: Policy;
+  readonly status?: PolicyStatus | undefined;
+}
+
+export const storedPolicies = (raws: readonly RawPolicy[]): Promise<StoredPolicy[]> =>
+  Promise.all(raws.map(async (raw) => ({ policy: await loadPolicy(raw), status: raw.status })));
+
 /** What a source holds. A kind is left out if it was not asked for, or could not be read. */
 export interface Objects {
   readonly nodes: readonly Node[];
   readonly pods?: readonly Pod[] | undefined;
-  readonly policies?: readonly RawPolicy[] | undefined;
+  readonly policies?: readonly StoredPolicy[] | undefined;
   readonly classes?: readonly DeviceClass[] | undefined;
   readonly slices?: readonly Slice[] | undefined;
   readonly taintRules?: readonly TaintRule[] | undefined;
@@ -51,8 +68,8 @@ export function inputsFor(known: Known): (node: Node) => NodeInput {
 export function fleetOf({ policies: stored, classes = [], ...objects }: Objects, now: number) {
   const known = {
     ...objects,
-    policies: (stored ?? []).map(readPolicy),
-    statuses: new Map(stored?.map(({ metadata, status }) => [metadata.name, status])),
+    policies: (stored ?? []).map(({ policy }) => policy),
+    statuses: new Map(stored?.map(({ policy, status }) => [policy.name, status])),
     /** False if the cluster has no CRD, or the policies could not be read. */
     hasPolicies: stored !== undefined,
     draNames: draNamesOf(classes),

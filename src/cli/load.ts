@@ -7,7 +7,6 @@ import {
   POLICIES,
   type Policy,
   type RawPolicy,
-  readPolicy,
   usesDra,
 } from "../api/policy.ts";
 import { KubeClient } from "../kube/client.ts";
@@ -33,7 +32,7 @@ import { type Node, slimNode } from "../model/node.ts";
 import { slimPod } from "../model/pod.ts";
 import { matchesAll, parseSelector } from "../model/selector.ts";
 import { slimDaemonSet } from "../model/workload.ts";
-import { type Fleet, fleetOf, type Objects } from "./fleet.ts";
+import { type Fleet, fleetOf, type Objects, type StoredPolicy, storedPolicies } from "./fleet.ts";
 import { note, progress } from "./terminal.ts";
 
 export interface Question {
@@ -108,8 +107,8 @@ export async function readNodes(client: KubeClient, question: Question): Promise
 }
 
 /** Undefined if the cluster has no CRD. */
-const readPolicies = (client: KubeClient): Promise<RawPolicy[] | undefined> =>
-  listOf(client, POLICIES, (raw: RawPolicy) => raw).catch(async (error) => {
+const readPolicies = (client: KubeClient): Promise<StoredPolicy[] | undefined> =>
+  listOf(client, POLICIES, (raw: RawPolicy) => raw).then(storedPolicies, async (error) => {
     // The API server checks the right before it looks for the CRD, but it tells anybody which APIs it serves.
     const discover = () => client.bytes({ verb: "get", resource: { ...POLICIES, plural: "" } }).catch(tolerate(404));
     return hasStatus(error, 403) && !(await discover()) ? undefined : tolerate(404)(error);
@@ -123,7 +122,7 @@ const readDaemonSets = (client: KubeClient) =>
 /** What only some policies rest on. */
 async function readForReadiness(client: KubeClient, question: Question, known: Omit<Objects, "nodes">) {
   const names = [...new Set(question.names)];
-  const policies = [...(known.policies ?? []).map(readPolicy), ...(question.applied ?? [])];
+  const policies = [...(known.policies ?? []).map(({ policy }) => policy), ...(question.applied ?? [])];
   const draNames = draNamesOf(known.classes ?? []);
   const needsSlices =
     question.readiness === "all-slices" ||

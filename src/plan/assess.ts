@@ -29,14 +29,15 @@ export function assess(input: PlanInput) {
   const context = contextOf(input);
   const { node, record } = context;
   const values = planValues(context);
-  const { readiness, devices, held, risk, refusalsAt } = assessWith(
-    context,
-    values.changes.length === 0 ? values : { node, listed: record, counts: values.counts },
-  );
+  const isSettled = values.changes.length === 0;
+  const findings = assessWith(context, isSettled ? values : { node, listed: record, counts: values.counts });
+  const { readiness, devices, held, risk, refusalsAt } = findings;
   const live = readiness.filter(({ claim }) => claim.phase === "active");
   return {
     context,
     planned: values,
+    /** What the planner would find too, if it has no value to write. */
+    asPlanned: isSettled ? findings : undefined,
     checks: [
       ...live.flatMap(({ claim, checks }) => checks.map((check) => ({ policy: claim.policy, check }))),
       ...unmetWhileFrozen(context),

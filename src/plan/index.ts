@@ -37,7 +37,7 @@ export {
   type Subject,
 } from "./input.ts";
 export { changedAnnotations, hasLanded, noWrites, statusPatch, taintPatch, type Writes } from "./patch.ts";
-export { type Plan, planNode } from "./plan-node.ts";
+export { type Plan, planAssessed, planNode } from "./plan-node.ts";
 export { BOOT_PATIENCE_MS } from "./pods/boot-cost.ts";
 export { changesNoPlan } from "./pods/bystander.ts";
 export { LABELS_IN_USE } from "./pods/labels-in-use.ts";

@@ -2,7 +2,7 @@ import { isValid, selects, withoutDryRun } from "../api/policy.ts";
 import { byName } from "../model/collections.ts";
 import { conditionOf, isPaused } from "../model/node.ts";
 import { earliest } from "../model/time.ts";
-import { assessWith } from "./assess.ts";
+import { type Assessment, assessWith } from "./assess.ts";
 import { nextBoot } from "./claims/boot.ts";
 import { bootedAtOf, type Context, contextOf, unreadableEvents, unreadableProblems } from "./claims/context.ts";
 import { claimWakes, toStored } from "./claims/lifecycle.ts";
@@ -75,10 +75,9 @@ function nextRecord(
 }
 
 /** Each feature takes the results that it needs as arguments. Only what differs from the node is kept. */
-function planClaims(context: Context): Plan {
+function planClaims(context: Context, values = planValues(context), findings = assessWith(context, values)): Plan {
   const { node, claims, now } = context;
-  const values = planValues(context);
-  const { readiness, gates, devices, held, risk } = assessWith(context, values);
+  const { readiness, gates, devices, held, risk } = findings;
   const ready = readyCondition(context, values, readiness);
   const losses = trackLosses(context, values, readiness);
   const recovery = planRecovery(context, values, devices.withoutDevice);
@@ -160,14 +159,9 @@ const paused = (context: Context, plan: Plan): Plan => ({
   results: plan.results.map((result) => whilePaused(context, result, plan)),
 });
 
-/**
- * Everything restock decides about one node. The same input gives the same plan, whatever events were missed.
- * Planning the node that a plan leaves writes nothing.
- */
-export function planNode(input: PlanInput): Plan {
-  const context = contextOf(input);
+/** Adds what the policies in `dryRun` would do, and holds back the writes to a paused node. */
+function completed(context: Context, real: Plan): Plan {
   const { node, policies, claims, now } = context;
-  const real = planClaims(context);
   const dryRuns = policies
     .filter(isValid)
     .filter(({ spec }) => spec.dryRun)
@@ -179,7 +173,7 @@ export function planNode(input: PlanInput): Plan {
     .sort(byName);
   const previews = dryRuns.map((policy) => {
     const thawed = policies.map((other) => (other === policy ? withoutDryRun(policy) : other));
-    const live = planClaims(contextOf({ ...input, policies: thawed }));
+    const live = planClaims(contextOf({ ...context, policies: thawed }));
     return { result: inDryRun(context, policy, live, real), wakeAt: live.wakeAt };
   });
   const plan = isPaused(node) ? paused(context, real) : real;
@@ -193,3 +187,16 @@ export function planNode(input: PlanInput): Plan {
     wakeAt: earliest([plan.wakeAt, ...previews.map(({ wakeAt }) => wakeAt)], now),
   };
 }
+
+/**
+ * Everything restock decides about one node. The same input gives the same plan, whatever events were missed.
+ * Planning the node that a plan leaves writes nothing.
+ */
+export function planNode(input: PlanInput): Plan {
+  const context = contextOf(input);
+  return completed(context, planClaims(context));
+}
+
+/** The same plan, for a node that has been assessed already. */
+export const planAssessed = ({ context, planned, asPlanned }: Assessment): Plan =>
+  completed(context, planClaims(context, planned, asPlanned));

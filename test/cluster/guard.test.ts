@@ -16,7 +16,7 @@ import { needs, offers } from "../../harness/lanes.ts";
 import { DONGLE, GATE, GPU, nodeObject, policyObject, requiring, valueIn, values } from "../../harness/objects.ts";
 import { operatorFor, restock } from "../../harness/operator.ts";
 import { becomes, eventually, succeeds } from "../../harness/wait.ts";
-import { readPolicy, selects } from "../../src/api/policy.ts";
+import { parsePolicy, selects } from "../../src/api/policy.ts";
 import { KUBELETS_OWN_NAMES, VIRTUAL_KUBELET_LABELS, VIRTUAL_KUBELET_TAINT } from "../../src/model/kubelet-names.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { testCluster } from "../support/cluster.ts";
@@ -374,7 +374,7 @@ test("with 200 policies, the guard selects the nodes that the controller selects
     .map((nodeSelector, index) => ({ nodeSelector, gate: { taintKey: `restock.dev/p${index}` } }));
   await Promise.all(specs.map((spec, index) => fleet.addPolicy(`p${index}`, spec)));
   await policiesAreKnown();
-  const policies = (await api.list(POLICIES)).map(readPolicy);
+  const policies = (await api.list(POLICIES)).map(parsePolicy);
   const operators = specs
     .flatMap(({ nodeSelector }) => nodeSelector.matchExpressions ?? [])
     .map(({ operator }) => operator);

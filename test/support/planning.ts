@@ -9,7 +9,8 @@ import {
   podObject,
   readyCondition,
 } from "../../harness/objects.ts";
-import { readPolicy } from "../../src/api/policy.ts";
+import { withExpressions } from "../../src/api/expression.ts";
+import { parsePolicy } from "../../src/api/policy.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { slimPod } from "../../src/model/pod.ts";
 import { statusPatch, taintPatch } from "../../src/plan/patch.ts";
@@ -56,6 +57,8 @@ export function pod(name, { second = 0, status = { phase: "Running" }, metadata 
     status,
   });
 }
+
+export const readPolicy = (raw) => withExpressions(parsePolicy(raw));
 
 export const policy = (name, spec = {}) =>
   readPolicy({ metadata: { name }, spec: { nodeSelector: { matchLabels: { pool: "n" } }, ...spec } });

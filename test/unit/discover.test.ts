@@ -4,13 +4,12 @@ import { parseAllDocuments, stringify } from "yaml";
 import { conditionIn, DONGLE, GPU, policyObject, sliceObject } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
 import { seeded } from "../../harness/random.ts";
-import { readPolicy } from "../../src/api/policy.ts";
 import { discover } from "../../src/cli/commands/discover/query.ts";
 import { fleetOf } from "../../src/cli/fleet.ts";
 import { readPolicyFiles } from "../../src/cli/input/policies.ts";
 import { slimSlice } from "../../src/model/dra.ts";
 import { slimNode } from "../../src/model/node.ts";
-import { dongles, NOW, rawNode, reconcile } from "../support/planning.ts";
+import { dongles, NOW, rawNode, readPolicy, reconcile } from "../support/planning.ts";
 
 const HOSTNAME = "kubernetes.io/hostname";
 const TYPE = "node.kubernetes.io/instance-type";
@@ -29,11 +28,8 @@ const gpu = (name, count, more = {}) => node(name, count === undefined ? {} : { 
 const patched = (name, count, more = {}) => node(name, { [DONGLE]: count }, { byHand: [DONGLE], ...more });
 
 function run(nodes, { by, within, ...more } = {}) {
-  const { documents, doubts } = discover(
-    fleetOf({ nodes: nodes.map(slimNode), policies: [], ...more }, NOW),
-    within,
-    by,
-  );
+  const policies = { policies: [], ...more }.policies?.map((raw) => ({ policy: readPolicy(raw), status: raw.status }));
+  const { documents, doubts } = discover(fleetOf({ nodes: nodes.map(slimNode), ...more, policies }, NOW), within, by);
   const bodies = documents.map(({ body }) => body);
   /** Each entry but that of all-plugins, as `policy list name amount`. */
   const entries = bodies

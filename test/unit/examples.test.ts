@@ -4,11 +4,19 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { parse } from "yaml";
 import { conditionIn, isGated, valueIn, values } from "../../harness/objects.ts";
-import { readPolicy } from "../../src/api/policy.ts";
 import { status } from "../../src/cli/commands/status/query.ts";
 import { readPolicyFiles } from "../../src/cli/input/policies.ts";
 import { toleratesGate } from "../../src/cli/kept-off.ts";
-import { inputFor, later, rawNode, reasonsIn, rebooted, reconcile, withStatus } from "../support/planning.ts";
+import {
+  inputFor,
+  later,
+  rawNode,
+  readPolicy,
+  reasonsIn,
+  rebooted,
+  reconcile,
+  withStatus,
+} from "../support/planning.ts";
 
 const nvidia = await readPolicyFiles(["examples/nvidia-gpus.yaml"]);
 const sriov = await readPolicyFiles(["examples/sr-iov.yaml"]);

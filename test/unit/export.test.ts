@@ -4,12 +4,11 @@ import { parseAllDocuments } from "yaml";
 import { DONGLE, GATE, policyObject } from "../../harness/objects.ts";
 import { restock } from "../../harness/operator.ts";
 import { seeded } from "../../harness/random.ts";
-import { readPolicy } from "../../src/api/policy.ts";
 import { exportFor } from "../../src/cli/commands/export/query.ts";
 import { clusterAutoscaler } from "../../src/cli/commands/export/query-cluster-autoscaler.ts";
 import { karpenter } from "../../src/cli/commands/export/query-karpenter.ts";
 import { matchesAll } from "../../src/model/selector.ts";
-import { dongles, policy, rawNode, reconcile } from "../support/planning.ts";
+import { dongles, policy, rawNode, readPolicy, reconcile } from "../support/planning.ts";
 
 const run = (autoscaler, policies, draNames = new Map()) => {
   const { documents, ...rest } = exportFor(autoscaler, policies, draNames);

@@ -4,10 +4,9 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { DONGLE, GPU, isGated, valueIn, values } from "../../harness/objects.ts";
-import { readPolicy } from "../../src/api/policy.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { readRecord, takesBudget } from "../../src/plan/index.ts";
-import { NOTHING, pod, policy, reconcile, SECOND, withStatus } from "../support/planning.ts";
+import { NOTHING, pod, policy, readPolicy, reconcile, SECOND, withStatus } from "../support/planning.ts";
 
 /** For each node: its claims' phases and gates, and its GPUs and taint once a plain policy of its name is live. */
 const EXPECTED = {

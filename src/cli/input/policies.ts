@@ -1,17 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
-import {
-  expressionsIn,
-  GROUP,
-  isValid,
-  KIND,
-  PLURAL,
-  readPolicy,
-  type ValidPolicy,
-  VERSION,
-} from "../../api/policy.ts";
+import { expressionsIn, GROUP, isValid, KIND, PLURAL, type ValidPolicy, VERSION } from "../../api/policy.ts";
 import { specSchema } from "../../api/schema.ts";
 import { DOMAIN_PATTERN } from "../../model/names.ts";
+import { loadPolicy } from "../fleet.ts";
 import { check, throwIfAny } from "./check.ts";
 import { type Manifest, readManifests } from "./manifests.ts";
 
@@ -61,7 +53,7 @@ export async function readPolicyFiles(paths: readonly string[]): Promise<ValidPo
   const policies = new Map<string, { policy: ValidPolicy; file: string }>();
   for (const manifest of await readManifests(paths, isMeantAsPolicy, `kubectl get ${PLURAL} -o yaml`)) {
     const checked = check(manifestSchema, manifest, errors);
-    const policy = checked && readPolicy({ metadata: { name: checked.metadata.name }, spec: checked.spec });
+    const policy = checked && (await loadPolicy({ metadata: { name: checked.metadata.name }, spec: checked.spec }));
     if (!policy || !isValid(policy)) continue;
     for (const { name, path } of expressionsIn(policy.spec)) {
       const expression = policy.expressions.get(name);

@@ -10,7 +10,7 @@ import { slimPod } from "../../model/pod.ts";
 import { parseNano } from "../../model/quantity.ts";
 import { messageOf } from "../../model/text.ts";
 import { slimDaemonSet } from "../../model/workload.ts";
-import type { Objects } from "../fleet.ts";
+import { type Objects, storedPolicies } from "../fleet.ts";
 import { check, throwIfAny } from "./check.ts";
 import { readManifests } from "./manifests.ts";
 
@@ -67,7 +67,7 @@ export async function readSnapshot(path: string, needsPods: boolean): Promise<Ob
     slices: read("ResourceSlice", slimSlice),
     classes: read("DeviceClass", slimDeviceClass),
     taintRules: read("DeviceTaintRule", slimTaintRule),
-    policies: ifAny(read(KIND, (raw: RawPolicy) => raw)),
+    policies: ifAny(await storedPolicies(read(KIND, (raw: RawPolicy) => raw))),
   };
   throwIfAny(errors);
   if (objects.nodes.length === 0) throw new Error(`found no Node in ${path}; make the file with: ${makeIt}`);

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { isValid, POLICIES, type Policy, type RawPolicy, readPolicy } from "../../api/policy.ts";
+import { withExpressions } from "../../api/expression.ts";
+import { isValid, POLICIES, type Policy, parsePolicy, type RawPolicy } from "../../api/policy.ts";
 import { DEFAULT_RELEASE_SECONDS } from "../../api/schema.ts";
 import type { PolicyStatus } from "../../api/status.ts";
 import type { KubeClient } from "../../kube/client.ts";
@@ -60,7 +61,7 @@ export class PolicyCache {
         const { name, uid = "", resourceVersion = "" } = raw.metadata;
         const known = this.informer.items.get(name);
         const revision = revisionOf(raw);
-        const policy = known?.revision === revision ? known.policy : readPolicy(raw);
+        const policy = known?.revision === revision ? known.policy : withExpressions(parsePolicy(raw));
         return { uid, resourceVersion, revision, policy, status: raw.status };
       },
       onChange: (before, after) => {

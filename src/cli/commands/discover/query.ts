@@ -1,6 +1,6 @@
 // Policies for a fleet as it is, for `restock discover`: `all-plugins`, and one more for each thing that it cannot say.
 
-import { GROUP, isValid, KIND, readPolicy, VERSION } from "../../../api/policy.ts";
+import { GROUP, isValid, KIND, parsePolicy, VERSION } from "../../../api/policy.ts";
 import { MAX_VALUES } from "../../../api/schema.ts";
 import { MAX_ENTRIES } from "../../../api/schema-rules.ts";
 import { byName, groupBy, own, sortedSet } from "../../../model/collections.ts";
@@ -240,10 +240,10 @@ export function discover({ nodes, policies, inputOf }: Fleet, within: readonly R
     inChunks(entries, MAX_ENTRIES).flatMap((chunk): Document[] => {
       const bounded = new Map([...within, ...selector].map((each) => [describeRequirement(each), each]));
       const body = manifestOf(nameFor(title), [...bounded.values()], { [list]: chunk });
-      const policy = readPolicy(body);
-      if (!isValid(policy))
-        doubts.push(`the policy ${policy.name} is left out, since it is not valid: ${policy.error}`);
-      return isValid(policy) ? [{ comments: [purpose], body }] : [];
+      const policy = parsePolicy(body);
+      if (policy.kind === "valid") return [{ comments: [purpose], body }];
+      doubts.push(`the policy ${policy.name} is left out, since it is not valid: ${policy.error}`);
+      return [];
     }),
   );
   return {

@@ -5,7 +5,7 @@ import { PODS } from "../../../kube/resources.ts";
 import { type Pod, slimPod } from "../../../model/pod.ts";
 import type { RawPod } from "../../../model/raw-pod.ts";
 import { plural } from "../../../model/text.ts";
-import { assess, planNode } from "../../../plan/index.ts";
+import { assess, planAssessed } from "../../../plan/index.ts";
 import type { NodeInput } from "../../fleet.ts";
 import { liveLeaseHolder, namespacesWithLease } from "../../install.ts";
 import { loadFleet } from "../../load.ts";
@@ -73,8 +73,9 @@ async function runStatus(options: StatusOptions, names: string[]): Promise<ExitC
     output === "json" || output === "yaml" ? undefined : doubtAboutLeader(client),
   ]);
   const judged = fleet.nodes.map(fleet.inputOf).map((input) => {
-    const plan = planNode(input);
-    return { node: status(input, assess(input), plan), protection: { name: input.node.name, ...plan.protection } };
+    const seen = assess(input);
+    const plan = planAssessed(seen);
+    return { node: status(input, seen, plan), protection: { name: input.node.name, ...plan.protection } };
   });
   const all = judged.map(({ node }) => node);
   const concerned = names.length > 0 ? all : all.filter(isShown);

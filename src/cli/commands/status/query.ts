@@ -27,7 +27,7 @@ import {
   isClosed,
   orphanedGateKeys,
   type Plan,
-  planNode,
+  planAssessed,
   pluginPodOf,
   type Reason,
   type ResourceCheck,
@@ -163,7 +163,7 @@ function stateOf({ node, claims }: Context, isWaiting: boolean, isDegraded: bool
   return claims.active.length > 0 ? "ready" : "unmanaged";
 }
 
-export function status(input: NodeInput, seen: Assessment = assess(input), plan: Plan = planNode(input)) {
+export function status(input: NodeInput, seen: Assessment = assess(input), plan: Plan = planAssessed(seen)) {
   const { node, policies } = input;
   const daemonSets = typeof input.daemonSets === "object" ? input.daemonSets : [];
   const pods = input.pods.items;

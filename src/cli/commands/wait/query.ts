@@ -14,7 +14,7 @@ import {
   describeMissingDevice,
   hasDraDevices,
   hasGivenMinimum,
-  planNode,
+  planAssessed,
   policiesOf,
   showValue,
   valueOn,
@@ -85,7 +85,8 @@ function judgeUndeclared(input: NodeInput, { context: { record, ownership } }: A
 /** `seen` are the names that the node has had since the command began. */
 export function verdictOn(input: NodeInput, seen: readonly string[] = []): Verdict {
   const { node } = input;
-  const [assessed, plan] = [assess(input), planNode(input)];
+  const assessed = assess(input);
+  const plan = planAssessed(assessed);
   const found = status(input, assessed, plan);
   const rows = found.resources.filter(({ overruled }) => !overruled);
   const others = sortedSet([...namesOn(node).filter(isExtendedName), ...seen])
