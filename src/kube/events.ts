@@ -37,6 +37,8 @@ const MAX_ROUTINE = 200;
 /** Four for each of 5,000 nodes. With notes of the greatest length, they take about 25 MiB. */
 const MAX_WARNINGS = 20_000;
 const WARNINGS_PER_SECOND = 50;
+/** So that a request which gets no answer does not hold up every other warning. */
+const WARNINGS_AT_ONCE = 8;
 /** As long as an API server keeps an Event by default. */
 const WARNING_LIFE_MS = 3_600_000;
 
@@ -50,9 +52,11 @@ interface Stamped extends Event {
 const fitNote = (note: string): string =>
   new TextDecoder().decode(Buffer.from(note).subarray(0, MAX_NOTE_BYTES), { stream: true });
 
-const stamp = (client: KubeClient, event: Event): Stamped => ({
-  ...event,
-  note: fitNote(event.note),
+const stamp = (client: KubeClient, { regarding, type, reason, note }: Event): Stamped => ({
+  regarding,
+  type,
+  reason,
+  note: fitNote(note),
   at: client.now(),
   suffix: randomBytes(8).toString("hex"),
 });
@@ -99,7 +103,7 @@ export class EventRecorder {
   readonly #routineRate = new TokenBucket(20, 2);
   readonly #warnings = new Set<Stamped>();
   readonly #warningRate = new TokenBucket(100, WARNINGS_PER_SECOND);
-  #sendingWarnings: Promise<void> | undefined;
+  readonly #senders = new PQueue({ concurrency: WARNINGS_AT_ONCE });
 
   constructor(
     private readonly client: KubeClient,
@@ -110,7 +114,7 @@ export class EventRecorder {
     const { onDropped } = this.options;
     if (event.type === "Warning" && this.#warnings.size < MAX_WARNINGS) {
       this.#warnings.add(stamp(this.client, event));
-      this.#sendingWarnings ??= this.#sendWarnings();
+      if (this.#senders.size === 0) void this.#senders.add(() => this.#sendWarnings());
     } else if (event.type === "Normal" && this.#routine.size < MAX_ROUTINE && this.#routineRate.take()) {
       const stamped = stamp(this.client, event);
       this.#routine.add(() => this.#send(stamped)).catch(onDropped);
@@ -118,7 +122,7 @@ export class EventRecorder {
   }
 
   async flush(): Promise<void> {
-    await Promise.all([this.#routine.onIdle(), this.#sendingWarnings]);
+    await Promise.all([this.#routine.onIdle(), this.#senders.onIdle()]);
   }
 
   #send(event: Stamped): Promise<void> {
@@ -127,24 +131,22 @@ export class EventRecorder {
 
   async #sendWarnings(): Promise<void> {
     let failures = 0;
-    // A Set's iterator also visits what is added meanwhile.
+    // A Set's iterator also visits what is added meanwhile, and skips what another sender has taken.
     for (const warning of this.#warnings) {
+      this.#warnings.delete(warning);
       while (!this.#warningRate.take()) await pause(1000 / WARNINGS_PER_SECOND);
       try {
         await this.#send(warning);
-        this.#warnings.delete(warning);
         failures = 0;
       } catch (error) {
-        this.#warnings.delete(warning);
         if (isRefusal(error) || this.client.now() - warning.at > WARNING_LIFE_MS) {
           this.options.onDropped(error);
           continue;
         }
+        await pause(backoffMs(++failures, 100, 5000, error));
         // To the back, so that one which keeps failing stops no other.
         this.#warnings.add(warning);
-        await pause(backoffMs(++failures, 100, 5000, error));
       }
     }
-    this.#sendingWarnings = undefined;
   }
 }

@@ -4,8 +4,9 @@ import { readCrd } from "../../harness/control-plane.ts";
 import { DONGLE, GPU, values } from "../../harness/objects.ts";
 import { operatorFor } from "../../harness/operator.ts";
 import { run } from "../../harness/processes.ts";
+import { proxyFor } from "../../harness/proxy.ts";
 import { prometheus } from "../../harness/tools.ts";
-import { becomes, succeeds } from "../../harness/wait.ts";
+import { becomes, eventually, succeeds } from "../../harness/wait.ts";
 import { testCluster } from "../support/cluster.ts";
 
 const { cluster, api, fleet } = await testCluster();
@@ -82,6 +83,21 @@ test("each restore and strip is one log line, one Event and one count", async (t
   assert.equal(await operator.metric(`restock_changes_total{action="restore",resource="${DONGLE}"}`), 1);
   assert.equal(await operator.metric(`restock_changes_total{action="strip",resource="${GPU}"}`), 1);
   assert.equal(await operator.metric("restock_repair_duration_seconds_count"), 1);
+});
+
+test("a warning whose request gets no answer does not hold up the next", async (t) => {
+  const proxy = await proxyFor(t, cluster);
+  const operator = await operatorFor(t, cluster, { kubeconfig: proxy.kubeconfig });
+  await fleet.addNode("stalled", { resources: { [GPU]: 2 } });
+  await fleet.addPolicy("stalled", SPEC);
+  await fleet.statusOf("stalled");
+  const faults = ["silence"];
+  proxy.decide = ({ body }) => (body.includes("KubeletRestartUnsafe") ? faults.pop() : undefined);
+  await fleet.addPod("unanswered", "stalled", { nodeSelector: { hpc: "true" } });
+  await eventually(() => faults.length === 0);
+  await fleet.addPod("next", "stalled", { nodeSelector: { hpc: "true" } });
+  await eventually(async () => (await fleet.events("next", "KubeletRestartUnsafe")).length > 0);
+  assert.doesNotMatch(await operator.scrape(), /code="<error>",method="POST"/);
 });
 
 test("status, Events and series stay small however many nodes there are, and series go with their policy", async (t) => {
