@@ -3,7 +3,8 @@ import type { KubeClient } from "../kube/client.ts";
 import { errorFields } from "../kube/errors.ts";
 import { EventRecorder } from "../kube/events.ts";
 import { isYoung, type Node } from "../model/node.ts";
-import { claimsOn, racesKubelet, UNKNOWN_POLICY } from "../plan/index.ts";
+import { isDaemon, type Pod } from "../model/pod.ts";
+import { changesNoPlan, claimsOn, labelsUsedBy, racesKubelet, UNKNOWN_POLICY } from "../plan/index.ts";
 import type { Log } from "../telemetry/log.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import { Caches } from "./cache/caches.ts";
@@ -62,9 +63,8 @@ export class Controller {
       {
         onNode: (before, after) => this.#onNode(before, after),
         onPolicy: (before, after) => this.#onPolicy(before, after),
-        onContents: (name) =>
-          (this.#nodeResults.has(name) || this.#protection.has(name) || this.#queue.isRunning(name)) &&
-          this.#replan(name, PRIORITY.single, "pods-or-slices-changed"),
+        onPod: (node, others, versions) => this.#onPod(node, others, versions),
+        onContents: (name) => this.#onContents(name),
         onPodStarted: (pod) => this.#recoverer.onPodStarted(pod),
         onQueue: () => this.#onQueue(),
         onPolicyStatus: () => this.#status.touch(),
@@ -207,6 +207,24 @@ export class Controller {
             claimsOn(node).some((claim) => [policy.name, UNKNOWN_POLICY].includes(claim.policy)),
         ),
     );
+  }
+
+  #onPod(node: Node, others: readonly Pod[], versions: readonly Pod[]): void {
+    const last = this.#nodeResults.get(node.name);
+    if (last?.unusedLabels?.size) {
+      const unusedLabels = labelsUsedBy(versions, node, last.unusedLabels, this.client.now());
+      this.#nodeResults.set(node.name, { ...last, unusedLabels });
+    }
+    const isRunning = this.#queue.isRunning(node.name);
+    // On a node that no policy selects, only the stand-in's pod counts.
+    if (!last && !isRunning && !versions.some(isDaemon)) return;
+    // A plan that is under way is about to replace the last.
+    if (!changesNoPlan(node, others, versions, isRunning ? undefined : last)) this.#onContents(node.name);
+  }
+
+  #onContents(name: string): void {
+    if (this.#nodeResults.has(name) || this.#protection.has(name) || this.#queue.isRunning(name))
+      this.#replan(name, PRIORITY.single, "pods-or-slices-changed");
   }
 
   #onQueue(): void {

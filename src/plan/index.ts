@@ -40,7 +40,7 @@ export { changedAnnotations, hasLanded, noWrites, statusPatch, taintPatch, type 
 export { type Plan, planAssessed, planNode } from "./plan-node.ts";
 export { BOOT_PATIENCE_MS } from "./pods/boot-cost.ts";
 export { changesNoPlan } from "./pods/bystander.ts";
-export { LABELS_IN_USE } from "./pods/labels-in-use.ts";
+export { LABELS_IN_USE, labelsUsedBy } from "./pods/labels-in-use.ts";
 export { describeMissingDevice } from "./pods/missing-devices.ts";
 export {
   countedRestarts,

@@ -27,6 +27,9 @@ export const noWrites = (node: Node): Writes => ({
   taints: node.taints,
 });
 
+export const writesNothing = ({ changes, annotations, conditions, droppedConditions, taintChanges }: Writes): boolean =>
+  [changes, Object.keys(annotations), conditions, droppedConditions, taintChanges].every(({ length }) => length === 0);
+
 export function changedAnnotations(
   node: Node,
   wanted: Readonly<Record<string, string | undefined>>,

@@ -11,9 +11,10 @@ import { allOf, type PlannedEvent } from "./effects.ts";
 import type { Gates } from "./gate.ts";
 import { orphanedGateKeys } from "./gate.ts";
 import type { PlanInput } from "./input.ts";
-import { changedAnnotations, changedConditions, noWrites, type Writes } from "./patch.ts";
+import { changedAnnotations, changedConditions, noWrites, type Writes, writesNothing } from "./patch.ts";
 import { type RestartRisk, reportRisk } from "./pods/at-risk.ts";
 import { type BootCost, reportBoot } from "./pods/boot-cost.ts";
+import { type Routine, routineOf } from "./pods/bystander.ts";
 import { heldProblems } from "./pods/held.ts";
 import { LABELS_IN_USE, type LabelsInUse, labelsInUse } from "./pods/labels-in-use.ts";
 import type { PodsWithoutDevice } from "./pods/missing-devices.ts";
@@ -48,6 +49,8 @@ export interface Plan
   readonly needsFreshPolicies: boolean;
   /** It also stands for the node that it leaves. A preview does not, nor the first of two steps. */
   readonly isFinal: boolean;
+  /** Undefined unless the node is at rest. */
+  readonly routine: Routine | undefined;
   /** When time alone could change the plan. */
   readonly wakeAt: number | undefined;
 }
@@ -114,13 +117,17 @@ function planClaims(context: Context, values = planValues(context), findings = a
     [RELEASE_NOW]: undefined,
   });
   const wakes = [...effects.wakes, ...judged.map(({ wakeAt }) => wakeAt)];
-  return {
+  const writes: Writes = {
     changes: values.changes,
     annotations,
     conditions: changedConditions(node, effects.conditions, now),
     droppedConditions: effects.droppedConditions.filter((type) => conditionOf(node, type)),
     taintChanges: gates.taintChanges,
     taints: gates.taints,
+  };
+  return {
+    ...writes,
+    routine: writesNothing(writes) ? routineOf(context, devices.missing) : undefined,
     events: [...effects.events, ...(STATE in annotations ? unreadableEvents(context) : [])],
     results,
     releases: claims.releasing,
@@ -183,6 +190,7 @@ function completed(context: Context, real: Plan): Plan {
     results: [...plan.results, ...previews.map(({ result }) => result)].map((result) =>
       unreadable.length > 0 ? { ...result, problems: [...unreadable, ...result.problems] } : result,
     ),
+    routine: previews.length === 0 ? plan.routine : undefined,
     isFinal: plan.isFinal && previews.length === 0,
     wakeAt: earliest([plan.wakeAt, ...previews.map(({ wakeAt }) => wakeAt)], now),
   };

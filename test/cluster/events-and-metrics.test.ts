@@ -100,6 +100,23 @@ test("a warning whose request gets no answer does not hold up the next", async (
   assert.doesNotMatch(await operator.scrape(), /code="<error>",method="POST"/);
 });
 
+test("pods that take a device and give it back cost no plans, and one that is at risk is still warned", async (t) => {
+  const operator = await operatorFor(t, cluster);
+  await fleet.addNode("busy", { resources: { [GPU]: 2 } });
+  await fleet.addPolicy("busy", SPEC);
+  await fleet.conditionBecomes("busy", "KubeletRestartSafe", "True");
+  const before = await operator.metric("restock_plans_total");
+  const job = { requests: { [GPU]: 1 }, nodeSelector: { pool: "busy" } };
+  for (let index = 0; index < 20; index++) {
+    await fleet.addPod(`job-${index}`, "busy", job);
+    await fleet.deletePod(`job-${index}`);
+  }
+  await fleet.addPod("misplaced", "busy", { ...job, nodeSelector: { pool: "other" } });
+  await fleet.conditionBecomes("busy", "KubeletRestartSafe", "False");
+  const plans = (await operator.metric("restock_plans_total")) - before;
+  assert.ok(plans < 15, `${plans} plans for 62 changes of pods`);
+});
+
 test("status, Events and series stay small however many nodes there are, and series go with their policy", async (t) => {
   const operator = await operatorFor(t, cluster);
   await fleet.addPolicy("many", {

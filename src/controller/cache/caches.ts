@@ -35,7 +35,7 @@ import { isSamePod, isSameToAdmission, type Pod, slimPod } from "../../model/pod
 import type { RawPod } from "../../model/raw-pod.ts";
 import { identity } from "../../model/wire.ts";
 import { type DaemonSet, type RawWorkload, slimDaemonSet } from "../../model/workload.ts";
-import { BOOT_PATIENCE_MS, changesNoPlan, currentPods, isAwaitedHeartbeat, type PlanInput } from "../../plan/index.ts";
+import { BOOT_PATIENCE_MS, currentPods, isAwaitedHeartbeat, type PlanInput } from "../../plan/index.ts";
 import type { Log } from "../../telemetry/log.ts";
 import { PolicyCache, type PolicyListener } from "./policy-cache.ts";
 import { RecoveryRights } from "./recovery-rights.ts";
@@ -62,7 +62,9 @@ class NodeIndex<T extends { readonly uid: string; readonly nodeName: string }> {
 export interface CacheListener extends PolicyListener {
   /** Not for a heartbeat, unless a plan waits for it. */
   onNode(before: Node | undefined, after: Node | undefined): void;
-  /** The pods or slices of this node have changed. */
+  /** A pod has come or gone, or has changed in a way that a plan can see. `others` are the node's other pods. */
+  onPod(node: Node, others: readonly Pod[], versions: readonly Pod[]): void;
+  /** The refused pods or the slices of this node have changed. */
   onContents(nodeName: string): void;
   /** A pod that has an owner to replace it has begun to run. */
   onPodStarted(pod: Pod): void;
@@ -336,9 +338,9 @@ export class Caches {
     const versions = [before, after].filter((pod) => pod !== undefined);
     const node = this.nodes.items.get(versions[0]?.nodeName ?? "");
     if (!node || this.#pods.state !== "synced") return;
-    const others = this.#podIndex.on(node.name).filter((pod) => pod !== after);
-    if (changesNoPlan(node, others, versions)) return;
     const isSame = this.#plugins.has((after?.daemon ?? before?.daemon)?.daemonSet) ? isSamePod : isSameToAdmission;
-    if (!before || !after || !isSame(before, after)) this.listener.onContents(node.name);
+    if (before && after && isSame(before, after)) return;
+    const others = this.#podIndex.on(node.name).filter((pod) => pod !== after);
+    this.listener.onPod(node, others, versions);
   }
 }

@@ -4,7 +4,8 @@ import { interner, memoized } from "../../model/memo.ts";
 import { describeRelease, type Plan, type PolicyProblem, type PolicyResult } from "../../plan/index.ts";
 
 /** What is kept of a node's last plan, with the pods whose removal has been refused or put off. */
-export interface NodeResult extends Pick<Plan, "results" | "atRisk" | "releases" | "orphanedGates" | "unusedLabels"> {
+export interface NodeResult
+  extends Pick<Plan, "results" | "atRisk" | "releases" | "orphanedGates" | "unusedLabels" | "routine"> {
   readonly unrecovered: readonly PolicyProblem[];
   /** Undefined for a node with no devices. */
   readonly isProtected: IsProtected | undefined;
@@ -33,6 +34,7 @@ export function nodeResultOf(plan: Plan, unrecovered: readonly PolicyProblem[] =
     releases: orNone(plan.releases),
     orphanedGates: orNone(plan.orphanedGates),
     unusedLabels: plan.unusedLabels,
+    routine: plan.routine,
     unrecovered: orNone(unrecovered),
     isProtected: devices.length > 0 ? sharedProtection({ reimage: !gaps.reimage, reboot: !gaps.reboot }) : undefined,
   };

@@ -24,6 +24,13 @@ export const labelsNeededBy = (pod: Pod, node: Node): string[] =>
     operator === "Exists" ? key : `${key}=${own(node.labels, key)}`,
   );
 
+/** Starts the clocks of the unused labels that these pods need afresh, for a node that may not be planned for them. */
+export function labelsUsedBy(pods: readonly Pod[], node: Node, unused: UnusedLabels, now: number): UnusedLabels {
+  if (unused.size === 0) return unused;
+  const used = pods.flatMap((pod) => labelsNeededBy(pod, node));
+  return new Map([...unused].map(([entry, since]) => [entry, used.includes(entry) ? now : since]));
+}
+
 function isOn({ labels }: Node, entry: string): boolean {
   const [key = ""] = entry.split("=");
   const value = own(labels, key);
