@@ -1,5 +1,5 @@
-// npm run bench -- [--parts=time,cpu,rest,pods,package,large,admission,commands,small] [--nodes=5000] [--pods=50000] [--rounds=2]
-//                  [--program=BUNDLE] [--profile=FILE] [--prepare]
+// npm run bench -- [--parts=time,cpu,rest,pods,package,large,admission,commands,small,binary] [--nodes=5000] [--pods=50000]
+//                  [--rounds=2] [--program=BUNDLE] [--profile=FILE] [--prepare]
 // Prints the table of docs/performance.md. It needs Linux, two idle cores and taskset. --prepare only makes the fleets,
 // which are kept in ~/.cache/restock. --program measures another bundle. --profile writes a CPU profile of `cpu` or `rest`.
 import { execFileSync } from "node:child_process";

@@ -10,6 +10,7 @@
 //   package      The same on the Node that runs the benchmark, with none of the image's flags.
 //   admission    The median of 500 status writes as a kubelet, one at a time.
 //   commands     Wall time and VmHWM of each command, on one core. `small` is the same with a hundredth of the fleet.
+//   binary       As `small`, but from the binary, which is made of the Node that runs the benchmark.
 //
 // Nodes have 50 images, 30 labels, managed fields and the record of a reboot. Beside all-plugins, a policy advertises a resource that
 // the kubelet had written, so every node also has a WrongWriter to report. All contenders act as restock's own user.
@@ -92,13 +93,14 @@ async function admission(testbed, { rounds }) {
   ];
 }
 
-async function commands(testbed, { nodes, pods, rounds }) {
-  const { onAFleet, onOneNode } = await timeCommands(testbed, rounds);
+async function commands(testbed, settings) {
+  const { onAFleet, onOneNode } = await timeCommands(testbed, settings);
+  const fleet = `${settings.nodes} nodes and ${settings.pods} pods${settings.asBinary ? ", from the binary" : ""}`;
   const rows = (all, names, peer, most) => {
     const of = (name, field) => column(column(all, name), field);
     const cost = (name) => `${seconds(of(name, "ms"))}, ${spread(of(name, "peakMiB"), "MiB")}`;
     return names.map((name) =>
-      row(`\`${name}\` at ${nodes} nodes and ${pods} pods, against \`${peer}\``, {
+      row(`\`${name}\` at ${fleet}, against \`${peer}\``, {
         samples: over(of(name, "ms"), of(peer, "ms")),
         unit: "times",
         most,
@@ -113,6 +115,7 @@ const onOneCluster = (work) => (settings) => withTestbed(settings, (testbed) => 
 
 const noPods = () => ({ pods: 0 });
 const asGiven = () => ({});
+const small = ({ nodes, pods }) => ({ nodes: Math.ceil(nodes / 100), pods: Math.ceil(pods / 100) });
 
 /** Each part has clusters of its own, so it can run alone. `fleet` is how their size differs from the options. */
 export const PARTS = {
@@ -129,9 +132,7 @@ export const PARTS = {
     run: onOneCluster((testbed, settings) => peakMemory(testbed, settings, 256)),
   },
   commands: { fleet: asGiven, run: onOneCluster(commands) },
-  small: {
-    fleet: ({ nodes, pods }) => ({ nodes: Math.ceil(nodes / 100), pods: Math.ceil(pods / 100) }),
-    run: onOneCluster(commands),
-  },
+  small: { fleet: small, run: onOneCluster(commands) },
+  binary: { fleet: (options) => ({ ...small(options), asBinary: true }), run: onOneCluster(commands) },
   admission: { fleet: noPods, run: onOneCluster(admission) },
 };

@@ -2,8 +2,9 @@
 
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { BUNDLE, NO_CONFIG } from "../../harness/operator.ts";
-import { start } from "../../harness/processes.ts";
+import { must, scratchFolder, start } from "../../harness/processes.ts";
 import { kubernetes, node24 } from "../../harness/tools.ts";
 import { nodeName } from "../fleet.ts";
 import { alternate } from "../measure.ts";
@@ -26,13 +27,20 @@ async function timeProcess(program, args) {
   return { ms: performance.now() - startedAt, peakMiB };
 }
 
+async function newBinary() {
+  const folder = scratchFolder();
+  await must("npm", ["run", "binary", "--", folder]);
+  return join(folder, "restock");
+}
+
 /** The commands on one node take so little time that they get more rounds. */
-export const timeCommands = (testbed, rounds) =>
+export const timeCommands = (testbed, { rounds, asBinary = false }) =>
   testbed.withRestock(async () => {
     const { cluster, program = BUNDLE } = testbed;
+    const [file, ...args] = asBinary ? [await newBinary()] : [node24(), program];
     const words = (command) => [...command.split(" "), `--kubeconfig=${cluster.kubeconfig}`];
     const ours = (commands) =>
-      Object.fromEntries(commands.map((each) => [each, () => timeProcess(node24(), [program, ...words(each)])]));
+      Object.fromEntries(commands.map((each) => [each, () => timeProcess(file, [...args, ...words(each)])]));
     const kubectl = () =>
       timeProcess(kubernetes("kubectl"), [...words(KUBECTL), `--cache-dir=${cluster.folder}/cache`]);
     return {

@@ -13,6 +13,15 @@ export function memoized<I, O>(keyOf: (input: I) => string, make: (input: I) => 
   };
 }
 
+/** Remembers the answer for the last object alone. A plan asks the same of its node many times, and keeps nothing. */
+export function forLast<I extends object, O>(make: (input: I) => O): (input: I) => O {
+  let last: { input: I; output: O } | undefined;
+  return (input) => {
+    if (last?.input !== input) last = { input, output: make(input) };
+    return last.output;
+  };
+}
+
 /** Makes equal values share one copy. Nodes of a pool and pods of a workload repeat most of what they hold. */
 export const interner = <T>(): ((value: T) => T) =>
   memoized<T, T>(

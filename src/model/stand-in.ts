@@ -1,6 +1,7 @@
 // What the cluster shows of the stand-in. A node can forge all of it, so it bears only on that node.
 import * as z from "zod";
-import { own } from "./collections.ts";
+import { own, type Strings } from "./collections.ts";
+import { forLast } from "./memo.ts";
 import { covers, STAND_IN } from "./names.ts";
 import { bootIdOf, type Node } from "./node.ts";
 import { type Pod, podId } from "./pod.ts";
@@ -74,9 +75,10 @@ export function parseReport(text: string | undefined): StandInReport | undefined
   }
 }
 
+const reportIn = forLast((annotations: Strings) => parseReport(own(annotations, STAND_IN)));
+
 /** The last report, of whichever boot. */
-export const lastStandInReport = ({ annotations }: Node): StandInReport | undefined =>
-  parseReport(own(annotations, STAND_IN));
+export const lastStandInReport = ({ annotations }: Node): StandInReport | undefined => reportIn(annotations);
 
 /** The report of the boot that the node shows. It only informs: nothing waits for it. */
 export function standInReportOf(node: Node): StandInReport | undefined {
