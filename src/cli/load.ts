@@ -27,7 +27,7 @@ import {
   UNSCHEDULED_PODS,
 } from "../kube/resources.ts";
 import { byName } from "../model/collections.ts";
-import { draNamesOf, slimDeviceClass, slimSlice, slimTaintRule } from "../model/dra.ts";
+import { draNamesOf, type RawDeviceClass, slimSlice, slimTaintRule } from "../model/dra.ts";
 import { type Node, slimNode } from "../model/node.ts";
 import { slimPod } from "../model/pod.ts";
 import { matchesAll, parseSelector } from "../model/selector.ts";
@@ -114,6 +114,11 @@ const readPolicies = (client: KubeClient): Promise<StoredPolicy[] | undefined> =
     return hasStatus(error, 403) && !(await discover()) ? undefined : tolerate(404)(error);
   });
 
+async function readClasses(client: KubeClient) {
+  const raws = await listOf(client, DEVICE_CLASSES, (raw: RawDeviceClass) => raw);
+  return raws.length > 0 ? raws.map((await import("../model/device-class.ts")).slimDeviceClass) : [];
+}
+
 const readDaemonSets = (client: KubeClient) =>
   listOf(client, DAEMON_SETS, slimDaemonSet).catch(
     without("DaemonSets", "restock cannot tell which of them run on a node, or are kept off it"),
@@ -159,7 +164,7 @@ async function fromCluster(client: KubeClient, question: Question): Promise<Obje
     readPolicies(client).catch(
       question.policiesAreOptional ? without("policies", "only the nodes' annotations tell of them") : undefined,
     ),
-    listOf(client, DEVICE_CLASSES, slimDeviceClass).catch(tolerate(403, 404)),
+    readClasses(client).catch(tolerate(403, 404)),
     question.daemonSets === true ? readDaemonSets(client) : undefined,
   ]);
   const known = { nodes, pods, policies, classes, daemonSets };

@@ -1,4 +1,3 @@
-import { parse } from "@bufbuild/cel";
 import type {
   V1alpha3DeviceTaintRule,
   V1beta1Device,
@@ -7,7 +6,6 @@ import type {
   V1ResourceSlice,
 } from "@kubernetes/client-node";
 import { byName } from "./collections.ts";
-import { parseTime } from "./time.ts";
 import type { Raw, Wire } from "./wire.ts";
 import { identity } from "./wire.ts";
 
@@ -65,47 +63,11 @@ export type TaintRule = ReturnType<typeof slimTaintRule>;
 /** Whose devices a DeviceClass takes. */
 export type Drivers = { readonly kind: "one"; readonly name: string } | { readonly kind: "any" | "unknown" };
 
-type Expr = ReturnType<typeof parse>["expr"];
-
-function isDeviceDriver({ exprKind }: Expr): boolean {
-  const operand =
-    exprKind.case === "selectExpr" && exprKind.value.field === "driver" && exprKind.value.operand?.exprKind;
-  return !!operand && operand.case === "identExpr" && operand.value.name === "device";
+export interface DeviceClass extends ReturnType<typeof identity> {
+  readonly createdAt: number;
+  readonly serves: string | undefined;
+  readonly drivers: Drivers;
 }
-
-const textIn = ({ exprKind }: Expr): string[] =>
-  exprKind.case === "constExpr" && exprKind.value.constantKind.case === "stringValue"
-    ? [exprKind.value.constantKind.value]
-    : [];
-
-/** Finds `device.driver == "NAME"` where all of the expression depends on it. */
-function driversIn({ exprKind }: Expr): string[] {
-  if (exprKind.case !== "callExpr") return [];
-  const { function: operator, args } = exprKind.value;
-  if (operator === "_&&_") return args.flatMap(driversIn);
-  return operator === "_==_" && args.some(isDeviceDriver) ? args.flatMap(textIn) : [];
-}
-
-function driversOf({ selectors = [] }: NonNullable<RawDeviceClass["spec"]>): Drivers {
-  if (selectors.length === 0) return { kind: "any" };
-  const [name] = selectors.flatMap(({ cel }) => {
-    try {
-      return driversIn(parse(cel?.expression ?? "").expr);
-    } catch {
-      // Kubernetes' CEL has syntax that this parser lacks.
-      return [];
-    }
-  });
-  return name === undefined ? { kind: "unknown" } : { kind: "one", name };
-}
-
-export const slimDeviceClass = ({ metadata, spec = {} }: RawDeviceClass) => ({
-  ...identity(metadata),
-  createdAt: parseTime(metadata.creationTimestamp) ?? 0,
-  serves: spec.extendedResourceName,
-  drivers: driversOf(spec),
-});
-export type DeviceClass = ReturnType<typeof slimDeviceClass>;
 
 /** The extended names that DeviceClasses serve. */
 export type DraNames = ReadonlyMap<string, Drivers>;

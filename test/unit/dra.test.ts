@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { GPU, isGated, sliceObject, valueIn, values } from "../../harness/objects.ts";
-import { draNamesOf, slimDeviceClass, slimSlice, slimTaintRule } from "../../src/model/dra.ts";
+import { slimDeviceClass } from "../../src/model/device-class.ts";
+import { draNamesOf, slimSlice, slimTaintRule } from "../../src/model/dra.ts";
 import { slimNode } from "../../src/model/node.ts";
 import { countDevices } from "../../src/plan/dra-devices.ts";
 import {

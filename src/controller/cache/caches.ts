@@ -17,6 +17,7 @@ import {
 } from "../../kube/resources.ts";
 import { refusedFor } from "../../kubelet/refusal.ts";
 import { asksForAny } from "../../model/container.ts";
+import { slimDeviceClass } from "../../model/device-class.ts";
 import {
   type DeviceClass,
   type DraNames,
@@ -25,7 +26,6 @@ import {
   type RawSlice,
   type RawTaintRule,
   type Slice,
-  slimDeviceClass,
   slimSlice,
   slimTaintRule,
   type TaintRule,
