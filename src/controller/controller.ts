@@ -4,7 +4,14 @@ import { errorFields } from "../kube/errors.ts";
 import { EventRecorder } from "../kube/events.ts";
 import { isYoung, type Node } from "../model/node.ts";
 import { isDaemon, type Pod } from "../model/pod.ts";
-import { changesNoPlan, claimsOn, labelsUsedBy, racesKubelet, UNKNOWN_POLICY } from "../plan/index.ts";
+import {
+  changesNoPlan,
+  claimsOn,
+  type IsProtected,
+  labelsUsedBy,
+  racesKubelet,
+  UNKNOWN_POLICY,
+} from "../plan/index.ts";
 import type { Log } from "../telemetry/log.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import { Caches } from "./cache/caches.ts";
@@ -12,7 +19,7 @@ import { setGauges } from "./gauges.ts";
 import { Announcer } from "./node/announcer.ts";
 import { GateBudget, RestartBudget } from "./node/budgets.ts";
 import { Contests } from "./node/contests.ts";
-import { type IsProtected, isSameInStatus, isShrinking, type NodeResult } from "./node/node-result.ts";
+import { isSameInStatus, isShrinking, type NodeResult } from "./node/node-result.ts";
 import { type Job, KeyedQueue, PRIORITY, type Priority, type Trigger } from "./node/queue.ts";
 import { Reconciler } from "./node/reconciler.ts";
 import { Recoverer } from "./node/recoverer.ts";

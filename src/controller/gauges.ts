@@ -1,9 +1,9 @@
 import { costsAPod, reasonOf } from "../kubelet/refusal.ts";
 import { compareText } from "../model/collections.ts";
-import { isOverdue, type Reason } from "../plan/index.ts";
+import { type IsProtected, isOverdue, type Reason } from "../plan/index.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { Caches } from "./cache/caches.ts";
-import type { IsProtected, NodeResult } from "./node/node-result.ts";
+import type { NodeResult } from "./node/node-result.ts";
 import { summarize } from "./policy-status/summary.ts";
 
 /** These exist at zero, so that an alert or a panel on them has a series to look at. */

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { V1Node, V1NodeCondition } from "@kubernetes/client-node";
 import { own, type Strings } from "./collections.ts";
 import { type Writers, writersOf } from "./managed-fields.ts";
-import { interner, memoized, sharedText } from "./memo.ts";
+import { forLast, interner, memoized, sharedText } from "./memo.ts";
 import { STAND_IN } from "./names.ts";
 import { type Amounts, parseAmounts, type RawAmounts } from "./quantity.ts";
 import type { Taint } from "./taint.ts";
@@ -114,8 +114,9 @@ export const isSameNode = (a: Node, b: Node): boolean =>
   );
 
 /** The node's resources. The stand-in's own is only a signal, so it is left out. */
-export const namesOn = (node: Node): string[] =>
-  [...new Set([...node.capacity.keys(), ...node.allocatable.keys()])].filter((name) => name !== STAND_IN);
+export const namesOn = forLast(({ capacity, allocatable }: Node): readonly string[] =>
+  [...new Set([...capacity.keys(), ...allocatable.keys()])].filter((name) => name !== STAND_IN),
+);
 
 export const bootIdOf = ({ boot }: Node): string => boot.slice(0, boot.indexOf("/"));
 
@@ -136,8 +137,8 @@ export const conditionOf = (node: Node, type: string): Condition | undefined =>
 const NFD_RESOURCES = /(^|\.)nfd\.node\.kubernetes\.io\/extended-resources$/;
 
 /** The resources that Node Feature Discovery owns, in any instance. It leaves its default domain out of the list. */
-export function namesOwnedByNfd({ annotations }: Node): string[] {
-  return Object.keys(annotations)
+export const namesOwnedByNfd = forLast(({ annotations }: Node): readonly string[] =>
+  Object.keys(annotations)
     .flatMap((key) => (NFD_RESOURCES.test(key) ? (own(annotations, key)?.split(",") ?? []) : []))
-    .map((name) => (name.includes("/") ? name.trim() : `feature.node.kubernetes.io/${name}`));
-}
+    .map((name) => (name.includes("/") ? name.trim() : `feature.node.kubernetes.io/${name}`)),
+);

@@ -1,6 +1,6 @@
 // What the cluster shows of the stand-in. A node can forge all of it, so it bears only on that node.
 import * as z from "zod";
-import { own, type Strings } from "./collections.ts";
+import { own } from "./collections.ts";
 import { forLast } from "./memo.ts";
 import { covers, STAND_IN } from "./names.ts";
 import { bootIdOf, type Node } from "./node.ts";
@@ -75,10 +75,8 @@ export function parseReport(text: string | undefined): StandInReport | undefined
   }
 }
 
-const reportIn = forLast((annotations: Strings) => parseReport(own(annotations, STAND_IN)));
-
 /** The last report, of whichever boot. */
-export const lastStandInReport = ({ annotations }: Node): StandInReport | undefined => reportIn(annotations);
+export const lastStandInReport = forLast(({ annotations }: Node) => parseReport(own(annotations, STAND_IN)));
 
 /** The report of the boot that the node shows. It only informs: nothing waits for it. */
 export function standInReportOf(node: Node): StandInReport | undefined {

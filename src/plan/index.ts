@@ -59,7 +59,7 @@ export {
   recoveryEvents,
 } from "./pods/recovery.ts";
 export { afterFailedWrites, isOverdue, type PolicyResult } from "./policy-result.ts";
-export { type Gap, type Protection, protectionOf } from "./protection.ts";
+export { type Gap, type IsProtected, isProtectedAt, type Protection, protectionOf } from "./protection.ts";
 export { pluginPodOf, withCause } from "./readiness/plugin-pod.ts";
 export { DRA_UNAVAILABLE, isAwaitedHeartbeat, type ResourceCheck } from "./readiness/readiness.ts";
 export { claimsOn, NO_RECORD, readRecord, UNKNOWN_POLICY } from "./record/record.ts";

@@ -5,6 +5,7 @@ import { isPaused, namesOn, namesOwnedByNfd } from "../model/node.ts";
 import { coverOf } from "../model/stand-in.ts";
 import type { Context } from "./claims/context.ts";
 import { policiesOf } from "./claims/ownership.ts";
+import { supplyOnRecord } from "./record/record.ts";
 import { admitsAtZero, isGuarded, isReportedByKubelet } from "./values/evidence.ts";
 
 /** Why a node is not protected. */
@@ -19,9 +20,13 @@ export interface Protection {
   readonly gaps: { readonly reimage: Gap | undefined; readonly reboot: Gap | undefined };
 }
 
-export function devicesOn(context: Context): string[] {
+export type IsProtected = Readonly<Record<keyof Protection["gaps"], boolean>>;
+
+export const isProtectedAt = ({ gaps }: Protection): IsProtected => ({ reimage: !gaps.reimage, reboot: !gaps.reboot });
+
+function devicesOn(context: Context): string[] {
   const { node, record } = context;
-  const had = [...record.counts, ...record.claims.flatMap(({ supply }) => supply)].map(({ name }) => name);
+  const had = supplyOnRecord(record).map(({ name }) => name);
   const isDevice = (name: string) =>
     isReportedByKubelet(context, name) || (record.plugins.includes(name) && had.includes(name));
   return namesOn(node)

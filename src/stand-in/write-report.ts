@@ -41,14 +41,14 @@ export async function writeReport(
   const last = lastStandInReport(node);
   const didNothing = outcome.registered.length + outcome.refusing.length === 0;
   const earlier = didNothing && last?.bootID === bootID ? last : undefined;
-  if (writer === "yields" ? last && !last.podUID : writer === "by-hand" && earlier && earlier.leftAt !== outcome.leftAt)
-    return name;
+  const ofAnotherRun = earlier?.leftAt === outcome.leftAt ? undefined : earlier;
+  if (writer === "yields" && last && !last.podUID) return name;
+  if (writer === "by-hand" && ofAnotherRun) return name;
   // A unit that is merely restarted comes after the kubelet, which says nothing of the next boot.
   const verdict = outcome.outcome === "after-kubelet" ? {} : { outcome: outcome.outcome, reason: outcome.reason };
-  const isSameRun = earlier?.leftAt === outcome.leftAt;
   const text = JSON.stringify({
     bootID,
-    ...(earlier && !isSameRun ? { ...earlier, ...verdict } : outcome),
+    ...(ofAnotherRun ? { ...ofAnotherRun, ...verdict } : outcome),
     podUID: undefined,
     ...setup,
   });

@@ -1,7 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
 import type { ValidPolicy } from "../../api/policy.ts";
 import { interner, memoized } from "../../model/memo.ts";
-import { describeRelease, type Plan, type PolicyProblem, type PolicyResult } from "../../plan/index.ts";
+import {
+  describeRelease,
+  type IsProtected,
+  isProtectedAt,
+  type Plan,
+  type PolicyProblem,
+  type PolicyResult,
+} from "../../plan/index.ts";
 
 /** What is kept of a node's last plan, with the pods whose removal has been refused or put off. */
 export interface NodeResult
@@ -10,8 +17,6 @@ export interface NodeResult
   /** Undefined for a node with no devices. */
   readonly isProtected: IsProtected | undefined;
 }
-
-export type IsProtected = Readonly<Record<"reimage" | "reboot", boolean>>;
 
 const NONE: readonly never[] = [];
 const orNone = <T>(items: readonly T[]): readonly T[] => (items.length > 0 ? items : NONE);
@@ -27,7 +32,6 @@ function shared(result: PolicyResult): PolicyResult {
 }
 
 export function nodeResultOf(plan: Plan, unrecovered: readonly PolicyProblem[] = []): NodeResult {
-  const { devices, gaps } = plan.protection;
   return {
     results: plan.results.map(shared),
     atRisk: orNone(plan.atRisk),
@@ -36,7 +40,7 @@ export function nodeResultOf(plan: Plan, unrecovered: readonly PolicyProblem[] =
     unusedLabels: plan.unusedLabels,
     routine: plan.routine,
     unrecovered: orNone(unrecovered),
-    isProtected: devices.length > 0 ? sharedProtection({ reimage: !gaps.reimage, reboot: !gaps.reboot }) : undefined,
+    isProtected: plan.protection.devices.length > 0 ? sharedProtection(isProtectedAt(plan.protection)) : undefined,
   };
 }
 

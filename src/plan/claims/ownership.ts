@@ -4,6 +4,7 @@ import { own } from "../../model/collections.ts";
 import { isKubeletsOwn } from "../../model/kubelet-names.ts";
 import { EVERY_PLUGIN, isPattern, matchesPattern, STAND_IN } from "../../model/names.ts";
 import { isYoung, namesOn, namesOwnedByNfd } from "../../model/node.ts";
+import type { Pod } from "../../model/pod.ts";
 import type { PlanInput } from "../input.ts";
 import type { Declared } from "../record/schema.ts";
 import type { Entry } from "./declared.ts";
@@ -64,11 +65,14 @@ export interface Ownership {
   holderOf(name: string): Holder | undefined;
 }
 
+/** The pod is older than its Node, which has just been recreated. */
+export const isInherited = (pod: Pod, { node, now }: PlanInput): boolean =>
+  isYoung(node, now) && pod.createdAt <= node.createdAt;
+
 /** What the pods that a recreated Node has inherited want of plugins. */
-export function namesOfInheritedPods({ node, pods, now }: PlanInput): string[] {
-  if (!isYoung(node, now)) return [];
-  return (pods.items ?? [])
-    .filter(({ stage, createdAt }) => stage !== "finished" && createdAt <= node.createdAt)
+export function namesOfInheritedPods(input: PlanInput): string[] {
+  return (input.pods.items ?? [])
+    .filter((pod) => pod.stage !== "finished" && isInherited(pod, input))
     .flatMap(({ requests, draResources }) =>
       [...requests].flatMap(([name, amount]) => (amount > 0 && !draResources.includes(name) ? name : [])),
     );

@@ -3,15 +3,17 @@
 import { DEFAULT_TIMEOUT_SECONDS } from "../../api/schema.ts";
 import { refusedFor } from "../../kubelet/refusal.ts";
 import { covers } from "../../model/names.ts";
-import { conditionOf, isDown, isUp, isYoung, RESOURCES_READY } from "../../model/node.ts";
+import { conditionOf, isDown, isUp, RESOURCES_READY } from "../../model/node.ts";
 import { hasStarted, type Pod } from "../../model/pod.ts";
 import { isStandingIn } from "../../model/stand-in.ts";
 import { someOf } from "../../model/text.ts";
 import { parseTime, startedOrNow } from "../../model/time.ts";
 import type { Context } from "../claims/context.ts";
+import { isInherited } from "../claims/ownership.ts";
 import { acceptedCountOf } from "../claims/release.ts";
 import type { Effects, PlannedEvent } from "../effects.ts";
 import type { Readiness } from "../readiness/readiness.ts";
+import { supplyOnRecord } from "../record/record.ts";
 import type { Boot } from "../record/schema.ts";
 import type { Values } from "../values/values.ts";
 import { type PodsWithoutDevice, SETTLE_MS } from "./missing-devices.ts";
@@ -30,7 +32,7 @@ const asksForDevice = ({ listed }: Values, pod: Pod): boolean => listed.plugins.
 function newBoot(context: Context, values: Values): Boot | undefined {
   const { node, record, rebooted, pods, refused = [], now } = context;
   if (rebooted) {
-    const hadDevices = [...record.counts, ...record.claims.flatMap(({ supply }) => supply)].some(
+    const hadDevices = supplyOnRecord(record).some(
       ({ name, count }) => count > 0 && values.listed.plugins.some((plugin) => covers(name, plugin)),
     );
     // restock may see a boot late, so pods count as refused from when it last saw the old one change.
@@ -38,12 +40,11 @@ function newBoot(context: Context, values: Values): Boot | undefined {
     const refusedFrom = Math.max(changedAt, record.lastBoot?.seenAt ?? 0, record.bootToldAt ?? 0);
     return hadDevices ? { seenAt: now, refusedFrom } : undefined;
   }
-  // A recreated Node shows its boot only by pods that are older than itself, and whose resource it lacks.
+  // A recreated Node shows its boot only by inherited pods whose resource it lacks.
   const isNew = (name: string) => !record.plugins.includes(name) && !values.node.capacity.get(name);
   const isHeir = (pod: Pod) =>
-    pod.createdAt <= node.createdAt && values.listed.plugins.some((name) => pod.requests.has(name) && isNew(name));
-  const isRecreated =
-    isYoung(node, now) && record.bootToldAt === undefined && [...(pods.items ?? []), ...refused].some(isHeir);
+    isInherited(pod, context) && values.listed.plugins.some((name) => pod.requests.has(name) && isNew(name));
+  const isRecreated = record.bootToldAt === undefined && [...(pods.items ?? []), ...refused].some(isHeir);
   return isRecreated && !record.lastBoot ? { seenAt: now, refusedFrom: node.createdAt } : undefined;
 }
 

@@ -1,6 +1,6 @@
 // Reads and writes restock's annotations on a node.
 import { own, sortedSet } from "../../model/collections.ts";
-import { memoized } from "../../model/memo.ts";
+import { forLast, memoized } from "../../model/memo.ts";
 import type { Node } from "../../model/node.ts";
 import { MAX_COUNT } from "../../model/quantity.ts";
 import { isOwnTaint } from "../../model/taint.ts";
@@ -96,7 +96,7 @@ function stateOn(node: Node): State | undefined {
   return (text === undefined ? undefined : decode(text)) ?? tryState(() => stateSchema.parse(migrated(text, node)));
 }
 
-export function readRecord(node: Node): NodeRecord {
+export const readRecord = forLast((node: Node): NodeRecord => {
   const state = stateOn(node);
   const boot = own(node.annotations, BOOT);
   const claims = (state?.claims ?? salvagedClaims(node)).map((claim) => ({
@@ -104,7 +104,13 @@ export function readRecord(node: Node): NodeRecord {
     bootSeen: claim.bootSeen ?? boot,
   }));
   return { ...(state ?? EMPTY_STATE), claims, ...listedNames(claims), boot, isUnreadable: state === undefined };
-}
+});
+
+/** How much of each name the node is known to have had. A name may come more than once. */
+export const supplyOnRecord = ({ counts, claims }: State): { name: string; count: number }[] => [
+  ...counts,
+  ...claims.flatMap(({ supply }) => supply),
+];
 
 /** The claims that a node's record holds, but for the released. */
 export const claimsOn = (node: Node): Claim[] => readRecord(node).claims.filter((claim) => !isReleased(claim));

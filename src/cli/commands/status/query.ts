@@ -25,6 +25,7 @@ import {
   describeRelease,
   describeTaintChange,
   isClosed,
+  isProtectedAt,
   orphanedGateKeys,
   type Plan,
   planAssessed,
@@ -202,7 +203,7 @@ export function status(input: NodeInput, seen: Assessment = assess(input), plan:
     missingSince: (condition?.status === "False" && condition.lastTransitionTime) || null,
     paused: isPaused(node),
     devices: plan.protection.devices,
-    protection: { reimage: !plan.protection.gaps.reimage, reboot: !plan.protection.gaps.reboot },
+    protection: isProtectedAt(plan.protection),
     policies: claims.active.map(({ policy }) => policy),
     waitingFor: claims.active
       .map(({ policy }) => policy)
