@@ -12,6 +12,9 @@ export async function liveBytes(operator) {
 /** A tenth of one slim Node. The caches that have a bound fill more slowly than that. */
 export const MOST_BYTES_A_STEP = 300;
 
+/** Warming up adds about 2 MiB, and is over after half this many steps. In a shorter soak it would look like a leak. */
+export const LEAST_STEPS = 6000;
+
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** Warming up levels off, and a leak does not. So this is the median slope over the later half of `[step, bytes]`. */
