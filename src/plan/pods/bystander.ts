@@ -53,6 +53,7 @@ function holdsRoutinely(pod: Pod, others: readonly Pod[], { names, listed, since
       const isAnyPassedOver = all.some((each) => isPassedOver(each, name, all));
       return names.includes(name) && (!isAwaited || devices.includes(name)) && !isAnyPassedOver;
     });
+  // A pod that is still starting sets a deadline.
   return pod.stage !== "admitted" && pod.createdAt > since && pod.containers.every(isRoutine);
 }
 
