@@ -76,7 +76,9 @@ await withMachine({ crd: false }, (machine) => {
     assert.ok(statSync(CHECKPOINT).size > 2.4e6);
     await powerOff();
     const standIn = await standInFor(t, machine, { resources: [GPU] });
-    await startKubelet(t, standIn);
+    // The kubelet takes a while over so long a list, so it is held until it has reported the count beside the marker.
+    const isReported = (node) => valueIn(node, GPU) === "100k/100k" && valueIn(node, STAND_IN) === "1/1";
+    await machine.startKubelet(await admittingOnce(t, machine, isReported));
     await assertKept(standIn, { devices: 100_000 });
   });
 
